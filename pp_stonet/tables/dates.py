@@ -1,0 +1,85 @@
+"""Dates and times, as days since the start of 1970 in UTC."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.tables.cells import PLACEHOLDERS, Column
+
+_TIME = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_ISO = re.compile(rf"\d{{4}}-(?:0[1-9]|1[0-2])(?:-\d\d{_TIME})?")
+_YEAR_LAST = re.compile(rf"(\d\d?)([-/]|\.(?=\d\d?\.\d{{4}}))(\d\d?)\2(?:\d{{4}}|\d\d){_TIME}")
+_UNAMBIGUOUS = re.compile(
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}}){_TIME}",
+    re.IGNORECASE,
+)
+
+
+def looks_like_date(text: str) -> bool:
+    """Whether text has the shape of a date. A bare number or a month's name does not."""
+    return any(pattern.fullmatch(text) for pattern in (_ISO, _YEAR_LAST, _UNAMBIGUOUS))
+
+
+def is_day_first(column: Column) -> bool | None:
+    """Whether dates such as 01/02/2024 put the day first; None if the column has none.
+
+    Raises ValueError if no date in the column settles it.
+    """
+    if column.values.dtype.kind == "M":
+        return None
+    matches = [_YEAR_LAST.fullmatch(text) for text in column.texts]
+    if any(m and (int(m[1]) > 12 or m[2] == ".") for m in matches):
+        return True
+    if any(m and int(m[3]) > 12 for m in matches):
+        return False
+    unclear = column.spread([bool(m and int(m[1]) != int(m[3])) for m in matches], False)
+    if unclear.any():
+        raise ValueError(
+            f"{column.locate(unclear)}, which could have the day or the month first. "
+            "Write the dates as year-month-day, such as 2024-01-31."
+        )
+    return None
+
+
+def read_days(column: Column, day_first: bool | None) -> np.ndarray:
+    """A column of dates in days, NaN where missing. Any other cell is a ValueError."""
+    if column.values.dtype.kind == "M":
+        return _days(pd.to_datetime(column.values, utc=True))
+    if day_first is None:
+        day_first = is_day_first(column)
+    texts = pd.Series(column.texts, dtype=object)
+    days = np.full(len(texts), np.nan)
+    iso = np.array([bool(_ISO.fullmatch(text)) for text in texts], dtype=bool)
+    days[iso] = _days(pd.to_datetime(texts[iso], format="ISO8601", utc=True, errors="coerce"))
+    for position in np.flatnonzero(np.isnan(days)):
+        days[position] = _one_date(column.texts[position], bool(day_first))
+    blank = np.array([text.casefold() in PLACEHOLDERS for text in texts], dtype=bool)
+    stray = column.spread(np.isnan(days) & ~blank, False)
+    if stray.any():
+        raise ValueError(
+            f"{column.locate(stray)}, where a date is expected. "
+            "Write it as year-month-day, such as 2024-01-31, or leave the cell empty."
+        )
+    return column.spread(days, np.nan)
+
+
+def _one_date(text: str, day_first: bool) -> float:
+    parts = _YEAR_LAST.fullmatch(text)
+    if parts:
+        # pandas takes dayfirst as a hint, and swaps the two where the month is past 12.
+        if int(parts[3] if day_first else parts[1]) > 12:
+            return np.nan
+    elif not _UNAMBIGUOUS.fullmatch(text):
+        return np.nan
+    stamp = pd.to_datetime(
+        text, format="mixed", dayfirst=bool(parts) and day_first, utc=True, errors="coerce"
+    )
+    return np.nan if pd.isna(stamp) else stamp.timestamp() / 86_400
+
+
+def _days(stamps: pd.Series) -> np.ndarray:
+    instants = stamps.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
+    return (instants - np.datetime64(0, "us")) / np.timedelta64(1, "D")

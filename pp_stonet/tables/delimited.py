@@ -1,0 +1,151 @@
+"""Splitting delimited text into a header and a body."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import charset_normalizer
+import pandas as pd
+
+from pp_stonet.tables.layout import find_header
+from pp_stonet.tables.limits import check_size
+from pp_stonet.tables.numerals import decimal_votes, split_number
+
+_SEPARATORS = "\t;|,"  # a tie goes to the first: commas are also found inside cells
+_SAMPLE_ROWS = 100
+
+
+def decode(raw: bytes, encoding: str | None) -> str:
+    """Text in the given encoding, or else in UTF-8, UTF-16 or Windows-1252."""
+    remedy = "Name its encoding with --encoding (encoding= in Python), such as cp1251 or gbk."
+    if encoding is not None:
+        try:
+            return raw.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"it is not text in {encoding!r} ({error}). {remedy}") from error
+    match = charset_normalizer.from_bytes(
+        raw, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise ValueError(f"it is not text in UTF-8, UTF-16 or Windows-1252. {remedy}")
+    return str(match)
+
+
+def split_text(
+    text: str, separator: str | None, decimal: str | None
+) -> tuple[list[str], pd.DataFrame, str | None, int]:
+    """The header, the body, the decimal mark if known, and the number of title rows."""
+    text = text.replace("\x00", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"\A\s*```\w*\n(.*)```\s*\Z", r"\1", text, flags=re.DOTALL)
+    if hint := re.match(r'"?sep=(.)"?\n', text):  # written for Excel
+        text, separator = text[hint.end() - 1 :], separator or hint[1]
+    data = text.encode()
+    separator = separator or _find_separator(data)
+    sample = list(islice(_records(data, separator), _SAMPLE_ROWS))
+    start = find_header([row for _, row in sample])
+    skipped, header = sample[start]
+    rows = [row for _, row in sample[start + 1 :] if any(cell.strip() for cell in row)]
+    if separator != "," and _has_row_names(header, rows):
+        header = ["", *header]
+    check_size(text.count("\n") - skipped, len(header))
+    decimal = decimal or _find_decimal(rows, separator)
+    width = _check_widths(data, separator, header, skipped)
+    body = pd.read_csv(
+        io.BytesIO(data.split(b"\n", skipped)[-1] if text.count("\n") >= skipped else b""),
+        sep=separator,
+        header=None,
+        names=range(width),
+        index_col=False,
+        decimal=decimal if decimal and decimal != separator else ".",
+        dtype=object if decimal == separator else None,
+        keep_default_na=False,
+        na_values=[""],
+        skipinitialspace=True,
+        low_memory=False,
+    )
+    return header, body, decimal, sum(any(row) for _, row in sample[:start])
+
+
+def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the number of its last line."""
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise ValueError(
+            f"a cell runs on to line {reader.line_num} ({error}). Look above it for a quote "
+            "that is never closed."
+        ) from error
+
+
+def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether each row starts with a name that has no heading, as R's write.table leaves it."""
+    longer = all(len(row) == len(header) + 1 and row[-1].strip() for row in rows)
+    return longer and bool(header[-1].strip()) and len({row[0] for row in rows}) == len(rows) > 0
+
+
+def _find_separator(data: bytes) -> str:
+    """The separator that splits the most rows into the same number of cells.
+
+    `csv.Sniffer` is misled by title rows and by decimal commas.
+    """
+
+    def agreement(separator: str) -> int:
+        try:
+            rows = [row for _, row in islice(_records(data, separator), _SAMPLE_ROWS)]
+        except ValueError:
+            return 0
+        rows = [row for row in rows if any(cell.strip() for cell in row)]
+        widths = Counter(map(len, rows)).most_common(1)
+        if not widths or (widths[0][0] == 1 and len(rows[0]) == 1):
+            return 0
+        if len(rows[0]) == 1 and all(split_number(separator.join(row)) for row in rows[1:]):
+            return -1  # one column of numbers with decimal commas
+        return widths[0][1] if widths[0][0] > 1 else 1
+
+    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] > 0 or scores[","] < 0:
+        return best
+    lines = [line.split() for line in data[:100_000].splitlines()[:10] if line.strip()]
+    spaced = len(lines) > 1 and len({len(line) for line in lines}) == 1 and len(lines[0]) > 1
+    return " " if spaced else ","
+
+
+def _find_decimal(rows: list[list[str]], separator: str) -> str | None:
+    """The decimal mark that most of the telling numbers in the first rows use."""
+    cells = [cell.strip() for row in rows for cell in row[:200] if "." in cell or "," in cell]
+    numbers = [parts[0] for cell in cells if (parts := split_number(cell))]
+    votes = decimal_votes(numbers)
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    dotted = [number for number in numbers if "." in number]
+    if dotted and separator == ";":
+        raise ValueError(
+            f"{dotted[0]!r} could have a decimal point or a thousands separator. Name the "
+            "decimal mark with --decimal (decimal= in Python)."
+        )
+    return "." if dotted else None
+
+
+def _check_widths(data: bytes, separator: str, header: list[str], skipped: int) -> int:
+    """The widest row's length. pandas would pad a short row, and so shift its cells silently."""
+    named = max(i for i, name in enumerate(header) if name.strip()) + 1
+    widest = len(header)
+    for line, row in _records(data, separator):
+        if len(row) == len(header) or line <= skipped:
+            continue
+        widest = max(widest, len(row))
+        short = len(row) < named and any(cell.strip() for cell in row)
+        if short or any(cell.strip() for cell in row[len(header) :]):
+            raise ValueError(
+                f"line {line} ({separator.join(row)[:60]!r}) has {len(row)} cells, but the header "
+                f"has {named}. Mend or remove the line, quote cells that contain {separator!r}, "
+                "or name another separator with --separator (separator= in Python)."
+            )
+    return widest

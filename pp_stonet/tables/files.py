@@ -1,0 +1,194 @@
+"""Reading a table from a file, whose format is told from its first bytes."""
+
+import gzip
+import io
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.tables import limits
+from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, counted, tidy
+from pp_stonet.tables.delimited import decode, split_text
+from pp_stonet.tables.layout import find_header, has_totals, name_columns
+from pp_stonet.tables.numerals import decimal_votes, split_number, with_point
+
+# Keys of `DataFrame.attrs`, through which `prepare` learns what the reader saw.
+NOTES = "pp_stonet.notes"
+MISSING_WORDS_USED = "pp_stonet.missing_words"
+
+_ENGINES = "Install the readers with: pip install 'pp-stonet[formats]'."
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, Parquet or an xlsx file's first sheet, any of them gzipped.
+
+    The separator, decimal mark and encoding are worked out unless given. Titles, empty rows and
+    a last row of totals are left out. In columns of text, words such as `NA` are kept.
+
+    Raises:
+        ValueError: if the file is missing, unreadable or ambiguous.
+    """
+    separator = {"\\t": "\t", "tab": "\t"}.get(separator or "", separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError(f"separator must be one character, such as ';' or tab, not {separator!r}.")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    try:
+        raw = _read_bytes(Path(path).expanduser())
+        if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\x00" in raw[:1000]):
+            return _read_parquet(raw)
+        if raw.startswith(b"\xd0\xcf\x11\xe0"):
+            raise ValueError("it is an old or encrypted Excel file. Save it as xlsx or CSV.")
+        if raw.startswith(b"PK\x03\x04"):
+            header, body, titles = _read_workbook(raw)
+        else:
+            header, body, decimal, titles = split_text(decode(raw, encoding), separator, decimal)
+        return _finish(name_columns(body, header), decimal, titles)
+    except ValueError as error:
+        raise ValueError(f"Cannot read {os.fspath(path)}: {str(error).strip()}") from error
+
+
+def _read_bytes(path: Path) -> bytes:
+    raw = bytearray()
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            size = os.fstat(file.fileno()).st_size
+            while size <= limits.MAX_FILE_BYTES and (block := stream.read(2**22)):
+                raw += block
+                size = len(raw)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"its gzip data are damaged ({error}). Copy it again.") from error
+    except OSError as error:
+        raise ValueError(f"{error.strerror}. Check the path.") from error
+    if size > limits.MAX_FILE_BYTES:
+        raise ValueError(
+            f"it holds more than {limits.MAX_FILE_BYTES:,} bytes. Split it, or load it yourself "
+            "and pass the frame."
+        )
+    return bytes(raw)
+
+
+def _read_parquet(raw: bytes) -> pd.DataFrame:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ValueError(f"Parquet needs pyarrow. {_ENGINES}") from error
+    try:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(raw))
+        limits.check_size(file.metadata.num_rows, file.metadata.num_columns, "it")
+        return file.read().to_pandas()
+    except (OSError, pyarrow.ArrowException) as error:
+        raise ValueError(f"it is not a whole Parquet file ({error}). Write it again.") from error
+
+
+def _read_workbook(raw: bytes) -> tuple[list[str], pd.DataFrame, int]:
+    try:
+        sheet = pd.read_excel(
+            io.BytesIO(raw),
+            engine="openpyxl",
+            header=None,
+            dtype=object,
+            keep_default_na=False,
+            na_values=[""],
+        )
+    except ImportError as error:
+        raise ValueError(f"xlsx needs openpyxl. {_ENGINES}") from error
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+        raise ValueError(
+            f"it is not a whole xlsx workbook ({error}). Save it again, or unpack it if it is a "
+            "zip archive."
+        ) from error
+    top = [["" if pd.isna(v) else tidy(v) for v in row] for row in sheet.head(100).to_numpy()]
+    start = find_header(top)
+    return top[start], sheet.iloc[start + 1 :], sum(any(row) for row in top[:start])
+
+
+def _finish(frame: pd.DataFrame, decimal: str | None, titles: int) -> pd.DataFrame:
+    """Cut the totals, and type the columns that the parser left as text."""
+    notes = [f"Skipped {counted(titles, 'row')} above the header."] if titles else []
+    if has_totals(frame):
+        frame = frame.iloc[:-1]
+        notes.append("Skipped the last row, which holds totals.")
+    frame = frame.infer_objects()
+    words: set[str] = set()
+    typed = {}
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind == "O" and len(frame):
+            column = Column(name, frame[name])
+            typed[name] = _type_column(column, decimal)
+            if typed[name].dtype.kind in "if":
+                words |= MISSING_WORDS.intersection(text.casefold() for text in column.texts)
+    if typed:
+        frame = pd.DataFrame({name: typed.get(name, values) for name, values in frame.items()})
+    if notes:
+        frame.attrs[NOTES] = tuple(notes)
+    if words:
+        frame.attrs[MISSING_WORDS_USED] = tuple(sorted(words))
+    return frame
+
+
+def _type_column(column: Column, decimal: str | None) -> pd.Series:
+    """Numbers or booleans if every cell is one or is missing; otherwise tidy text.
+
+    Among text that is mostly numbers, those are rewritten with a decimal point, so that the
+    encoder needs no decimal mark and names only the cell that is wrong.
+    """
+    texts: list[Any] = list(column.texts)
+    filled = [i for i, text in enumerate(texts) if text.casefold() not in PLACEHOLDERS]
+    numbers = {i: parts for i in filled if (parts := split_number(texts[i]))}
+    values: list[Any] = [np.nan] * len(texts)
+    if filled and all(texts[i].casefold() in ("true", "false") for i in filled):
+        for i in filled:
+            values[i] = texts[i].casefold() == "true"
+        return _cells(column, values).infer_objects()
+    if len(numbers) > len(filled) / 2:
+        stored = {i for i in numbers if not isinstance(column.distinct[1][i], str)}
+        written = {i: parts for i, parts in numbers.items() if i not in stored}
+        mark = decimal or _decimal_mark(column, written)
+        plain = len(stored)
+        for i, (digits, unit) in written.items():
+            if (respelt := with_point(digits, mark)) is not None:
+                texts[i] = f"{respelt} {unit}".strip()
+                plain += not unit
+            elif not unit and "," not in digits and len(numbers) == len(filled):
+                raise ValueError(
+                    f"{column.locate(column.distinct[0] == i)}, but the file's decimal mark is "
+                    f"{mark!r}. Use one mark throughout, or name it with --decimal."
+                )
+        if plain == len(filled):
+            for i in filled:
+                values[i] = int(texts[i]) if texts[i].lstrip("+-").isdecimal() else float(texts[i])
+            return _cells(column, values).infer_objects()
+    return _cells(column, [text or np.nan for text in texts])
+
+
+def _cells(column: Column, by_value: list[Any]) -> pd.Series:
+    values = np.array([*by_value, np.nan], dtype=object)
+    return pd.Series(values[column.distinct[0]], index=column.values.index)
+
+
+def _decimal_mark(column: Column, numbers: dict[int, tuple[str, str]]) -> str:
+    """The mark of a column in a file whose first rows did not show one."""
+    votes = decimal_votes(digits for digits, _ in numbers.values())
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    unclear = [i for i, (digits, _) in numbers.items() if "," in digits]
+    if unclear:
+        raise ValueError(
+            f"{column.locate(np.isin(column.distinct[0], unclear))}, which could have a decimal "
+            "comma or a thousands separator. Name the decimal mark with --decimal "
+            "(decimal= in Python)."
+        )
+    return "."

@@ -1,0 +1,103 @@
+"""The encoder that turns a table's inputs into a matrix, in training and ever after."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.tables.cells import Column, counted, listing
+from pp_stonet.tables.encodings import Encoding, encoding_from_dict
+from pp_stonet.tables.frames import as_frame, find_columns, is_bare
+from pp_stonet.tables.limits import check_size
+
+
+@dataclass(frozen=True, repr=False)
+class InputEncoder:
+    """The encoding of each input in use.
+
+    `layout` names the training table's columns but for the target and the groups, those set
+    aside included. A bare array is matched against it by position.
+    """
+
+    encodings: tuple[Encoding, ...]
+    layout: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"InputEncoder({listing(self.names)})"
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The user's inputs in use."""
+        return tuple(encoding.name for encoding in self.encodings)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """A label for each encoded column, such as `island[Dream]` or `bill[missing]`."""
+        return tuple(label for e in self.encodings for label, _ in e.columns())
+
+    @cached_property
+    def owner(self) -> tuple[int, ...]:
+        """For each encoded column, its input's position in `names`."""
+        return tuple(i for i, e in enumerate(self.encodings) for _ in e.columns())
+
+    @cached_property
+    def per_unit(self) -> tuple[float, ...]:
+        """For each encoded column, d(encoded)/d(value): per day for dates, NaN for 0/1 columns."""
+        return tuple(slope for e in self.encodings for _, slope in e.columns())
+
+    def transform(self, data: Any) -> np.ndarray:
+        """Encode a table as float32, row x column. Each row is encoded on its own.
+
+        Warns once if it holds unseen levels, or missing cells where training had none.
+        """
+        frame = as_frame(data)
+        sources = self._sources(frame)
+        check_size(len(frame), len(self.columns), "The encoded table")
+        X = np.empty((len(frame), len(self.columns)), dtype=np.float32)
+        if not len(frame):
+            return X
+        edges = np.searchsorted(self.owner, np.arange(len(self.names) + 1))
+        surprises = []
+        for i, (encoding, source) in enumerate(zip(self.encodings, sources, strict=True)):
+            column = Column(encoding.name, frame[source])
+            surprises += encoding.write(column, X[:, edges[i] : edges[i + 1]])
+        if surprises:
+            more = f"; and {len(surprises) - 8:,} more" if len(surprises) > 8 else ""
+            warnings.warn(
+                f"{'; '.join(surprises[:8])}{more}. Those cells were given the training average, "
+                "so their rows' predictions are less sure than they look.",
+                stacklevel=2,
+            )
+        return X
+
+    def _sources(self, frame: pd.DataFrame) -> list[str]:
+        """The frame's column for each input."""
+        if not is_bare(frame):
+            return find_columns(frame, self.names, "input")
+        for layout in (self.layout, self.names):
+            if frame.shape[1] == len(layout):
+                source = dict(zip(layout, frame.columns, strict=True))
+                return [source[name] for name in self.names]
+        raise ValueError(
+            f"The array has {counted(frame.shape[1], 'column')}, but training had "
+            f"{len(self.layout):,}: {listing(self.layout)}. Pass those in that order (one row "
+            "as [[...]]), or a frame with named columns."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The encoder as plain JSON."""
+        return {"inputs": [e.to_dict() for e in self.encodings], "layout": list(self.layout)}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`. Raises ValueError if `saved` is not of that form."""
+        try:
+            return cls(tuple(map(encoding_from_dict, saved["inputs"])), tuple(saved["layout"]))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"The saved input encoder is damaged or from a newer release ({error!r}). "
+                "Upgrade pp-stonet, or fit again."
+            ) from error

@@ -1,0 +1,157 @@
+"""Deciding from its training cells what a column is, and so how it is encoded."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from pp_stonet.tables import limits
+from pp_stonet.tables.cells import PLACEHOLDERS, Column, counted, tidy
+from pp_stonet.tables.dates import is_day_first, looks_like_date, read_days
+from pp_stonet.tables.encodings import Date, Encoding, Levels, Number
+from pp_stonet.tables.levels import find_levels, match_levels
+from pp_stonet.tables.numerals import read_numbers, split_number
+from pp_stonet.tables.scaling import LINEAR_RANGE, find_wild, is_constant, moments
+
+_IDENTIFIER_WORDS = {"id", "pid", "uid", "uuid", "key", "identifier", "unnamed"}
+_IDENTIFIER_NAMES = {"index", "idx", "order", "row", "rownames", "no", "nr", "number", "serial"}
+_AXIS_WORDS = {"t", "x", "time", "hour", "day", "week", "month", "year", "age", "step", "dose"}
+
+
+class SetAside(Exception):
+    """A column tells a model nothing. The message is the reason, as in 'set aside as ...'."""
+
+
+def kind_of(column: Column) -> tuple[str, str]:
+    """'number', 'date' or 'levels', and the unit that the numbers are written with.
+
+    A few words among numbers leave the column numeric, so that reading it names them.
+    """
+    if column.values.dtype.kind in "cm":
+        raise TypeError(
+            f"Column {column.name!r} holds {column.values.dtype} values. "
+            "Convert them to real numbers, or leave the column out with drop."
+        )
+    if column.is_numeric or column.values.dtype.kind == "M":
+        return ("number" if column.is_numeric else "date"), ""
+    if column.is_categorical:
+        return "levels", ""
+    cells: Counter[str] = Counter()
+    distinct: Counter[str] = Counter()
+    units: Counter[str] = Counter()
+    for text, count in zip(column.texts, column.counts, strict=True):
+        if text.casefold() in PLACEHOLDERS:
+            continue
+        parts = split_number(text)
+        kind = "number" if parts else "date" if looks_like_date(text) else "word"
+        cells[kind] += count
+        distinct[kind] += 1
+        if parts:
+            units[parts[1]] += count
+    total = cells.total()
+    if cells["date"] > total / 2:
+        return "date", ""
+    if not units or (distinct["number"] <= 10 and len(units.keys() - {""}) > 1):
+        return "levels", ""  # no numbers, or a scale such as "1 day", "1 week", "2 weeks"
+    words, distinct_words = total - cells["number"], distinct.total() - distinct["number"]
+    if words >= max(3, 0.05 * total) or words > total / 2:
+        is_scale = distinct["number"] <= 10  # "0", "1", "2", "3+"
+        is_code = distinct_words > min(20, distinct["number"])  # "113803", "PC 17599"
+        if is_scale or is_code:
+            return "levels", ""
+    unit, count = units.most_common(1)[0]
+    return "number", unit if count > 1 else ""
+
+
+def choose_encoding(
+    column: Column, *, as_levels: bool, missing_words: Collection[str], may_be_counter: bool
+) -> tuple[Encoding, list[str]]:
+    """A column's encoding and the notes on it. Raises SetAside if it should have none."""
+    kind, unit = ("levels", "") if as_levels else kind_of(column)
+    if kind == "levels":
+        return _levels(column, missing_words, as_levels or column.is_categorical)
+    name, notes = column.name, []
+    extra: dict[str, Any]
+    if kind == "date":
+        extra = {"day_first": is_day_first(column)}
+        values = read_days(column, extra["day_first"])
+        notes.append(f"Read {name!r} as dates, counted in days.")
+    else:
+        extra = {"unit": unit}
+        values = read_numbers(column, unit, "; if the column holds levels, name it in categorical")
+        if unit:
+            notes.append(f"Read {name!r} as numbers in {unit!r}.")
+    seen = values[~np.isnan(values)]
+    if not seen.size:
+        raise SetAside("empty")
+    if is_constant(seen):
+        if len(seen) == len(values):
+            raise SetAside("constant")
+        return _levels(column, PLACEHOLDERS, exact=False)  # only its presence can matter
+    if kind == "number" and _is_identifier(name, seen, may_be_counter):
+        raise SetAside("identifier-like")
+    wild = find_wild(seen)
+    centre, scale = moments(seen[~wild])
+    if wild.any():
+        notes.append(f"Scaled {name!r} without {counted(int(wild.sum()), 'wild value')}.")
+    far = int((np.abs(seen / 2 - centre / 2) > LINEAR_RANGE / 2 * scale).sum())
+    if far:
+        notes.append(
+            f"In {name!r}, compressed {counted(far, 'value')} more than {LINEAR_RANGE:g} "
+            "standard deviations from the centre logarithmically."
+        )
+    absent = len(values) - len(seen)
+    build = Date if kind == "date" else Number
+    encoding = build(name=name, missing=absent / len(values), centre=centre, scale=scale, **extra)
+    return encoding, notes + _filled(name, absent)
+
+
+def _levels(
+    column: Column, missing_words: Collection[str], exact: bool
+) -> tuple[Encoding, list[str]]:
+    filled = int(column.counts.sum())
+    count = len(column.counts)
+    if not exact and (count > max(20, filled / 2) or count == filled >= limits.MIN_ROWS):
+        raise SetAside("identifier-like")
+    levels, notes = find_levels(column, missing_words, exact)
+    if len(levels) > limits.MAX_LEVELS:
+        raise ValueError(
+            f"Column {column.name!r} has {len(levels):,} levels, and the limit is "
+            f"{limits.MAX_LEVELS:,}. Pool its rare levels, or leave it out with drop."
+        )
+    if not levels:
+        raise SetAside("empty")
+    codes = match_levels(column, levels)
+    seen = codes[codes >= 0]
+    absent = len(codes) - len(seen)
+    if len(levels) == 1 and not absent:
+        raise SetAside("constant")
+    encoding = Levels(
+        name=column.name,
+        missing=absent / len(codes),
+        levels=tuple(tidy(level) for level in levels),
+        shares=tuple((np.bincount(seen, minlength=len(levels)) / len(seen)).tolist()),
+    )
+    return encoding, notes + _filled(column.name, absent)
+
+
+def _filled(name: str, absent: int) -> list[str]:
+    note = f"In {name!r}, filled {counted(absent, 'missing cell')} with the average"
+    return [f"{note} and added an indicator."] if absent else []
+
+
+def _is_identifier(name: str, values: np.ndarray, may_be_counter: bool) -> bool:
+    """Whole numbers, hardly repeated, that are named as an identifier or just count the rows."""
+    if (values != np.floor(values)).any():
+        return False
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    if _IDENTIFIER_WORDS.intersection(words):
+        return len(np.unique(values)) > len(values) / 2
+    if words and words[-1] in _IDENTIFIER_NAMES and (len(words) == 1 or words[-1] != "index"):
+        return len(np.unique(values)) == len(values)
+    if not may_be_counter or _AXIS_WORDS.intersection(word.removesuffix("s") for word in words):
+        return False
+    steps = np.diff(values)
+    return bool(values[0] in (0, 1) and (steps > 0).all() and (steps == 1).mean() > 0.9)

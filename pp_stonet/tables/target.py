@@ -1,0 +1,141 @@
+"""The encoder of the response: standardised numbers, or codes for classes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pp_stonet.tables import limits
+from pp_stonet.tables.cells import MISSING_WORDS, Column, counted, listing, tidy
+from pp_stonet.tables.frames import as_series
+from pp_stonet.tables.kinds import kind_of
+from pp_stonet.tables.levels import MISSING, UNSEEN, find_levels, match_levels
+from pp_stonet.tables.numerals import read_numbers
+from pp_stonet.tables.scaling import find_wild, is_constant, moments
+
+
+@dataclass(frozen=True)
+class TargetEncoder:
+    """The target's labels, or its mean and standard deviation and the unit its text may carry."""
+
+    name: str
+    classes: tuple[Any, ...] | None = None
+    centre: float = 0.0
+    scale: float = 1.0
+    unit: str = ""
+
+    def transform(self, values: Any) -> np.ndarray:
+        """Responses as float32 in standard units, or as int32 positions in `classes`."""
+        column = Column(self.name, as_series(values, "target"))
+        if self.classes is None:
+            numbers = read_numbers(column, self.unit)
+            _require(column, np.isnan(numbers), "Fill in the target, or leave such rows out.")
+            with np.errstate(over="ignore"):
+                y = ((numbers - self.centre) / self.scale).astype(np.float32)
+            _require(column, np.isinf(y), "That is too far from the training values to be right.")
+            return y
+        codes = match_levels(column, self.classes)
+        _require(column, codes == MISSING, "Fill in the target, or leave such rows out.")
+        _require(column, codes == UNSEEN, f"Use the training classes: {listing(self.classes)}.")
+        return codes.astype(np.int32)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The encoder as plain JSON."""
+        if self.classes is not None:
+            return {"name": self.name, "classes": list(self.classes)}
+        return {"name": self.name, "centre": self.centre, "scale": self.scale, "unit": self.unit}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`. Raises ValueError if `saved` is not of that form."""
+        try:
+            if "classes" in saved:
+                return cls(saved["name"], tuple(saved["classes"]))
+            centre, scale = float(saved["centre"]), float(saved["scale"])
+            if not (np.isfinite(centre) and 0 < scale < np.inf):
+                raise ValueError("no usable centre and scale")
+            return cls(saved["name"], None, centre, scale, saved["unit"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"The saved target encoder is damaged or from a newer release ({error!r}). "
+                "Upgrade pp-stonet, or fit again."
+            ) from error
+
+
+def learn_target(
+    column: Column, classes: bool | None, exact: bool
+) -> tuple[TargetEncoder, np.ndarray, list[str]]:
+    """The target's encoder, the mask of rows that have a target, and notes.
+
+    With `exact` the labels are taken as they are: 'NA' is a class, and so are both 'a' and 'A'.
+    """
+    kind, unit = kind_of(column)
+    if kind == "date" and not classes:
+        raise ValueError(
+            f"The target {column.name!r} holds dates. Convert them to numbers, such as days "
+            "since a start."
+        )
+    if classes is False or (kind == "number" and (classes is None or column.is_numeric)):
+        numbers = read_numbers(
+            column, unit, "; if the target holds classes, name it in categorical"
+        )
+        present = ~np.isnan(numbers)
+        seen = numbers[present]
+        _check_rows(column, present)
+        if is_constant(seen):
+            raise _constant(column, seen[0])
+        if classes is False or (classes is None and len(np.unique(seen)) != 2):
+            wild = int(find_wild(seen).sum())
+            note = (
+                f"The target {column.name!r} has {counted(wild, 'wild value')}, which will weigh "
+                "heavily on the fit; check them, or transform the target."
+            )
+            encoder = TargetEncoder(column.name, None, *moments(seen), unit)
+            return encoder, present, [note] if wild else []
+    return _learn_classes(column, exact or column.is_categorical)
+
+
+def _learn_classes(column: Column, exact: bool) -> tuple[TargetEncoder, np.ndarray, list[str]]:
+    labels, notes = find_levels(column, () if exact else MISSING_WORDS, exact)
+    if len(labels) > limits.MAX_CLASSES:
+        raise ValueError(
+            f"The target {column.name!r} has {len(labels):,} classes, and the limit is "
+            f"{limits.MAX_CLASSES:,}. Pool the rare ones, or check that it is the right column."
+        )
+    codes = match_levels(column, labels)
+    present = codes >= 0
+    _check_rows(column, present)
+    if len(labels) == 1:
+        raise _constant(column, labels[0])
+    if len(labels) == present.sum():
+        raise ValueError(
+            f"The target {column.name!r} has a different class in every row "
+            f"({listing(labels, 3)}). Check that it is the right column."
+        )
+    labels = [label if isinstance(label, str | int | float) else tidy(label) for label in labels]
+    if not present.all() and all(isinstance(x, float) and x.is_integer() for x in labels):
+        labels = [int(label) for label in labels]  # a gap makes pandas store integers as floats
+    lone = [labels[code] for code in np.flatnonzero(np.bincount(codes[present]) == 1)]
+    if lone:
+        notes.append(f"Classes with one row, from which little can be learnt: {listing(lone)}.")
+    return TargetEncoder(column.name, tuple(labels)), present, notes
+
+
+def _check_rows(column: Column, present: np.ndarray) -> None:
+    if present.sum() < limits.MIN_ROWS:
+        raise ValueError(
+            f"Too few rows: the target {column.name!r} has a value in "
+            f"{counted(int(present.sum()), 'row')}, and a fit needs at least {limits.MIN_ROWS}."
+        )
+
+
+def _constant(column: Column, value: Any) -> ValueError:
+    return ValueError(
+        f"The target {column.name!r} is constant ({tidy(value)} in every row), so there is "
+        "nothing to learn. Choose another target, or add rows where it differs."
+    )
+
+
+def _require(column: Column, bad: np.ndarray, remedy: str) -> None:
+    if bad.any():
+        raise ValueError(f"{column.locate(bad)}. {remedy}")

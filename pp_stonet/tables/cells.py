@@ -23,7 +23,7 @@ _INVISIBLE = re.compile("[\x00\u200b\ufeff]")
 
 def tidy(value: Any) -> str:
     """A value as text, with accents composed and stray spaces removed."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 2**53:
+    if isinstance(value, float | np.floating) and value.is_integer() and -1e16 < value < 1e16:
         value = int(value)
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
@@ -53,10 +53,21 @@ class Column:
     values: pd.Series
     rows: np.ndarray | None = None
 
+    @cached_property
+    def storage(self) -> str:
+        """'number' or 'boolean' if every cell is stored as one (or is null), else 'other'."""
+        if self.values.dtype == object:
+            found = pd.api.types.infer_dtype(self.values, skipna=True)
+            if found in ("floating", "integer", "mixed-integer-float", "decimal"):
+                return "number"
+            return "boolean" if found == "boolean" else "other"
+        kind = self.values.dtype.kind
+        return "number" if kind in "iuf" else "boolean" if kind == "b" else "other"
+
     @property
     def is_numeric(self) -> bool:
         """Whether the cells are stored as real numbers (booleans are not)."""
-        return self.values.dtype.kind in "iuf"
+        return self.storage == "number"
 
     @property
     def is_categorical(self) -> bool:

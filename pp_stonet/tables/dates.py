@@ -1,6 +1,7 @@
 """Dates and times, as days since the start of 1970 in UTC."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,18 @@ from pp_stonet.tables.cells import PLACEHOLDERS, Column
 
 _TIME = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_ISO = re.compile(rf"\d{{4}}-(?:0[1-9]|1[0-2])(?:-\d\d{_TIME})?")
+_ISO = re.compile(r"\d{4}-(?:0[1-9]|1[0-2])(?:-\d\d(?:[T ]\d\d:\d\d[\d:.+Z-]*)?)?")
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/]|\.(?=\d\d?\.\d{{4}}))(\d\d?)\2(?:\d{{4}}|\d\d){_TIME}")
 _UNAMBIGUOUS = re.compile(
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}"
     rf"|{_MONTH} \d\d?,? \d{{4}}){_TIME}",
     re.IGNORECASE,
 )
+_FORMS: dict[str, dict[str, Any]] = {
+    "iso": {"format": "ISO8601"},
+    "day first": {"format": "mixed", "dayfirst": True},
+    "month first": {"format": "mixed"},
+}
 
 
 def looks_like_date(text: str) -> bool:
@@ -31,7 +37,8 @@ def is_day_first(column: Column) -> bool | None:
     if column.values.dtype.kind == "M":
         return None
     matches = [_YEAR_LAST.fullmatch(text) for text in column.texts]
-    if any(m and (int(m[1]) > 12 or m[2] == ".") for m in matches):
+    matches = [m if m and m[2] != "." else None for m in matches]  # 01.02.2024 is day first
+    if any(m and int(m[1]) > 12 for m in matches):
         return True
     if any(m and int(m[3]) > 12 for m in matches):
         return False
@@ -39,45 +46,44 @@ def is_day_first(column: Column) -> bool | None:
     if unclear.any():
         raise ValueError(
             f"{column.locate(unclear)}, which could have the day or the month first. "
-            "Write the dates as year-month-day, such as 2024-01-31."
+            "Write the dates as year-month-day, such as 2024-01-31, or drop the column."
         )
     return None
 
 
-def read_days(column: Column, day_first: bool | None) -> np.ndarray:
+def read_days(column: Column, day_first: bool | None, remedy: str = "") -> np.ndarray:
     """A column of dates in days, NaN where missing. Any other cell is a ValueError."""
     if column.values.dtype.kind == "M":
         return _days(pd.to_datetime(column.values, utc=True))
     if day_first is None:
         day_first = is_day_first(column)
     texts = pd.Series(column.texts, dtype=object)
+    forms = np.array([_form(text, bool(day_first)) for text in texts], dtype=object)
     days = np.full(len(texts), np.nan)
-    iso = np.array([bool(_ISO.fullmatch(text)) for text in texts], dtype=bool)
-    days[iso] = _days(pd.to_datetime(texts[iso], format="ISO8601", utc=True, errors="coerce"))
-    for position in np.flatnonzero(np.isnan(days)):
-        days[position] = _one_date(column.texts[position], bool(day_first))
+    for form, options in _FORMS.items():
+        chosen = forms == form
+        days[chosen] = _days(pd.to_datetime(texts[chosen], utc=True, errors="coerce", **options))
     blank = np.array([text.casefold() in PLACEHOLDERS for text in texts], dtype=bool)
     stray = column.spread(np.isnan(days) & ~blank, False)
     if stray.any():
         raise ValueError(
             f"{column.locate(stray)}, where a date is expected. "
-            "Write it as year-month-day, such as 2024-01-31, or leave the cell empty."
+            f"Write it as year-month-day, such as 2024-01-31, or leave the cell empty{remedy}."
         )
     return column.spread(days, np.nan)
 
 
-def _one_date(text: str, day_first: bool) -> float:
+def _form(text: str, day_first: bool) -> str | None:
+    """The key in _FORMS that reads the text, or None if it is no date."""
+    if _ISO.fullmatch(text):
+        return "iso"
     parts = _YEAR_LAST.fullmatch(text)
-    if parts:
-        # pandas takes dayfirst as a hint, and swaps the two where the month is past 12.
-        if int(parts[3] if day_first else parts[1]) > 12:
-            return np.nan
-    elif not _UNAMBIGUOUS.fullmatch(text):
-        return np.nan
-    stamp = pd.to_datetime(
-        text, format="mixed", dayfirst=bool(parts) and day_first, utc=True, errors="coerce"
-    )
-    return np.nan if pd.isna(stamp) else stamp.timestamp() / 86_400
+    if parts is None:
+        return "month first" if _UNAMBIGUOUS.fullmatch(text) else None
+    day_first = day_first or parts[2] == "."
+    if int(parts[3] if day_first else parts[1]) > 12:
+        return None  # pandas takes dayfirst as a hint, and would swap the day and the month
+    return "day first" if day_first else "month first"
 
 
 def _days(stamps: pd.Series) -> np.ndarray:

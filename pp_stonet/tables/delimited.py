@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
-from pp_stonet.tables.layout import find_header
+from pp_stonet.tables.layout import find_header, title_note
 from pp_stonet.tables.limits import check_size
 from pp_stonet.tables.numerals import decimal_votes, split_number
 
@@ -27,7 +28,10 @@ def decode(raw: bytes, encoding: str | None) -> str:
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"it is not text in {encoding!r} ({error}). {remedy}") from error
     match = charset_normalizer.from_bytes(
-        raw, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
+        raw,
+        cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"],
+        threshold=np.inf,  # a table need not look like prose
+        preemptive_behaviour=False,
     ).best()
     if match is None:
         raise ValueError(f"it is not text in UTF-8, UTF-16 or Windows-1252. {remedy}")
@@ -36,8 +40,8 @@ def decode(raw: bytes, encoding: str | None) -> str:
 
 def split_text(
     text: str, separator: str | None, decimal: str | None
-) -> tuple[list[str], pd.DataFrame, str | None, int]:
-    """The header, the body, the decimal mark if known, and the number of title rows."""
+) -> tuple[list[str], pd.DataFrame, str | None, list[str]]:
+    """The header, the body, the decimal mark if known, and a note on any titles."""
     text = text.replace("\x00", "").replace("\r\n", "\n").replace("\r", "\n")
     text = re.sub(r"\A\s*```\w*\n(.*)```\s*\Z", r"\1", text, flags=re.DOTALL)
     if hint := re.match(r'"?sep=(.)"?\n', text):  # written for Excel
@@ -52,9 +56,13 @@ def split_text(
         header = ["", *header]
     check_size(text.count("\n") - skipped, len(header))
     decimal = decimal or _find_decimal(rows, separator)
+    if decimal is None and separator == ";":  # a late 1.234 must not pass as a fraction unasked
+        later = (row for line, row in _records(data, separator) if line > skipped)
+        marked = (row for row in later if re.search(r"\d[.,]\d", ";".join(row)))
+        decimal = _find_decimal(list(islice(marked, _SAMPLE_ROWS)), separator)
     width = _check_widths(data, separator, header, skipped)
     body = pd.read_csv(
-        io.BytesIO(data.split(b"\n", skipped)[-1] if text.count("\n") >= skipped else b""),
+        io.BytesIO((data + b"\n").split(b"\n", skipped)[-1]),
         sep=separator,
         header=None,
         names=range(width),
@@ -66,7 +74,7 @@ def split_text(
         skipinitialspace=True,
         low_memory=False,
     )
-    return header, body, decimal, sum(any(row) for _, row in sample[:start])
+    return header, body, decimal, title_note([row for _, row in sample[:start]])
 
 
 def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -86,7 +94,7 @@ def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     """Whether each row starts with a name that has no heading, as R's write.table leaves it."""
     longer = all(len(row) == len(header) + 1 and row[-1].strip() for row in rows)
-    return longer and bool(header[-1].strip()) and len({row[0] for row in rows}) == len(rows) > 0
+    return longer and bool(header[-1].strip()) and len({row[0] for row in rows}) == len(rows) > 1
 
 
 def _find_separator(data: bytes) -> str:
@@ -101,12 +109,12 @@ def _find_separator(data: bytes) -> str:
         except ValueError:
             return 0
         rows = [row for row in rows if any(cell.strip() for cell in row)]
-        widths = Counter(map(len, rows)).most_common(1)
-        if not widths or (widths[0][0] == 1 and len(rows[0]) == 1):
+        if not rows:
             return 0
         if len(rows[0]) == 1 and all(split_number(separator.join(row)) for row in rows[1:]):
-            return -1  # one column of numbers with decimal commas
-        return widths[0][1] if widths[0][0] > 1 else 1
+            return -1  # one column of numbers, whose commas are decimal
+        width, count = Counter(map(len, rows)).most_common(1)[0]
+        return count if width > 1 else int(len(rows[0]) > 1)
 
     scores = {separator: agreement(separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)

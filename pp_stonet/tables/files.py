@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.tables import limits
-from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, counted, tidy
+from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, listing, tidy
 from pp_stonet.tables.delimited import decode, split_text
-from pp_stonet.tables.layout import find_header, has_totals, name_columns
+from pp_stonet.tables.layout import find_header, has_totals, name_columns, title_note
 from pp_stonet.tables.numerals import decimal_votes, split_number, with_point
 
 # Keys of `DataFrame.attrs`, through which `prepare` learns what the reader saw.
@@ -30,7 +31,7 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text, Parquet or an xlsx file's first sheet, any of them gzipped.
+    """Read delimited text, Parquet or an xlsx file's first table, any of them gzipped.
 
     The separator, decimal mark and encoding are worked out unless given. Titles, empty rows and
     a last row of totals are left out. In columns of text, words such as `NA` are kept.
@@ -39,7 +40,7 @@ def read_table(
         ValueError: if the file is missing, unreadable or ambiguous.
     """
     separator = {"\\t": "\t", "tab": "\t"}.get(separator or "", separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+    if separator is not None and not re.fullmatch(r"[\t !#-~]", separator):
         raise ValueError(f"separator must be one character, such as ';' or tab, not {separator!r}.")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
@@ -50,10 +51,10 @@ def read_table(
         if raw.startswith(b"\xd0\xcf\x11\xe0"):
             raise ValueError("it is an old or encrypted Excel file. Save it as xlsx or CSV.")
         if raw.startswith(b"PK\x03\x04"):
-            header, body, titles = _read_workbook(raw)
+            header, body, notes = _read_workbook(raw)
         else:
-            header, body, decimal, titles = split_text(decode(raw, encoding), separator, decimal)
-        return _finish(name_columns(body, header), decimal, titles)
+            header, body, decimal, notes = split_text(decode(raw, encoding), separator, decimal)
+        return _finish(name_columns(body, header), decimal, notes)
     except ValueError as error:
         raise ValueError(f"Cannot read {os.fspath(path)}: {str(error).strip()}") from error
 
@@ -93,10 +94,12 @@ def _read_parquet(raw: bytes) -> pd.DataFrame:
         raise ValueError(f"it is not a whole Parquet file ({error}). Write it again.") from error
 
 
-def _read_workbook(raw: bytes) -> tuple[list[str], pd.DataFrame, int]:
+def _read_workbook(raw: bytes) -> tuple[list[str], pd.DataFrame, list[str]]:
+    """The header, body and notes of the first sheet long enough to fit, else the longest."""
     try:
-        sheet = pd.read_excel(
+        sheets = pd.read_excel(
             io.BytesIO(raw),
+            sheet_name=None,
             engine="openpyxl",
             header=None,
             dtype=object,
@@ -110,14 +113,17 @@ def _read_workbook(raw: bytes) -> tuple[list[str], pd.DataFrame, int]:
             f"it is not a whole xlsx workbook ({error}). Save it again, or unpack it if it is a "
             "zip archive."
         ) from error
+    rows = {name: len(sheet.dropna(how="all")) for name, sheet in sheets.items()}
+    name = max(rows, key=lambda name: min(rows[name], limits.MIN_ROWS + 1))
+    notes = [f"Read the sheet {name!r}, of {listing(list(rows))}."] if len(rows) > 1 else []
+    sheet = sheets[name]
     top = [["" if pd.isna(v) else tidy(v) for v in row] for row in sheet.head(100).to_numpy()]
     start = find_header(top)
-    return top[start], sheet.iloc[start + 1 :], sum(any(row) for row in top[:start])
+    return top[start], sheet.iloc[start + 1 :], notes + title_note(top[:start])
 
 
-def _finish(frame: pd.DataFrame, decimal: str | None, titles: int) -> pd.DataFrame:
+def _finish(frame: pd.DataFrame, decimal: str | None, notes: list[str]) -> pd.DataFrame:
     """Cut the totals, and type the columns that the parser left as text."""
-    notes = [f"Skipped {counted(titles, 'row')} above the header."] if titles else []
     if has_totals(frame):
         frame = frame.iloc[:-1]
         notes.append("Skipped the last row, which holds totals.")
@@ -156,20 +162,22 @@ def _type_column(column: Column, decimal: str | None) -> pd.Series:
     if len(numbers) > len(filled) / 2:
         stored = {i for i in numbers if not isinstance(column.distinct[1][i], str)}
         written = {i: parts for i, parts in numbers.items() if i not in stored}
-        mark = decimal or _decimal_mark(column, written)
-        plain = len(stored)
+        mark = _decimal_mark(column, written, decimal)
+        plain = {i: texts[i] for i in stored}
         for i, (digits, unit) in written.items():
-            if (respelt := with_point(digits, mark)) is not None:
-                texts[i] = f"{respelt} {unit}".strip()
-                plain += not unit
-            elif not unit and "," not in digits and len(numbers) == len(filled):
+            respelt = with_point(digits, mark)
+            if respelt is None and "," not in digits:
                 raise ValueError(
-                    f"{column.locate(column.distinct[0] == i)}, but the file's decimal mark is "
-                    f"{mark!r}. Use one mark throughout, or name it with --decimal."
+                    f"{column.locate(column.distinct[0] == i)}, but the decimal mark is {mark!r}. "
+                    "Use one mark throughout the column."
                 )
-        if plain == len(filled):
-            for i in filled:
-                values[i] = int(texts[i]) if texts[i].lstrip("+-").isdecimal() else float(texts[i])
+            if respelt is not None and respelt != digits:
+                texts[i] = f"{respelt} {unit}".strip()
+            if respelt is not None and not unit:
+                plain[i] = respelt
+        if len(plain) == len(filled):
+            for i, text in plain.items():
+                values[i] = int(text) if re.fullmatch(r"[+-]?\d{1,30}", text) else float(text)
             return _cells(column, values).infer_objects()
     return _cells(column, [text or np.nan for text in texts])
 
@@ -179,9 +187,12 @@ def _cells(column: Column, by_value: list[Any]) -> pd.Series:
     return pd.Series(values[column.distinct[0]], index=column.values.index)
 
 
-def _decimal_mark(column: Column, numbers: dict[int, tuple[str, str]]) -> str:
-    """The mark of a column in a file whose first rows did not show one."""
+def _decimal_mark(column: Column, numbers: dict[int, tuple[str, str]], decimal: str | None) -> str:
+    """A column's own mark, or else the file's, `decimal`, if that is known."""
     votes = decimal_votes(digits for digits, _ in numbers.values())
+    if decimal is not None:
+        has_commas = any("," in digits for digits, _ in numbers.values())
+        return "." if votes["."] and not votes[","] and not has_commas else decimal
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     unclear = [i for i, (digits, _) in numbers.items() if "," in digits]

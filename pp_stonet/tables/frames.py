@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.tables.cells import fold, listing
-from pp_stonet.tables.files import read_table
+from pp_stonet.tables.files import NOTES, read_table
 from pp_stonet.tables.limits import check_size
 
 _BARE = "pp_stonet.bare"
@@ -71,8 +71,8 @@ def _convert(data: Any) -> pd.DataFrame:
 
 def _from_narwhals(column: nw.Series) -> pd.Series:
     """Column by column, because a whole polars frame converts only where pyarrow is installed."""
-    if column.dtype == nw.Enum:
-        return pd.Series(pd.Categorical(column.to_list(), column.cat.get_categories().to_list()))
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories))
     if column.dtype == nw.Categorical:
         return pd.Series(column.to_list(), dtype="category")
     if column.dtype.is_numeric() or column.dtype.is_temporal():
@@ -127,9 +127,10 @@ def find_column(frame: pd.DataFrame, name: str, role: str) -> str:
     return find_columns(frame, [name], role)[0]
 
 
-def find_columns(frame: pd.DataFrame, names: Sequence[str], role: str) -> list[str]:
+def find_columns(frame: pd.DataFrame, names: Sequence[Any], role: str) -> list[str]:
     """`find_column` for several names. A column that one name matches exactly is no other's."""
-    names = [str(name) for name in names]
+    by_position = dict(enumerate(frame.columns)) if is_bare(frame) else {}
+    names = [str(by_position.get(name, name)) for name in names]
     exact = set(names).intersection(frame.columns)
     if exact.issuperset(names):
         return names
@@ -141,10 +142,11 @@ def find_columns(frame: pd.DataFrame, names: Sequence[str], role: str) -> list[s
     absent = [name for name, columns in found.items() if not columns]
     if absent:
         close = [loose[key][0] for key in difflib.get_close_matches(fold(absent[0]), list(loose))]
+        read = "".join(f" {note}" for note in frame.attrs.get(NOTES, ()))
         raise ValueError(
             f"The table has no {role} column {listing(absent)}. "
             + (f"Did you mean {' or '.join(map(repr, close))}? " if close else "")
-            + f"Its columns are {listing(list(frame.columns), 30)}."
+            + f"Its columns are {listing(list(frame.columns), 30)}.{read}"
         )
     claims = Counter(columns[0] for columns in found.values())
     for name, columns in found.items():

@@ -74,13 +74,14 @@ def choose_encoding(
         return _levels(column, missing_words, as_levels or column.is_categorical)
     name, notes = column.name, []
     extra: dict[str, Any]
+    remedy = "; if the column holds levels, name it in categorical"
     if kind == "date":
         extra = {"day_first": is_day_first(column)}
-        values = read_days(column, extra["day_first"])
+        values = read_days(column, extra["day_first"], remedy)
         notes.append(f"Read {name!r} as dates, counted in days.")
     else:
         extra = {"unit": unit}
-        values = read_numbers(column, unit, "; if the column holds levels, name it in categorical")
+        values = read_numbers(column, unit, remedy)
         if unit:
             notes.append(f"Read {name!r} as numbers in {unit!r}.")
     seen = values[~np.isnan(values)]
@@ -90,8 +91,10 @@ def choose_encoding(
         if len(seen) == len(values):
             raise SetAside("constant")
         return _levels(column, PLACEHOLDERS, exact=False)  # only its presence can matter
-    if kind == "number" and _is_identifier(name, seen, may_be_counter):
+    if kind == "number" and _is_identifier(name, seen):
         raise SetAside("identifier-like")
+    if may_be_counter and column.values.dtype.kind in "iu" and _is_counter(name, seen):
+        raise SetAside("a row counter (write its values as 1.0, 2.0, ... to keep it)")
     wild = find_wild(seen)
     centre, scale = moments(seen[~wild])
     if wild.any():
@@ -142,16 +145,23 @@ def _filled(name: str, absent: int) -> list[str]:
     return [f"{note} and added an indicator."] if absent else []
 
 
-def _is_identifier(name: str, values: np.ndarray, may_be_counter: bool) -> bool:
-    """Whole numbers, hardly repeated, that are named as an identifier or just count the rows."""
-    if (values != np.floor(values)).any():
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def _is_identifier(name: str, values: np.ndarray) -> bool:
+    """Whole numbers, hardly repeated, under a name such as `patient_id` or `Order`."""
+    words = _words(name)
+    if not words or (values != np.floor(values)).any():
         return False
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
     if _IDENTIFIER_WORDS.intersection(words):
         return len(np.unique(values)) > len(values) / 2
-    if words and words[-1] in _IDENTIFIER_NAMES and (len(words) == 1 or words[-1] != "index"):
-        return len(np.unique(values)) == len(values)
-    if not may_be_counter or _AXIS_WORDS.intersection(word.removesuffix("s") for word in words):
+    return len(words) == 1 and words[0] in _IDENTIFIER_NAMES and len(set(values)) == len(values)
+
+
+def _is_counter(name: str, values: np.ndarray) -> bool:
+    """1, 2, 3, ... down the rows, with few gaps, unless the name says that it is an axis."""
+    if _AXIS_WORDS.intersection(word.removesuffix("s") for word in _words(name)):
         return False
     steps = np.diff(values)
     return bool(values[0] in (0, 1) and (steps > 0).all() and (steps == 1).mean() > 0.9)

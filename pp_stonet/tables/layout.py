@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pp_stonet.tables.cells import listing, tidy
+from pp_stonet.tables.cells import counted, listing, tidy
 from pp_stonet.tables.numerals import split_number
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -38,6 +38,12 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
             "expected. Add a header row."
         )
     return header
+
+
+def title_note(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A note on the rows above the header, if any of them holds something."""
+    titles = sum(any(cell.strip() for cell in row) for row in rows)
+    return [f"Skipped {counted(titles, 'row')} above the header."] if titles else []
 
 
 def _numbers(row: Sequence[str]) -> list[str]:

@@ -16,8 +16,9 @@ _NUMBER = re.compile(r"[+-]?\d{1,25}(\.\d{0,25})?")
 
 
 def _key(value: Any) -> str | Decimal:
-    """Equal for 'Red' and 'red ', and for '020', 20 and 20.0, which files do not tell apart."""
+    """Equal for 'Red' and 'red.', for '020', 20 and 20.0, and for 'TRUE', True and 1."""
     text = fold(value)
+    text = {"false": "0", "true": "1"}.get(text, text.removesuffix(".") or text)
     return Decimal(text) if _NUMBER.fullmatch(text) else text
 
 

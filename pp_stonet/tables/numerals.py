@@ -47,7 +47,7 @@ def with_point(digits: str, mark: str) -> str | None:
     """Digits whose decimal mark is `mark`, as Python writes them; None if they cannot be."""
     if _MARKED[mark].fullmatch(digits):
         return re.sub(f"[{',' if mark == '.' else '.'}' ]", "", digits).replace(",", ".")
-    return digits if mark not in digits and _PLAIN.fullmatch(digits) and "." not in digits else None
+    return digits if _PLAIN.fullmatch(digits) and (mark == "." or "." not in digits) else None
 
 
 def decimal_votes(numbers: Iterable[str]) -> dict[str, int]:
@@ -62,12 +62,14 @@ def decimal_votes(numbers: Iterable[str]) -> dict[str, int]:
 
 def read_numbers(column: Column, unit: str = "", remedy: str = "") -> np.ndarray:
     """A column in float64, NaN where missing. A stray word or an infinity is a ValueError."""
-    if column.is_numeric or column.values.dtype.kind == "b":
+    if column.storage != "other":
         numbers = column.values.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
         parsed = [_number(text, unit) for text in column.texts]
         stray = column.spread([number is None for number in parsed], False)
         if stray.any():
+            if stray[0] and not stray[1:].any() and len(stray) > 1:
+                remedy = f", or remove the row if it holds units{remedy}"
             raise ValueError(
                 f"{column.locate(stray)}, where a plain number such as 1234.5 is expected. "
                 f"Correct the cell or leave it empty{remedy}."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pp_stonet.tables.cells import Column, counted, listing
 from pp_stonet.tables.files import MISSING_WORDS_USED, NOTES
-from pp_stonet.tables.frames import as_frame, as_series, find_column, find_columns, is_bare
+from pp_stonet.tables.frames import as_frame, as_series, find_columns, is_bare
 from pp_stonet.tables.inputs import InputEncoder
 from pp_stonet.tables.kinds import SetAside, choose_encoding
 from pp_stonet.tables.levels import find_levels, match_levels
@@ -67,7 +67,8 @@ def prepare(
         )
     dropped = set(find_columns(frame, _names(drop), "drop"))
     as_levels = set(find_columns(frame, _names(categorical), "categorical"))
-    aligned = isinstance(data, pd.DataFrame | pd.Series)
+    from_array = is_bare(frame) and "x0" in frame.columns
+    aligned = isinstance(data, pd.DataFrame | pd.Series) and not from_array
     response, target_name = _column(frame, target, "target", aligned)
     grouping, groups_name = (
         (None, None) if groups is None else _column(frame, groups, "groups", aligned)
@@ -88,7 +89,7 @@ def prepare(
         frame = frame.iloc[rows]
     layout = [name for name in frame.columns if name not in (target_name, groups_name)]
     inputs, input_notes = _learn_inputs(frame, rows, layout, dropped, as_levels)
-    X = inputs.transform(frame[list(inputs.names)].pipe(_without_attrs))
+    X = inputs.transform(frame[list(inputs.names)])
     y = encoder.transform(response.values.iloc[rows])
     return Prepared(
         X=X,
@@ -101,12 +102,7 @@ def prepare(
     )
 
 
-def _without_attrs(frame: pd.DataFrame) -> pd.DataFrame:
-    frame.attrs = {}
-    return frame
-
-
-def _names(names: Any) -> list[str]:
+def _names(names: Any) -> list[Any]:
     if names is None:
         return []
     return [names] if np.isscalar(names) else list(names)
@@ -115,7 +111,7 @@ def _names(names: Any) -> list[str]:
 def _column(frame: pd.DataFrame, given: Any, role: str, aligned: bool) -> tuple[Column, str | None]:
     """The values of the target or the groups, and their name if they are one of the columns."""
     if isinstance(given, str | int):
-        name = find_column(frame, str(given), role)
+        name = find_columns(frame, [given], role)[0]
         return Column(name, frame[name]), name
     values = as_series(given, role)
     if len(values) != len(frame):
@@ -139,7 +135,9 @@ def _column(frame: pd.DataFrame, given: Any, role: str, aligned: bool) -> tuple[
             )
     named = isinstance(values.name, str) and values.name and not is_bare(values.to_frame())
     name = str(values.name) if named else "y" if role == "target" else role
-    return Column(name, values.set_axis(frame.index)), None
+    values = values.set_axis(frame.index)
+    is_own_column = role == "target" and name in frame.columns and frame[name].equals(values)
+    return Column(name, values), name if is_own_column else None
 
 
 def _learn_inputs(

@@ -1,12 +1,13 @@
 """The encoder of the response: standardised numbers, or codes for classes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from pp_stonet.tables import limits
-from pp_stonet.tables.cells import MISSING_WORDS, Column, counted, listing, tidy
+from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, counted, listing, tidy
 from pp_stonet.tables.frames import as_series
 from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.levels import MISSING, UNSEEN, find_levels, match_levels
@@ -84,7 +85,9 @@ def learn_target(
         _check_rows(column, present)
         if is_constant(seen):
             raise _constant(column, seen[0])
-        if classes is False or (classes is None and len(np.unique(seen)) != 2):
+        count = len(np.unique(seen))
+        labels_in_digits = not (column.is_numeric or unit) and count <= min(20, len(seen) / 2)
+        if classes is False or (classes is None and count != 2 and not labels_in_digits):
             wild = int(find_wild(seen).sum())
             note = (
                 f"The target {column.name!r} has {counted(wild, 'wild value')}, which will weigh "
@@ -92,11 +95,15 @@ def learn_target(
             )
             encoder = TargetEncoder(column.name, None, *moments(seen), unit)
             return encoder, present, [note] if wild else []
-    return _learn_classes(column, exact or column.is_categorical)
+    if exact or column.is_categorical:
+        return _learn_classes(column, (), exact=True)
+    return _learn_classes(column, PLACEHOLDERS if kind == "number" else MISSING_WORDS, exact=False)
 
 
-def _learn_classes(column: Column, exact: bool) -> tuple[TargetEncoder, np.ndarray, list[str]]:
-    labels, notes = find_levels(column, () if exact else MISSING_WORDS, exact)
+def _learn_classes(
+    column: Column, missing: Collection[str], exact: bool
+) -> tuple[TargetEncoder, np.ndarray, list[str]]:
+    labels, notes = find_levels(column, missing, exact)
     if len(labels) > limits.MAX_CLASSES:
         raise ValueError(
             f"The target {column.name!r} has {len(labels):,} classes, and the limit is "

@@ -1,5 +1,6 @@
 """Splitting delimited text into a header and a body."""
 
+import codecs
 import csv
 import io
 import re
@@ -7,8 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-import charset_normalizer
-import numpy as np
 import pandas as pd
 
 from pp_stonet.tables.layout import find_header, title_note
@@ -17,25 +16,26 @@ from pp_stonet.tables.numerals import decimal_votes, split_number
 
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas are also found inside cells
 _SAMPLE_ROWS = 100
+_ASSUMED = "Read the file as Windows-1252; if letters look wrong, name another with --encoding."
 
 
-def decode(raw: bytes, encoding: str | None) -> str:
-    """Text in the given encoding, or else in UTF-8, UTF-16 or Windows-1252."""
-    remedy = "Name its encoding with --encoding (encoding= in Python), such as cp1251 or gbk."
-    if encoding is not None:
+def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
+    """The text, and a note if its encoding had to be assumed.
+
+    The order is fixed, since a statistical detector can take valid UTF-8 for a Windows encoding.
+    """
+    remedy = "Name the encoding with --encoding (encoding= in Python), such as cp1251 or gbk."
+    if encoding is None and raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    try:
         try:
-            return raw.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(f"it is not text in {encoding!r} ({error}). {remedy}") from error
-    match = charset_normalizer.from_bytes(
-        raw,
-        cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"],
-        threshold=np.inf,  # a table need not look like prose
-        preemptive_behaviour=False,
-    ).best()
-    if match is None:
-        raise ValueError(f"it is not text in UTF-8, UTF-16 or Windows-1252. {remedy}")
-    return str(match)
+            return raw.decode(encoding or "utf-8").removeprefix("\ufeff"), []
+        except UnicodeError:
+            if encoding is not None or raw.startswith(codecs.BOM_UTF8):
+                raise
+            return raw.decode("cp1252"), [_ASSUMED]
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"its text cannot be decoded ({error}). {remedy}") from error
 
 
 def split_text(

@@ -53,7 +53,9 @@ def read_table(
         if raw.startswith(b"PK\x03\x04"):
             header, body, notes = _read_workbook(raw)
         else:
-            header, body, decimal, notes = split_text(decode(raw, encoding), separator, decimal)
+            text, notes = decode(raw, encoding)
+            header, body, decimal, titles = split_text(text, separator, decimal)
+            notes += titles
         return _finish(name_columns(body, header), decimal, notes)
     except ValueError as error:
         raise ValueError(f"Cannot read {os.fspath(path)}: {str(error).strip()}") from error

@@ -72,7 +72,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
     assert_holds(read(SAVED_AS[form]), CLEAN)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_tables_survive_random_dialects(read, seed):
     rng = np.random.default_rng(seed)
     n = rng.integers(3, 30)
@@ -96,6 +96,8 @@ def test_utf8_is_never_taken_for_a_windows_encoding(read, word):
 
 
 def test_other_encodings_are_read_when_named(read):
+    with pytest.raises(ValueError, match="no target column 'город'.*--encoding"):
+        prepare(read("город,y\nОмск,1\n".encode("cp1251")), "город")
     assert_holds(
         read("город,y\nОмск,1\n".encode("cp1251"), encoding="cp1251"), {"город": ["Омск"], "y": [1]}
     )

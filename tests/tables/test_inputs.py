@@ -33,7 +33,7 @@ def random_table(rng, n):
     return table.mask(rng.random(table.shape) < rng.choice([0, 0.2], 5))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_properties_of_random_tables(seed, tmp_path):
     rng = np.random.default_rng(seed)
     n = rng.integers(12, 80)

@@ -1,0 +1,1 @@
+"""The generative model: the StoNet block, its priors, response families, and how to run them."""

@@ -1,0 +1,181 @@
+"""The StoNet of the paper's equation (2), as a block for NumPyro models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.primitives import apply_stack
+
+from pp_stonet import checks
+from pp_stonet.model.activations import ACTIVATIONS
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.priors import PRIORS, sample_weights, tag
+
+DEFAULT_NOISE = 1e-3
+MESSAGE = "stonet"
+
+
+class Layer(NamedTuple):
+    """One layer as a regression: `value = design @ weight + bias + noise`."""
+
+    design: Array  # (row, source); a skip path appends the inputs
+    weight: Array  # (source, unit)
+    bias: Array  # (unit,)
+    value: Array  # (row, unit)
+
+
+class Pass(NamedTuple):
+    """One call of a block, as effect handlers see it."""
+
+    net: "StoNet"
+    inputs: Array  # (row, column)
+    layers: tuple[Layer, ...]
+
+    @property
+    def output(self) -> Array:
+        """The last layer: (row,) for one output, otherwise (row, output)."""
+        value = self.layers[-1].value
+        return value[:, 0] if self.net.layout.outputs == 1 else value
+
+
+@dataclass(frozen=True)
+class StoNet:
+    """A block whose weights have been sampled. Call it on the rows."""
+
+    layout: Layout
+    weights: dict[str, Array]
+    biases: tuple[Array, ...]
+
+    def __call__(self, X: ArrayLike) -> Array:
+        """Sample each row's latent layers and return the output layer, before its own noise."""
+        return self.sample_layers(X).output
+
+    def sample_layers(self, X: ArrayLike) -> Pass:
+        """Sample each row's latent layers and return them all."""
+        layout = self.layout
+        inputs = jnp.asarray(X)
+        if inputs.ndim != 2 or inputs.shape[1] != len(layout.owner):
+            raise ValueError(
+                f"Block {layout.name!r} takes an array of shape (rows, {len(layout.owner)}), "
+                f"not {inputs.shape}. Pass one column for each of its inputs."
+            )
+        offsets = {}
+        for layer, (units, noise) in enumerate(zip(layout.hidden, layout.noise, strict=True), 1):
+            if noise > 0:
+                unit = dist.Normal(jnp.zeros((len(inputs), units)), 1.0).to_event(1)
+                z = numpyro.sample(layout.latent(layer), unit, infer=tag("latent"))
+                offsets[layer] = noise * z
+        result = self.forward(inputs, offsets)
+        # The message has no name, so NumPyro's own handlers pass over it.
+        apply_stack({"type": MESSAGE, "value": result})
+        return result
+
+    def forward(self, inputs: Array, offsets: dict[int, Array] | None = None) -> Pass:
+        """Equation (2) with `offsets[i]` as e_i; with none, the network of equation (1)."""
+        layout = self.layout
+        activation = ACTIVATIONS[layout.activation]
+        layers: list[Layer] = []
+        for layer, bias in enumerate(self.biases, 1):
+            sources = [activation(layers[-1].value) if layers else inputs]
+            weights = [self.weights[path.weight] for path in layout.into(layer)]
+            sources += [inputs] * (len(weights) - 1)
+            value = bias[None, :]
+            for source, weight in zip(sources, weights, strict=True):
+                # A GPU would otherwise round the factors to 10 bits, above small noise levels.
+                value = value + jnp.matmul(source, weight, precision=jax.lax.Precision.HIGHEST)
+            if offsets and layer in offsets:
+                value = value + offsets[layer]
+            layers.append(Layer(jnp.hstack(sources), jnp.vstack(weights), bias, value))
+        return Pass(self, inputs, tuple(layers))
+
+
+def stonet(
+    name: str,
+    inputs: int | Sequence[str],
+    hidden: Sequence[int] = (32, 16),
+    *,
+    outputs: int = 1,
+    activation: str = "tanh",
+    noise: float | Sequence[float] = DEFAULT_NOISE,
+    prior: str = "hierarchical",
+    skip: bool = False,
+) -> StoNet:
+    """Sample the weights of a StoNet inside a NumPyro model, and return the network.
+
+    Calling the network on an array (row, input) samples the latent layers of equation (2),
+
+        Y_1 = b_1 + w_1 X + e_1,    Y_i = b_i + w_i psi(Y_{i-1}) + e_i,    e_i = noise_i z_i,
+
+    and returns `b + w psi(Y_h)`. The standard normal `z_i` is the site `{name}_z{i}`.
+
+    Parameters
+    ----------
+    name
+        The prefix of the block's sample sites.
+    inputs
+        The number of columns, or their names. Columns with the same name are one input: they
+        share a prior scale, and are selected and reported together.
+    hidden
+        The width of each hidden layer; `()` is a linear model.
+    outputs
+        The number of outputs. With 1 the result is (row,), otherwise (row, output).
+    activation
+        "tanh", "sigmoid", "relu", "silu", "identity", or "mixed": tanh and SiLU units in turn.
+    noise
+        The standard deviation of the latent noise, for all hidden layers or for each.
+    prior
+        "hierarchical" (a scale for each input and unit) or "laplace" (plain l1).
+    skip
+        Whether the inputs also enter the output layer directly.
+    """
+    if not isinstance(name, str) or not name or "/" in name:
+        raise ValueError(f"name must be a text without '/', such as 'f', not {name!r}.")
+    widths = checks.widths(hidden)
+    names, owner = _group_columns(inputs)
+    layout = Layout(
+        name=name,
+        inputs=names,
+        owner=owner,
+        hidden=widths,
+        outputs=checks.whole("outputs", outputs, 1),
+        activation=checks.one_of("activation", activation, ACTIVATIONS),
+        noise=noise_by_layer(noise, len(widths)),
+        prior=checks.one_of("prior", prior, PRIORS),
+        skip=bool(skip and widths),
+    )
+    biases = tuple(
+        numpyro.sample(
+            layout.bias(layer), dist.Normal(jnp.zeros(units), 1.0).to_event(1), infer=tag("bias")
+        )
+        for layer, units in enumerate((*widths, layout.outputs), 1)
+    )
+    return StoNet(layout, sample_weights(layout), biases)
+
+
+def noise_by_layer(noise: float | Sequence[float], depth: int) -> tuple[float, ...]:
+    """The latent noise of each hidden layer, from one value or one for each."""
+    values = [noise] * depth if isinstance(noise, Real | float | str) else list(noise)
+    if len(values) != depth:
+        raise ValueError(
+            f"noise has {len(values)} values for {depth} hidden layers. "
+            "Give one number, or one for each hidden layer."
+        )
+    return tuple(checks.number("noise", value, zero=True) for value in values)
+
+
+def _group_columns(inputs: int | Sequence[str]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    if isinstance(inputs, Integral | int | float):
+        columns = [f"x{i}" for i in range(checks.whole("inputs", inputs, 1))]
+    elif isinstance(inputs, str) or len(inputs) == 0:
+        raise ValueError(f"inputs must be a count or a list of names, not {inputs!r}.")
+    else:
+        columns = [str(column) for column in inputs]
+    position = {name: i for i, name in enumerate(dict.fromkeys(columns))}
+    return tuple(position), tuple(position[column] for column in columns)

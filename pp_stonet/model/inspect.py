@@ -1,0 +1,159 @@
+"""Turn a model function into a `Program`, refusing models that our algorithms would get wrong."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import biject_to
+
+from pp_stonet.model.program import Program, Recorder, Rows, Site, Values
+
+# Two batch sizes: a site whose first axis follows them belongs to the rows.
+_PROBES = (2, 3)
+_CHECKED_ROWS = 8
+
+
+def build_program(
+    model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], target: str
+) -> Program:
+    """Find the sites and blocks of `model`, by tracing it on two small batches."""
+    (small, _), (large, blocks) = (_shapes(model, rows, fixed, size) for size in _PROBES)
+    if target not in large or not large[target]["observed"]:
+        observed = [name for name, site in large.items() if site["observed"]]
+        raise ValueError(
+            f"target={target!r} is not an observed site of the model (those are {observed}). "
+            f"Write numpyro.sample({target!r}, ..., obs={target})."
+        )
+    if not blocks:
+        raise ValueError("The model calls no StoNet. Add net = ps.stonet(...) and call net(X).")
+    if small.keys() != large.keys():
+        raise ValueError("The model's sites change with the rows. Put the rows in one plate.")
+    sites = []
+    for name, site in large.items():
+        shape, other = site["shape"], small[name]["shape"]
+        per_row = shape != other
+        if per_row and ((other[0], shape[0]) != _PROBES or shape[1:] != other[1:]):
+            raise ValueError(
+                f"Site {name!r} has shape {shape} on {_PROBES[1]} rows. "
+                "Make the row its first axis, and give it no other axis that grows with the rows."
+            )
+        if site["observed"] and not per_row:
+            raise ValueError(
+                f"Observed site {name!r} has no row axis. Give it one value for each row."
+            )
+        if not site["observed"]:
+            own = shape[1:] if per_row else shape
+            sites.append(Site(name, own, per_row, site["role"], site["hold"]))
+    return Program(model, dict(fixed), _fingerprint(fixed), target, tuple(sites), blocks)
+
+
+def check_rows_independent(program: Program, rows: Rows) -> None:
+    """Raise unless row densities and global priors are the same in any batch.
+
+    Mini-batches would otherwise fit `X - X.mean(0)`, a lag, or a prior that reads `y`, silently
+    wrong.
+    """
+    count = len(next(iter(rows.values())))
+    chosen = np.linspace(0, count - 1, min(_CHECKED_ROWS, count)).astype(int)
+    rng = np.random.default_rng(0)
+    values = {
+        site.name: rng.uniform(-0.5, 0.5, (len(chosen),) * site.per_row + site.shape)
+        for site in program.sites
+    }
+    (joint, prior), (alone, priors) = _together_and_alone(
+        program, values, {name: value[chosen] for name, value in rows.items()}
+    )
+    if not np.isfinite(joint).all():
+        row = chosen[np.argmin(np.isfinite(joint))]
+        raise ValueError(
+            f"The model gives row {row} no finite density. Check that {program.target!r} lies in "
+            "the support of its distribution, and that the inputs are of moderate size."
+        )
+    for name, value in prior.items():
+        if not np.allclose(priors[name], value, rtol=1e-4, atol=1e-4):
+            raise ValueError(
+                f"The prior of {name!r} changes with the rows. "
+                "Compute it before fitting, and pass it in fixed=."
+            )
+    if not np.allclose(alone, joint, rtol=1e-3, atol=1e-3):
+        raise ValueError(
+            "A row's density depends on other rows, as with X - X.mean(0) or a lag. "
+            "Compute such columns before fitting, and pass them in rows=."
+        )
+
+
+@partial(jax.jit, static_argnums=0)
+def _together_and_alone(program: Program, values: Values, rows: Rows) -> tuple[Any, Any]:
+    latents = {site.name: values[site.name] for site in program.row_sites}
+
+    def densities(latents: Values, rows: Rows) -> tuple[jax.Array, Values]:
+        run = program.run({**values, **latents}, rows)
+        return run.log_rows, run.log_prior
+
+    alone, priors = jax.vmap(densities)(*jax.tree.map(lambda x: x[:, None], (latents, rows)))
+    return densities(latents, rows), (alone[:, 0], priors)
+
+
+def _shapes(
+    model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], size: int
+) -> tuple[dict[str, dict[str, Any]], tuple[Any, ...]]:
+    """Each sample site's description and the blocks' layouts, found without computing."""
+    found: dict[str, dict[str, Any]] = {}
+    recorder = Recorder()
+
+    def describe(batch: Rows) -> None:
+        feasible = handlers.substitute(substitute_fn=_feasible)
+        with handlers.trace() as trace, handlers.seed(rng_seed=0), feasible, recorder:
+            model(**batch, **fixed)
+        for name, site in trace.items():
+            if site["type"] == "param":
+                raise ValueError(f"{name!r} is a numpyro.param. Give it a prior with sample().")
+            if site["type"] != "sample":
+                continue
+            if site["is_observed"]:
+                shape = jnp.shape(site["fn"].log_prob(site["value"]))
+            elif site["fn"].support.is_discrete:
+                raise ValueError(
+                    f"Site {name!r} is a discrete latent variable, which HMC cannot sample. "
+                    "Sum it out, for example with dist.MixtureSameFamily."
+                )
+            else:
+                shape = jnp.shape(biject_to(site["fn"].support).inv(site["value"]))
+            found[name] = {
+                "shape": shape,
+                "observed": site["is_observed"],
+                "role": site["infer"].get("stonet"),
+                "hold": site["infer"].get("hold"),
+            }
+
+    jax.eval_shape(describe, {name: value[[0] * size] for name, value in rows.items()})
+    return found, tuple(run.net.layout for run in recorder.passes.values())
+
+
+def _feasible(site: dict[str, Any]) -> Any:
+    """A point in a latent site's support, which an improper prior could not draw."""
+    if site["type"] != "sample" or site["is_observed"] or site["fn"].support.is_discrete:
+        return None
+    transform = biject_to(site["fn"].support)
+    shape = site["kwargs"]["sample_shape"] + transform.inverse_shape(site["fn"].shape())
+    return transform(jnp.zeros(shape))
+
+
+def _fingerprint(value: Any) -> Hashable:
+    if isinstance(value, Mapping):
+        return tuple((key, _fingerprint(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(_fingerprint(item) for item in value)
+    if isinstance(value, np.ndarray | jax.Array):
+        array = np.ascontiguousarray(value)
+        return array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).hexdigest()
+    if not isinstance(value, Hashable):
+        raise TypeError(
+            f"fixed holds a {type(value).__name__}. Pass numbers, texts, lists or NumPy arrays."
+        )
+    return value

@@ -1,0 +1,178 @@
+"""A NumPyro model as our algorithms use it: densities and forward passes, through handlers."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpyro import handlers
+from numpyro.distributions import Distribution, biject_to
+from numpyro.primitives import Messenger
+
+from pp_stonet.model.block import MESSAGE, Pass
+from pp_stonet.model.layout import Layout
+
+Values = dict[str, Array]
+Rows = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A latent sample site. `shape` is unconstrained, and leaves out the row axis."""
+
+    name: str
+    shape: tuple[int, ...]
+    per_row: bool
+    role: str | None  # "weight", "bias", "scale", "latent", "noise", or None for a user's own
+    hold: float | None
+
+
+class Run(NamedTuple):
+    """One execution of a model on some rows."""
+
+    values: Values  # every latent and deterministic site, constrained
+    log_prior: Values  # by global site: the log density of its unconstrained value
+    log_latents: Array  # (row,)
+    log_likelihood: Array  # (row,), with the model's own scaling and masks
+    response: Distribution
+    passes: dict[str, Pass]
+
+    @property
+    def log_rows(self) -> Array:
+        """Each row's joint log density of its latents and its response."""
+        return self.log_latents + self.log_likelihood
+
+
+@dataclass(frozen=True)
+class Program:
+    """A model with its fixed arguments and its sites. Equal programs share compiled code."""
+
+    model: Callable[..., Any]
+    fixed: Mapping[str, Any] = field(compare=False)
+    fingerprint: Hashable  # stands for `fixed`, which may hold arrays
+    target: str
+    sites: tuple[Site, ...]
+    blocks: tuple[Layout, ...]
+
+    @property
+    def global_sites(self) -> tuple[Site, ...]:
+        return tuple(site for site in self.sites if not site.per_row)
+
+    @property
+    def row_sites(self) -> tuple[Site, ...]:
+        return tuple(site for site in self.sites if site.per_row)
+
+    @property
+    def live_sites(self) -> tuple[Site, ...]:
+        """The row latents that chains and predictions draw: all but negligible latent noise."""
+        quiet = {
+            block.latent(layer + 1)
+            for block in self.blocks
+            for layer in range(block.depth)
+            if not block.noisy
+        }
+        return tuple(site for site in self.row_sites if site.name not in quiet)
+
+    def run(
+        self,
+        values: Mapping[str, Array],
+        rows: Rows,
+        *,
+        key: Array | None = None,
+        draw: tuple[Site, ...] = (),
+    ) -> Run:
+        """Run the model at unconstrained `values`, which may include row latents.
+
+        The sites in `draw` are sampled from their priors with `key`. Any other site without a
+        value takes the value at which the trainer holds it, and latent noise is then zero.
+        If `rows` lacks the target, the log likelihood is that of a simulated response.
+        """
+        setter = _Setter(values, {site.name for site in draw})
+        seed = jax.random.key(0) if key is None else key
+        with handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
+            self.model(**{self.target: None, **rows}, **self.fixed)
+
+        count = len(next(iter(rows.values())))
+        shared = {site.name for site in self.global_sites}
+        log_prior, log_latents, log_likelihood = {}, jnp.zeros(count), jnp.zeros(count)
+        for name, site in trace.items():
+            if site["type"] != "sample" or name in setter.held:
+                continue
+            density = log_density(site)
+            if name in shared:
+                log_prior[name] = density.sum() + jnp.sum(setter.log_jacobian.get(name, 0.0))
+            elif site["is_observed"] or name == self.target:
+                log_likelihood += by_row(density, count)
+            else:
+                log_latents += by_row(density, count)
+                if name in setter.log_jacobian:
+                    log_latents += by_row(setter.log_jacobian[name], count)
+        found = {
+            name: site["value"]
+            for name, site in trace.items()
+            if site["type"] in ("sample", "deterministic")
+        }
+        response = trace[self.target]["fn"]
+        return Run(found, log_prior, log_latents, log_likelihood, response, setter.passes)
+
+    def draw_latents(
+        self, values: Mapping[str, Array], rows: Rows, key: Array, sites: tuple[Site, ...]
+    ) -> Values:
+        """Unconstrained draws of `sites` from their priors, given the other sites' `values`."""
+        with handlers.trace() as trace:
+            self.run(values, rows, key=key, draw=sites)
+        return {
+            site.name: biject_to(trace[site.name]["fn"].support).inv(trace[site.name]["value"])
+            for site in sites
+        }
+
+
+def log_density(site: dict[str, Any]) -> Array:
+    """The log density of a traced sample site, with any scaling that handlers applied."""
+    density = site["fn"].log_prob(site["value"])
+    return density if site["scale"] is None else site["scale"] * density
+
+
+def by_row(density: Array, count: int) -> Array:
+    """Sum a log density whose first axis is the row over its other axes."""
+    return density.reshape(count, -1).sum(axis=1)
+
+
+class Recorder(Messenger):
+    """Collects the passes of a model's blocks, by name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.passes: dict[str, Pass] = {}
+
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == MESSAGE:
+            self.passes[msg["value"].net.layout.name] = msg["value"]
+
+
+class _Setter(Recorder):
+    """Gives each latent site its value, mapped onto the site's support."""
+
+    def __init__(self, values: Mapping[str, Array], draw: set[str]) -> None:
+        super().__init__()
+        self.values, self.draw = values, draw
+        self.log_jacobian: Values = {}
+        self.held: set[str] = set()
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "sample" or msg["is_observed"] or msg["name"] in self.draw:
+            return
+        name, fn = msg["name"], msg["fn"]
+        if name in self.values:
+            transform = biject_to(fn.support)
+            msg["value"] = transform(self.values[name])
+            self.log_jacobian[name] = transform.log_abs_det_jacobian(
+                self.values[name], msg["value"]
+            )
+            return
+        hold = 0.0 if msg["infer"].get("stonet") == "latent" else msg["infer"].get("hold")
+        if hold is not None:
+            msg["value"] = jnp.full(fn.shape(), hold)
+            self.held.add(name)

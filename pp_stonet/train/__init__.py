@@ -1,0 +1,1 @@
+"""Sparse estimates by stochastic approximation."""

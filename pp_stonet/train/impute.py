@@ -1,0 +1,80 @@
+"""Draw each row's latents given its response, with NumPyro's HMC kernel."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpyro.infer.hmc import hmc
+
+from pp_stonet.model.program import Program, Rows, Site, Values
+from pp_stonet.model.rows import count_rows
+
+LEAPFROG_STEPS = 2
+FIRST_STEP_SIZE = 0.4
+TARGET_ACCEPTANCE = 0.8
+# Two steps of this size turn a standard normal a quarter of a period: an independent draw.
+_LARGEST_STEP_SIZE = 0.75
+
+
+def hmc_step(
+    program: Program,
+    values: Mapping[str, Array],
+    latents: Values,
+    rows: Rows,
+    step_size: Array | float,
+    key: Array,
+) -> tuple[Values, Array]:
+    """One HMC transition for every row, each with its own accept step.
+
+    Returns the new latents (row, ...) and each row's acceptance probability.
+    """
+
+    def potential_of(row: Rows) -> Callable[[Values], Array]:
+        def potential(z: Values) -> Array:
+            z, batch = jax.tree.map(lambda x: x[None], (z, row))
+            return -program.run({**values, **z}, batch).log_rows[0]
+
+        return potential
+
+    init, sample = hmc(potential_fn_gen=potential_of, algo="HMC")
+
+    def transition(z: Values, row: Rows, key: Array) -> tuple[Values, Array]:
+        # The weights have moved since this row's last visit. A new state recomputes the energy
+        # and its gradient; with the old ones the chain is wrong at a plausible acceptance rate.
+        state = init(
+            z,
+            0,
+            step_size=step_size,
+            adapt_step_size=False,
+            adapt_mass_matrix=False,
+            num_steps=LEAPFROG_STEPS,
+            trajectory_length=None,
+            model_args=(row,),
+        )
+        state = sample(state._replace(rng_key=key), model_args=(row,))
+        return state.z, state.accept_prob
+
+    return jax.vmap(transition)(latents, dict(rows), jax.random.split(key, count_rows(rows)))
+
+
+def adapt_step_size(step_size: Array, acceptance: Array, rate: float = 0.05) -> Array:
+    """A Robbins-Monro step on the log step size, towards the target acceptance."""
+    moved = step_size * jnp.exp(rate * (acceptance - TARGET_ACCEPTANCE))
+    return jnp.minimum(moved, _LARGEST_STEP_SIZE)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def impute(
+    program: Program, sites: tuple[Site, ...], sweeps: int, values: Values, rows: Rows, key: Array
+) -> Values:
+    """Latents at `sites` from their conditional law: a prior draw, then `sweeps` transitions."""
+    first, rest = jax.random.split(key)
+
+    def sweep(state: tuple[Values, Array], key: Array) -> tuple[tuple[Values, Array], None]:
+        latents, accepted = hmc_step(program, values, state[0], rows, state[1], key)
+        return (latents, adapt_step_size(state[1], accepted.mean(), rate=0.5)), None
+
+    start = program.draw_latents(values, rows, first, sites), jnp.asarray(FIRST_STEP_SIZE)
+    return jax.lax.scan(sweep, start, jax.random.split(rest, sweeps))[0][0]

@@ -13,17 +13,20 @@ from pp_stonet.model.priors import tag
 
 Response = Callable[[Pass], dist.Distribution]
 
-# Below this, single precision cannot tell Johnson's distribution from its rounding errors.
-_LEAST_TAIL = 0.05
+# In standard deviations of the target: single precision resolves no less.
+_LEAST_NOISE = 1e-4
+# Below this range Johnson's distribution drowns in rounding errors. Above it, its mean is set by a
+# tail that no data reach. A log-normal of log scale s has tail s.
+_LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
 
 
-def gaussian(layout: Layout, floor: float) -> Response:
-    """Normal noise of one size, the output layer of equation (2). `floor` is its least sd."""
+def gaussian(layout: Layout) -> Response:
+    """Normal noise of one size, the output layer of equation (2)."""
     sigma = numpyro.sample("sigma", dist.HalfNormal(1.0))
-    return lambda run: dist.Normal(run.output, jnp.hypot(sigma, floor))
+    return lambda run: dist.Normal(run.output, jnp.hypot(sigma, _LEAST_NOISE))
 
 
-def adaptive(layout: Layout, floor: float) -> Response:
+def adaptive(layout: Layout) -> Response:
     """Noise whose size and skew may depend on the inputs, and whose tails may be heavy.
 
     The log scale and the skew are linear in the output layer's regressors, and their priors
@@ -32,7 +35,7 @@ def adaptive(layout: Layout, floor: float) -> Response:
     """
     sources = sum(len(path.owner) for path in layout.into(layout.depth + 1))
     sigma = numpyro.sample("sigma", dist.HalfNormal(1.0))
-    tail = numpyro.sample("noise_tail", dist.HalfNormal(0.5), infer=tag("noise", 0.1))
+    tail = numpyro.sample("noise_tail", dist.Beta(1.0, 3.0), infer=tag("noise", 0.1))
     skew = numpyro.sample("noise_skew", dist.Normal(0.0, 1.0), infer=tag("noise", 0.0))
     size = numpyro.sample(
         "noise_scale",
@@ -48,22 +51,23 @@ def adaptive(layout: Layout, floor: float) -> Response:
         # Both are bounded, so that an extreme row cannot overflow.
         scale = sigma * jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
         row_skew = 3 * jnp.tanh((skew + shift[:, 1]) / 3)
-        return JohnsonSU(run.output, jnp.hypot(scale, floor), _LEAST_TAIL + tail, row_skew)
+        power = _LEAST_TAIL + _TAIL_RANGE * tail
+        return JohnsonSU(run.output, jnp.hypot(scale, _LEAST_NOISE), power, row_skew)
 
     return respond
 
 
-def bernoulli(layout: Layout, floor: float) -> Response:
+def bernoulli(layout: Layout) -> Response:
     """Two classes; the output is the log-odds of the second."""
     return lambda run: dist.Bernoulli(logits=run.output)
 
 
-def categorical(layout: Layout, floor: float) -> Response:
+def categorical(layout: Layout) -> Response:
     """Any number of classes, with one output for each."""
     return lambda run: dist.Categorical(logits=run.output)
 
 
-FAMILIES: dict[str, Callable[[Layout, float], Response]] = {
+FAMILIES: dict[str, Callable[[Layout], Response]] = {
     "adaptive": adaptive,
     "gaussian": gaussian,
     "bernoulli": bernoulli,

@@ -8,10 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import checkify
 from numpyro import handlers
 from numpyro.distributions import biject_to
 
 from pp_stonet.model.program import Program, Recorder, Rows, Site, Values
+from pp_stonet.model.rows import chunks
 
 # Two batch sizes: a site whose first axis follows them belongs to the rows.
 _PROBES = (2, 3)
@@ -85,6 +87,27 @@ def check_rows_independent(program: Program, rows: Rows) -> None:
             "A row's density depends on other rows, as with X - X.mean(0) or a lag. "
             "Compute such columns before fitting, and pass them in rows=."
         )
+
+
+def check_indices(program: Program, values: Values, rows: Rows) -> None:
+    """Raise if the model indexes out of range, where JAX would silently take the last entry."""
+    integers = [name for name, x in rows.items() if x.dtype.kind in "iu" and name != program.target]
+    if not integers:
+        return
+    for chunk, _ in chunks(rows, 1024):
+        if (message := _index_errors(program, values, chunk).get()) is not None:
+            raise ValueError(
+                f"One of {integers} holds an index that the model has no entry for "
+                f"({message.strip(' .')}). Number groups from 0, and use only those it knows."
+            )
+
+
+@partial(jax.jit, static_argnums=0)
+def _index_errors(program: Program, values: Values, rows: Rows) -> checkify.Error:
+    def run() -> jax.Array:
+        return program.run(values, rows, draw=program.live_sites).log_rows
+
+    return checkify.checkify(run, errors=checkify.index_checks)()[0]
 
 
 @partial(jax.jit, static_argnums=0)

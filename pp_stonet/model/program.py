@@ -121,8 +121,14 @@ class Program:
         self, values: Mapping[str, Array], rows: Rows, key: Array, sites: tuple[Site, ...]
     ) -> Values:
         """Unconstrained draws of `sites` from their priors, given the other sites' `values`."""
+        return self.unconstrained(values, rows, sites, key=key, draw=sites)
+
+    def unconstrained(
+        self, values: Mapping[str, Array], rows: Rows, sites: tuple[Site, ...], **options: Any
+    ) -> Values:
+        """The unconstrained values that `sites` take in `run(values, rows, **options)`."""
         with handlers.trace() as trace:
-            self.run(values, rows, key=key, draw=sites)
+            self.run(values, rows, **options)
         return {
             site.name: biject_to(trace[site.name]["fn"].support).inv(trace[site.name]["value"])
             for site in sites

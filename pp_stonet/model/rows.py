@@ -1,6 +1,7 @@
 """Rows on the device: padding, slicing and mini-batches."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +14,7 @@ def count_rows(rows: Rows) -> int:
     return len(next(iter(rows.values())))
 
 
-def take(rows: Rows, index: Array | np.ndarray | slice) -> dict[str, Array]:
+def take(rows: Rows, index: Array | np.ndarray | slice | int) -> dict[str, Any]:
     return {name: value[index] for name, value in rows.items()}
 
 

@@ -21,7 +21,6 @@ def table_model(
     prior: str,
     skip: bool,
     family: str,
-    floor: float,
     temperature: float,
 ) -> None:
     """A StoNet on encoded inputs `X`, for a standardised response or class codes `y`.
@@ -39,7 +38,7 @@ def table_model(
         prior=prior,
         skip=skip,
     )
-    respond = FAMILIES[family](net.layout, floor)
+    respond = FAMILIES[family](net.layout)
     with numpyro.plate("row", len(X)):
         response = respond(net.sample_layers(X))
         with numpyro.handlers.scale(scale=1 / temperature):

@@ -24,6 +24,7 @@ class Prepared:
     Attributes:
         X: the inputs, float32, row x column.
         y: standardised float32 responses, or int32 class codes.
+        frame: the inputs in use, as given.
         index: the labels of the rows kept.
         groups: an int32 code for each row's group, from 0 with no gaps, or None.
         inputs, target: the encoders, for new rows.
@@ -32,6 +33,7 @@ class Prepared:
 
     X: np.ndarray
     y: np.ndarray
+    frame: pd.DataFrame
     index: pd.Index
     groups: np.ndarray | None
     inputs: InputEncoder
@@ -89,11 +91,13 @@ def prepare(
         frame = frame.iloc[rows]
     layout = [name for name in frame.columns if name not in (target_name, groups_name)]
     inputs, input_notes = _learn_inputs(frame, rows, layout, dropped, as_levels)
-    X = inputs.transform(frame[list(inputs.names)])
+    frame = frame[list(inputs.names)]
+    X = inputs.transform(frame)
     y = encoder.transform(response.values.iloc[rows])
     return Prepared(
         X=X,
         y=y,
+        frame=frame,
         index=frame.index,
         groups=None if grouping is None else _group_codes(grouping, rows),
         inputs=inputs,

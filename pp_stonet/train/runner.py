@@ -23,13 +23,17 @@ def run_chunks(
     feed: Callable[[int, int], Any],
     chunks: int,
     progress: str | None,
+    *,
+    skip: int = 0,
     batched: bool | None = None,
 ) -> tuple[Any, Any]:
     """Apply `state, output = chunk(static, shared, state, feed(loop, i))` for each loop and i.
 
-    Returns NumPy trees of the last states (loop, ...) and of the outputs (loop, chunk, ...).
-    `progress` labels a bar on standard error. An accelerator runs the loops `batched` under
-    `vmap`. A CPU gives each its own thread, since XLA leaves small operations on one core.
+    Returns NumPy trees of the last states (loop, ...) and of the outputs (loop, chunk, ...),
+    less the first `skip` chunks. `progress` labels a bar on standard error.
+
+    An accelerator runs the loops `batched` under `vmap`. A CPU gives each its own thread, since
+    XLA leaves small operations on one core.
     """
     if batched is None:
         batched = jax.default_backend() != "cpu"
@@ -48,10 +52,12 @@ def run_chunks(
         outputs = []
         for i in range(chunks):
             state, output = step(shared, state, inputs(i))
-            outputs.append(jax.device_get(output))
+            output = jax.device_get(output)
+            if i >= skip:
+                outputs.append(output)
             bar.update(weight)
             if stop.is_set():
-                break
+                return None
         return jax.device_get(state), stack(outputs, axis=int(batched))
 
     with bar:

@@ -1,0 +1,34 @@
+"""The fitting options that `fit` and `fit_model` share."""
+
+from dataclasses import dataclass
+
+from pp_stonet import checks
+from pp_stonet.posterior.chains import SAMPLERS
+from pp_stonet.train.estimate import TRAINERS
+
+_LEAST_DRAWS = 4  # split R-hat needs two halves of two
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checked on construction, so that a bad option fails before any work is done."""
+
+    penalty: float | str
+    trainer: str
+    chains: int
+    draws: int
+    sampler: str
+    seed: int
+    progress: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.penalty, str):
+            checks.number("penalty", self.penalty, zero=True)
+        elif self.penalty != "auto":
+            raise ValueError(f'penalty must be "auto" or a number, not {self.penalty!r}.')
+        checks.one_of("trainer", self.trainer, TRAINERS)
+        checks.one_of("sampler", self.sampler, SAMPLERS)
+        checks.whole("chains", self.chains, 1)
+        checks.whole("seed", self.seed, 0)
+        if 0 < checks.whole("draws", self.draws, 0) < _LEAST_DRAWS:
+            raise ValueError(f"draws must be 0 (no posterior) or at least {_LEAST_DRAWS}.")

@@ -1,0 +1,1 @@
+"""Intervals from the posterior and from Eve's law."""

@@ -1,0 +1,147 @@
+"""Eve's-law intervals: section 4 and equations (A12)-(A13) of the StoNet paper."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro import distributions as dist
+from scipy.special import expit, logsumexp, ndtri, softmax
+
+from pp_stonet.intervals.neurons import Neuron, Regressions, fit_regressions, in_double, layers_at
+from pp_stonet.intervals.posterior import Interval
+from pp_stonet.model import evaluate
+from pp_stonet.model.activations import ACTIVATIONS
+from pp_stonet.model.block import Layer
+from pp_stonet.model.evaluate import Draws
+from pp_stonet.model.johnson import JohnsonSU
+from pp_stonet.model.program import Program, Rows
+from pp_stonet.model.rows import count_rows, take
+
+
+class Eve:
+    """Eve's law for a set of sparse estimates. It is built once and asked for any rows.
+
+    `optimism` multiplies the training error of step (i), where held-out rows showed it too small.
+    """
+
+    def __init__(
+        self, program: Program, estimates: Draws, rows: Rows, optimism: float, seed: int
+    ) -> None:
+        self.program = program
+        self.estimates = [take(estimates, k) for k in range(count_rows(estimates))]
+        self.logistic = _is_logistic(program, self.estimates[0], take(rows, slice(8)))
+        self.optimism = max(optimism, 1.0)
+        self.regressions = [
+            fit_regressions(program, values, rows, logistic=self.logistic, seed=seed)
+            for values in self.estimates
+        ]
+
+    def interval(self, rows: Rows, level: float, of: str) -> Interval:
+        """Equation (7), with its end points averaged over the estimates."""
+        quantile = float(ndtri((1 + level) / 2))
+
+        def averaged(chunk: Rows, _: Array) -> Interval:
+            each = [
+                self._one(values, regressions, chunk, quantile, of)
+                for values, regressions in zip(self.estimates, self.regressions, strict=True)
+            ]
+            centre, lower, upper = np.mean(each, axis=0)
+            if centre.shape[1] == 1:
+                centre, lower, upper = centre[:, 0], lower[:, 0], upper[:, 0]
+            return Interval(centre, centre, lower, upper)
+
+        return evaluate.over_chunks(averaged, rows, np.zeros(count_rows(rows)), axis=0)
+
+    def _one(
+        self, values: Rows, regressions: Regressions, rows: Rows, quantile: float, of: str
+    ) -> np.ndarray:
+        found = layers_at(self.program, values, rows)
+        slopes = _slopes(self.program.blocks[0].activation, [x.value for x in found[:-1]])
+        layers = in_double(found, count_rows(rows))
+        covariance = propagate(layers, jax.device_get(slopes), regressions.neurons)
+        centre = np.asarray(layers[-1].value)
+        if self.logistic:
+            centre, variance = _log_odds(centre, covariance)
+        else:
+            variance = np.diagonal(covariance, axis1=1, axis2=2)
+            if of == "observation":
+                variance = variance + self.optimism * regressions.residual_variance
+        half = quantile * np.sqrt(variance)
+        ends = np.stack([centre, centre - half, centre + half])
+        return expit(ends) if self.logistic else ends
+
+
+def propagate(
+    layers: Sequence[Layer], slopes: Sequence[np.ndarray], neurons: Sequence[Sequence[Neuron]]
+) -> np.ndarray:
+    """The covariance (row, output, output) of the output layer, by the recursion (A12).
+
+    With x a layer's regressors, V_j the covariance of neuron j's weights w_j, and
+    S = D Sigma D the covariance of x (D holds the activation's slopes),
+
+        Sigma = diag(tr(V_j S) + x' V_j x) + W' S W.
+
+    Inputs are known, so S = 0 for the first layer (A13) and for a skip path. Sigma is kept as
+    `diag(own) + factor factor'`, so that a wide layer needs no (unit, unit) matrix for each row.
+    """
+    count = len(layers[0].design)
+    own, factor = np.zeros((count, 0)), np.zeros((count, 0, 0))
+    for depth, (layer, units) in enumerate(zip(layers, neurons, strict=True)):
+        if depth:
+            own, factor = own * slopes[depth - 1] ** 2, factor * slopes[depth - 1][:, :, None]
+        uncertain = own.shape[1]
+        added = np.empty((count, len(units)))
+        for j, (support, covariance) in enumerate(units):
+            x = np.column_stack([layer.design[:, support], np.ones(count)])
+            hidden = support[support < uncertain]
+            block, part = covariance[: len(hidden), : len(hidden)], factor[:, hidden]
+            trace = own[:, hidden] @ np.diag(block) + ((block @ part) * part).sum(axis=(1, 2))
+            added[:, j] = trace + ((x @ covariance) * x).sum(axis=1)
+        weight = np.asarray(layer.weight[:uncertain])
+        live = np.flatnonzero(weight.any(axis=1))
+        carried = weight[live].T * np.sqrt(own[:, None, live])
+        own, factor = np.maximum(added, 0), np.concatenate([weight.T @ factor, carried], axis=2)
+    return factor @ factor.transpose(0, 2, 1) + own[:, :, None] * np.eye(own.shape[1])
+
+
+def _log_odds(logits: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's log-odds against the rest, and their variances by the delta method."""
+    classes = logits.shape[1]
+    if classes == 1:
+        return logits, covariance[:, 0]
+    others = np.where(np.eye(classes, dtype=bool), -np.inf, logits[:, None, :])
+    gradient = np.eye(classes) - softmax(others, axis=2)
+    return logits - logsumexp(others, axis=2), ((gradient @ covariance) * gradient).sum(axis=2)
+
+
+@partial(jax.jit, static_argnums=0)
+def _slopes(activation: str, values: list[Array]) -> list[Array]:
+    return [jax.jvp(ACTIVATIONS[activation], (x,), (jnp.ones_like(x),))[1] for x in values]
+
+
+def _is_logistic(program: Program, values: Rows, rows: Rows) -> bool:
+    """Whether the output layer is a logistic regression; an error if it is no regression at all."""
+    own_latents = [site.name for site in program.row_sites if site.role != "latent"]
+    if len(program.blocks) == 1 and not own_latents:
+        linear, logistic = _output_is_response(program, values, rows)
+        if linear or logistic:
+            return bool(logistic)
+    raise ValueError(
+        "Eve's law needs a model with one StoNet, whose output is itself the mean of a normal "
+        'response or the logits of classes. Use method="posterior" for this model.'
+    )
+
+
+@partial(jax.jit, static_argnums=0)
+def _output_is_response(program: Program, values: Rows, rows: Rows) -> tuple[Any, Any]:
+    """Whether the block's output is the response's location, and whether it is its logits."""
+    run = program.run(values, rows)
+    fn = run.response.base_dist if isinstance(run.response, dist.Independent) else run.response
+    output = run.passes[program.blocks[0].name].output
+    if isinstance(fn, dist.BernoulliLogits | dist.CategoricalLogits):
+        return False, jnp.array_equal(fn.logits, output)
+    return isinstance(fn, dist.Normal | JohnsonSU) and jnp.array_equal(fn.loc, output), False

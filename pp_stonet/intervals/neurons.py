@@ -1,0 +1,133 @@
+"""Each neuron as a regression: the Lasso+OLS variances of Appendix E."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.special import expit, softmax
+
+from pp_stonet.model.block import Layer
+from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.rows import chunks, count_rows, padded_size
+from pp_stonet.train.impute import impute
+from pp_stonet.train.runner import as_key, raw_key
+
+_CHUNK_ROWS = 4096
+_SWEEPS = 20
+# Designs are computed in single precision, so a larger condition number is rounding error.
+_SINGULAR = 1e10
+_IMPUTE = 4
+
+
+class Neuron(NamedTuple):
+    """The regressors that the Lasso kept, and the covariance of their weights and the bias."""
+
+    support: np.ndarray
+    covariance: np.ndarray  # the bias comes last
+
+
+class Regressions(NamedTuple):
+    """One sparse estimate, as Eve's law needs it."""
+
+    neurons: list[list[Neuron]]  # by layer and unit
+    residual_variance: np.ndarray  # (output,): step (i) of section 4; empty for classes
+
+
+def fit_regressions(
+    program: Program, values: Values, rows: Rows, *, logistic: bool, seed: int
+) -> Regressions:
+    """Impute the training rows' latents, and regress each neuron on its selected regressors.
+
+    A linear neuron has `Var(w) = s^2 (D'D)^-1`, with s^2 from least squares on its design D.
+    A logistic output has the inverse of its Fisher information, `(D' diag(p (1 - p)) D)^-1`.
+    """
+    count = count_rows(rows)
+    sums: list[list[np.ndarray]] = []
+    squared_error = np.zeros(())
+    for layers, output, y in _imputed_layers(program, values, rows, seed):
+        if not logistic:
+            squared_error = squared_error + ((y - output) ** 2).sum(axis=0)
+        parts = [_moments(layer, layer.value) for layer in layers[:-1]]
+        parts.append(_information(layers[-1]) if logistic else _moments(layers[-1], y))
+        sums = jax.tree.map(np.add, sums, parts) if sums else parts
+
+    neurons = []
+    for layer, moments in zip(layers, sums, strict=True):
+        used = _used(layer)
+        by_unit = []
+        for unit, weights in enumerate(layer.weight.T):
+            kept = np.append(np.flatnonzero(weights[used]), len(used))
+            if len(moments) == 1:
+                covariance = invert_gram(moments[0][unit][np.ix_(kept, kept)], count)[0]
+            else:
+                gram, cross, squares = moments
+                inverse, rank = invert_gram(gram[np.ix_(kept, kept)], count)
+                explained = cross[kept, unit] @ inverse @ cross[kept, unit]
+                covariance = inverse * max(squares[unit] - explained, 0) / max(count - rank, 1)
+            by_unit.append(Neuron(used[kept[:-1]], covariance))
+        neurons.append(by_unit)
+    return Regressions(neurons, np.empty(0) if logistic else squared_error / count)
+
+
+def invert_gram(gram: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+    """The inverse of D'D and its rank.
+
+    Where D is singular this is modified least squares (mLS; Liu and Yu, 2013): directions in
+    which `D / sqrt(n)` has a singular value under 1 / n are left out.
+    """
+    eigenvalues, vectors = np.linalg.eigh(gram)
+    singular = eigenvalues[0] * _SINGULAR <= eigenvalues[-1]
+    floor = max(1 / count, eigenvalues[-1] / _SINGULAR) if singular else 0.0
+    kept = eigenvalues > floor
+    return (vectors[:, kept] / eigenvalues[kept]) @ vectors[:, kept].T, int(kept.sum())
+
+
+@partial(jax.jit, static_argnums=0)
+def layers_at(program: Program, values: Values, rows: Rows) -> tuple[Layer, ...]:
+    """The layers of the model's one block; latent noise that is not in `values` is zero."""
+    return program.run(values, rows).passes[program.blocks[0].name].layers
+
+
+def in_double(layers: tuple[Layer, ...], count: int) -> list[Layer]:
+    """The layers' first `count` rows, as NumPy arrays in double precision."""
+    double: list[Layer] = jax.tree.map(lambda x: np.asarray(x, float), list(layers))
+    return [x._replace(design=x.design[:count], value=x.value[:count]) for x in double]
+
+
+def _imputed_layers(
+    program: Program, values: Values, rows: Rows, seed: int
+) -> Iterator[tuple[list[Layer], Array, np.ndarray]]:
+    """By chunk: the layers at imputed latents, the noise-free output, and the responses."""
+    size = min(_CHUNK_ROWS, padded_size(count_rows(rows)))
+    for i, (chunk, real) in enumerate(chunks(rows, size)):
+        layers = quiet = in_double(layers_at(program, values, chunk), real)
+        if program.row_sites:
+            key = as_key(raw_key(seed, _IMPUTE, i))
+            latents = impute(program, program.row_sites, _SWEEPS, values, chunk, key)
+            layers = in_double(layers_at(program, {**values, **latents}, chunk), real)
+        y = np.asarray(chunk[program.target], float)[:real].reshape(real, -1)
+        yield layers, quiet[-1].value, y
+
+
+def _used(layer: Layer) -> np.ndarray:
+    return np.flatnonzero(np.any(layer.weight != 0, axis=1))
+
+
+def _design(layer: Layer) -> np.ndarray:
+    return np.column_stack([layer.design[:, _used(layer)], np.ones(len(layer.design))])
+
+
+def _moments(layer: Layer, response: np.ndarray | Array) -> list[np.ndarray]:
+    # Regressing the Lasso's residual gives the same least-squares residual, without cancellation.
+    design = _design(layer)
+    residual = np.asarray(response - layer.design @ layer.weight - layer.bias)
+    return [design.T @ design, design.T @ residual, (residual**2).sum(axis=0)]
+
+
+def _information(layer: Layer) -> list[np.ndarray]:
+    design = _design(layer)
+    p = expit(layer.value) if layer.value.shape[1] == 1 else softmax(layer.value, axis=1)
+    return [np.stack([(design.T * weight) @ design for weight in (p * (1 - p)).T])]

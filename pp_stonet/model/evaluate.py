@@ -1,0 +1,141 @@
+"""Evaluate a program at many draws on many rows, in chunks of bounded memory."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import logsumexp
+from numpyro.distributions import Distribution
+
+from pp_stonet.model.program import Program, Rows, Run, Values
+from pp_stonet.model.rows import chunks, count_rows
+
+# Every chunk has this many rows, so that a row's result does not depend on how many came with it.
+CHUNK_ROWS = 256
+# Prior draws that integrate a row's latents out, in models that have any.
+_LATENT_DRAWS = 128
+_KEYS = "row keys"
+
+Draws = Mapping[str, Any]  # unconstrained global sites, each (draw, ...)
+OneRow = Callable[[Program, Values, Rows, Array], Any]
+
+
+def over_chunks(
+    evaluate: Callable[[Rows, Array], Any], rows: Rows, keys: np.ndarray, axis: int
+) -> Any:
+    """Call `evaluate(rows, keys)` on each chunk, and join the results along their row `axis`."""
+    keyed = {**rows, _KEYS: keys}
+    empty = count_rows(rows) == 0
+    if empty:  # one made-up row gives the results their shape
+        keyed = {name: np.zeros((1, *x.shape[1:]), x.dtype) for name, x in keyed.items()}
+    parts = []
+    for chunk, real in chunks(keyed, CHUNK_ROWS):
+        chunk_keys = chunk.pop(_KEYS)
+        keep = partial(np.take, indices=np.arange(0 if empty else real), axis=axis)
+        parts.append(jax.tree.map(keep, jax.device_get(evaluate(chunk, chunk_keys))))
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis), *parts)
+
+
+def evaluate(fn: OneRow, program: Program, draws: Draws, rows: Rows, seed: int = 0) -> Any:
+    """`fn(program, values, row, key)` for every draw and row: a tree of (draw, row, ...)."""
+    on_device = jax.device_put(dict(draws))
+    keys = row_keys(program, rows, seed, distinct=True)
+    return over_chunks(partial(on_grid, fn, program, on_device), rows, keys, axis=1)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def on_grid(fn: OneRow, program: Program, draws: Draws, rows: Rows, keys: Array) -> Any:
+    """`fn` at every draw and row of one chunk. Its `row` is a batch of one."""
+
+    def at_draw(draw: tuple[Values, Array]) -> Any:
+        def at_row(row: Rows, raw: Array) -> Any:
+            key = jax.random.fold_in(jax.random.wrap_key_data(raw, impl="threefry2x32"), draw[1])
+            return fn(program, draw[0], jax.tree.map(lambda x: x[None], row), key)
+
+        return jax.vmap(at_row)(dict(rows), keys)
+
+    return map_draws(at_draw, (dict(draws), jnp.arange(count_rows(draws))))
+
+
+def map_draws(fn: Callable[[Any], Any], draws: Any) -> Any:
+    """`fn` at each draw: one at a time on a CPU, in batches on an accelerator."""
+    return jax.lax.map(fn, draws, batch_size=None if jax.default_backend() == "cpu" else 50)
+
+
+def row_keys(program: Program, rows: Rows, seed: int, *, distinct: bool) -> np.ndarray:
+    """A random key (row, 2) made from each row's inputs, and so not from its position.
+
+    With `distinct`, the repeats of one row get different keys, as joint draws need.
+    """
+    rng = np.random.default_rng(seed)
+    count = count_rows(rows)
+    digest = np.full(count, rng.integers(2**63), np.uint64)
+    for name in sorted(rows.keys() - {program.target}):
+        value = np.asarray(rows[name], np.float32)
+        words = value.reshape(count, int(np.prod(value.shape[1:]))).view(np.uint32)
+        digest += words @ rng.integers(2**64, size=words.shape[1], dtype=np.uint64)
+    if distinct:
+        order = np.argsort(digest, kind="stable")
+        repeat = np.arange(count) - np.searchsorted(digest[order], digest[order])
+        digest[order] += repeat.astype(np.uint64)
+    return digest.view(np.uint32).reshape(count, 2)
+
+
+def run_row(program: Program, values: Values, row: Rows, key: Array) -> Run:
+    """Run the model on one row, with its latents drawn from their prior."""
+    return program.run(values, row, key=key, draw=program.live_sites)
+
+
+def response(program: Program, values: Values, row: Rows, key: Array) -> Distribution:
+    """The response's distribution, given one draw of the row's latents."""
+    return run_row(program, values, row, key).response
+
+
+def observation(program: Program, values: Values, row: Rows, key: Array) -> Array:
+    """A new response."""
+    latent_key, own_key = jax.random.split(key)
+    return response(program, values, row, latent_key).sample(own_key)[0]
+
+
+def mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
+    """E[y | x], or the probability of each class."""
+
+    def given_latents(key: Array) -> Array:
+        fn = response(program, values, row, key)
+        return (fn.probs if is_categorical(fn) else fn.mean)[0]
+
+    return jax.vmap(given_latents)(_latent_keys(program, key)).mean(axis=0)
+
+
+def log_likelihood(program: Program, values: Values, row: Rows, key: Array) -> Array:
+    """log p(y | x) with the row's latents integrated out, and without any temperature."""
+
+    def given_latents(key: Array) -> Array:
+        return response(program, values, row, key).log_prob(row[program.target]).sum()
+
+    densities = jax.vmap(given_latents)(_latent_keys(program, key))
+    return logsumexp(densities) - jnp.log(len(densities))
+
+
+def is_categorical(fn: Distribution) -> bool:
+    return type(fn).__name__ in ("CategoricalLogits", "CategoricalProbs")
+
+
+def _latent_keys(program: Program, key: Array) -> Array:
+    return jax.random.split(key, _LATENT_DRAWS if program.live_sites else 1)
+
+
+def offers(fn: Distribution, *names: str) -> bool:
+    """Whether a distribution implements these optional properties and methods."""
+    try:
+        for name in names:
+            attribute = getattr(fn, name)
+            if callable(attribute):
+                attribute(jnp.full(fn.shape(), 0.5))
+    except (NotImplementedError, ImportError):
+        return False
+    return True

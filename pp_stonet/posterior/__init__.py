@@ -1,0 +1,1 @@
+"""Chains over all the weights, started from the sparse estimates."""

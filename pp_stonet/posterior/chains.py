@@ -1,0 +1,183 @@
+"""Run the posterior's chains: NumPyro's NUTS on small models, Langevin dynamics on the rest."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.infer import NUTS
+from numpyro.infer.mcmc import MCMCKernel
+
+from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.rows import batches, count_rows, pad, padded_size, take
+from pp_stonet.posterior.langevin import BLOCK_STEPS, Langevin
+from pp_stonet.posterior.start import chain_start
+from pp_stonet.train.runner import pick, raw_key, run_chunks
+
+SAMPLERS = ("auto", "nuts", "langevin")
+_CHUNK_DRAWS = 10
+_LEAST_WARMUP = 100
+_BATCH_ROWS = 256
+_TREE_DEPTH = 8
+# NUTS takes about ten times the gradients, each on all rows, so it gets the smallest models.
+_NUTS_PARAMETERS, _NUTS_WORK = 100, 100_000
+_SAMPLE = 3
+
+
+class Chains(NamedTuple):
+    """Arrays are (chain, draw, ...). `draws` are the global sites, unconstrained."""
+
+    draws: dict[str, np.ndarray]
+    stats: dict[str, np.ndarray]
+    sampler: str
+    restarts: int
+
+
+@dataclass(frozen=True)
+class _Static:
+    program: Program
+    sampler: str
+    warmup: int
+    thinning: int  # Langevin steps for each draw
+
+
+class _Data(NamedTuple):
+    rows: Rows
+    weight: Array  # how many of the table's rows each row of a batch stands for
+
+
+def sample_chains(
+    program: Program,
+    rows: Rows,
+    estimates: Mapping[str, np.ndarray],
+    *,
+    draws: int,
+    sampler: str,
+    seed: int,
+    progress: bool,
+) -> Chains:
+    """One chain from each sparse estimate, over the declared prior with every weight free.
+
+    A chain that diverges or sticks is run again from a sound chain's estimate.
+    Raises FloatingPointError if one still is not finite.
+    """
+    count = count_rows(rows)
+    warmup = _CHUNK_DRAWS * math.ceil(max(draws, _LEAST_WARMUP) / _CHUNK_DRAWS)
+    thinning = BLOCK_STEPS * round(5 * max(1.0, count / 1000) ** 0.5)
+    static = _Static(program, _choose_sampler(program, count, sampler), warmup, thinning)
+    chains = np.arange(count_rows(estimates))
+
+    def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values]:
+        label = ("restarting" if attempt else "sampling") if progress else None
+        firsts = [pick(dict(estimates), start) for start in starts]
+        return _run(static, rows, firsts, draws, (seed, _SAMPLE, attempt), label)
+
+    values, stats = run(list(chains), 0)
+    failed = _failed(values, stats)
+    if failed.any():
+        sources = chains[~failed] if not failed.all() else chains
+        again = run(list(np.resize(sources, failed.sum())), 1)
+        for old, new in zip(jax.tree.leaves((values, stats)), jax.tree.leaves(again), strict=True):
+            old[failed] = new
+        if not _finite(values, stats).all():
+            raise FloatingPointError("a posterior chain stopped being finite, twice")
+    return Chains(jax.device_get(values), jax.device_get(stats), static.sampler, int(failed.sum()))
+
+
+def _choose_sampler(program: Program, count: int, sampler: str) -> str:
+    if program.live_sites and sampler == "langevin":
+        raise ValueError(
+            "sampler='langevin' cannot draw row latents, and this model has "
+            f"{[site.name for site in program.live_sites]}. Use sampler='nuts'."
+        )
+    if sampler != "auto":
+        return sampler
+    size = sum(math.prod(site.shape) for site in program.global_sites)
+    small = size <= _NUTS_PARAMETERS and size * count <= _NUTS_WORK
+    return "nuts" if small or program.live_sites else "langevin"
+
+
+def _run(
+    static: _Static,
+    rows: Rows,
+    estimates: Sequence[Mapping[str, np.ndarray]],
+    draws: int,
+    seed: tuple[int, ...],
+    progress: str | None,
+) -> tuple[Values, Values]:
+    program, count = static.program, count_rows(rows)
+    size = count if program.live_sites else padded_size(count)
+    batched = static.sampler == "langevin" and count > _BATCH_ROWS
+    weight = (
+        np.full(_BATCH_ROWS, count / _BATCH_ROWS) if batched else 1.0 * (np.arange(size) < count)
+    )
+    data = _Data(pad(rows, size), jnp.asarray(weight))
+
+    def feed(chain: int, chunk: int) -> np.ndarray | None:
+        if not batched:
+            return None
+        rng = np.random.default_rng(raw_key(*seed, chain, chunk))
+        index = batches(rng, np.arange(count), _CHUNK_DRAWS * static.thinning, _BATCH_ROWS)
+        return index.reshape(_CHUNK_DRAWS, static.thinning, _BATCH_ROWS)
+
+    states = []
+    for chain, estimate in enumerate(estimates):
+        key = raw_key(*seed, chain)
+        start = chain_start(program, estimate, rows, np.random.default_rng(key))
+        states.append(_first_state(static, data, start, key))
+    skipped = static.warmup // _CHUNK_DRAWS
+    chunks = skipped + math.ceil(draws / _CHUNK_DRAWS)
+    _, found = run_chunks(_chunk, static, data, states, feed, chunks, progress, skip=skipped)
+    return jax.tree.map(lambda x: x.reshape(len(x), -1, *x.shape[3:])[:, :draws], found)
+
+
+def _kernel(static: _Static, data: _Data) -> MCMCKernel:
+    def potential(z: Values, index: Array | None = None) -> Array:
+        run = static.program.run(z, data.rows if index is None else take(data.rows, index))
+        return -(data.weight * run.log_rows).sum() - sum(run.log_prior.values())
+
+    if static.sampler == "nuts":
+        return NUTS(potential_fn=potential, max_tree_depth=_TREE_DEPTH, target_accept_prob=0.9)
+    return Langevin(potential, static.thinning, 1 / data.weight[0])
+
+
+@partial(jax.jit, static_argnums=0)
+def _first_state(static: _Static, data: _Data, start: Values, key: Array) -> Any:
+    return _kernel(static, data).init(key, static.warmup, start, (), {})
+
+
+def _chunk(static: _Static, data: _Data, state: Any, index: Array | None) -> tuple[Any, Any]:
+    kernel = _kernel(static, data)
+    kernel.init(state.rng_key, static.warmup, state.z, (), {})  # NUTS builds its step here
+
+    def draw(state: Any, index: Array | None) -> tuple[Any, tuple[Values, Values]]:
+        state = kernel.sample(state, (), {} if index is None else {"batches": index})
+        stats = {"lp": -state.potential_energy, "diverging": state.diverging}
+        if static.sampler == "nuts":
+            stats |= {
+                "energy": state.energy,
+                "step_size": state.adapt_state.step_size,
+                "acceptance_rate": state.accept_prob,
+                "n_steps": state.num_steps,
+            }
+        else:
+            stats |= {"step_size": state.step_size, "temperature": state.temperature}
+        return state, ({s.name: state.z[s.name] for s in static.program.global_sites}, stats)
+
+    return jax.lax.scan(draw, state, index, length=_CHUNK_DRAWS)
+
+
+def _finite(values: Values, stats: Values) -> np.ndarray:
+    arrays = [stats["lp"], *values.values()]
+    return np.all([np.isfinite(x).reshape(len(x), -1).all(axis=1) for x in arrays], axis=0)
+
+
+def _failed(values: Values, stats: Values) -> np.ndarray:
+    """Which chains are not finite, mostly diverged, or hardly moved."""
+    stuck = np.mean(np.diff(stats["lp"], axis=1) == 0, axis=1) > 0.9
+    return ~_finite(values, stats) | (np.mean(stats["diverging"], axis=1) > 0.5) | stuck

@@ -1,8 +1,8 @@
 """Fit a NumPyro model that holds a StoNet. The built-in models come through here too."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,8 @@ from pp_stonet.results.summary import verdict
 from pp_stonet.results.tree import Labels, build_tree
 from pp_stonet.tables import TargetEncoder
 from pp_stonet.tables.limits import MIN_ROWS
-from pp_stonet.train.estimate import estimate
+from pp_stonet.train.base import Trainer
+from pp_stonet.train.estimate import as_trainer, estimate
 from pp_stonet.train.start import random_start
 
 
@@ -37,7 +38,7 @@ def fit_model(
     coords: Mapping[str, Any] | None = None,
     dims: Mapping[str, Sequence[str]] | None = None,
     penalty: float | str = "auto",
-    trainer: str = "hmc",
+    trainer: str | Trainer = "hmc",
     chains: int = 4,
     draws: int = 250,
     sampler: str = "auto",
@@ -100,11 +101,11 @@ def fit_program(
     described: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Train, sample and judge. `described` are further settings to record."""
-    try:
+    with diverged():
         estimates = estimate(
             program,
             rows,
-            trainer=options.trainer,
+            trainer=as_trainer(options.trainer),
             penalty=options.penalty,
             starts=options.chains,
             seed=options.seed,
@@ -121,17 +122,24 @@ def fit_program(
                 seed=options.seed,
                 progress=options.progress,
             )
-    except FloatingPointError as error:
-        raise ValueError(
-            f"The fit diverged: {error}. Look for extreme values in the data. In a model of your "
-            "own, scale the inputs and the output to about 1; with settings of your own, take "
-            "smaller steps."
-        ) from error
-    settings = {**asdict(options), **(described or {})}
+    settings = {**options.to_dict(), **(described or {})}
     fit = Fit(program, build_tree(program, codec, rows, labels, estimates, chains, settings))
     if not fit.diagnostics["trusted"]:
         warnings.warn(verdict(fit.diagnostics), stacklevel=3)
     return fit
+
+
+@contextmanager
+def diverged() -> Iterator[None]:
+    """Turn a numerical failure into an error that names the remedies."""
+    try:
+        yield
+    except FloatingPointError as error:
+        raise ValueError(
+            f"The fit diverged: {error}. Look for extreme values in the data. In a model of your "
+            "own, scale the inputs and the output to about 1; with a trainer's settings of your "
+            "own, take smaller steps."
+        ) from error
 
 
 def _classes(program: Program, values: Rows, rows: Rows) -> tuple[int, ...] | None:

@@ -1,10 +1,12 @@
 """The fitting options that `fit` and `fit_model` share."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pp_stonet import checks
 from pp_stonet.posterior.chains import SAMPLERS
-from pp_stonet.train.estimate import TRAINERS
+from pp_stonet.train.base import Trainer
+from pp_stonet.train.estimate import as_trainer
 
 _LEAST_DRAWS = 4  # split R-hat needs two halves of two
 
@@ -14,7 +16,7 @@ class Options:
     """Checked on construction, so that a bad option fails before any work is done."""
 
     penalty: float | str
-    trainer: str
+    trainer: str | Trainer
     chains: int
     draws: int
     sampler: str
@@ -26,9 +28,14 @@ class Options:
             checks.number("penalty", self.penalty, zero=True)
         elif self.penalty != "auto":
             raise ValueError(f'penalty must be "auto" or a number, not {self.penalty!r}.')
-        checks.one_of("trainer", self.trainer, TRAINERS)
+        as_trainer(self.trainer)
         checks.one_of("sampler", self.sampler, SAMPLERS)
         checks.whole("chains", self.chains, 1)
         checks.whole("seed", self.seed, 0)
         if 0 < checks.whole("draws", self.draws, 0) < _LEAST_DRAWS:
             raise ValueError(f"draws must be 0 (no posterior) or at least {_LEAST_DRAWS}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options as plain data, to be saved with the fit."""
+        trainer = as_trainer(self.trainer)
+        return {**vars(self), "trainer": trainer.name, "trainer_settings": vars(trainer)}

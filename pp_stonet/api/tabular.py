@@ -19,6 +19,8 @@ from pp_stonet.results.codecs import TableCodec
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.tree import Labels
 from pp_stonet.tables import Prepared, prepare
+from pp_stonet.train.base import Trainer
+from pp_stonet.train.estimate import as_trainer
 
 _TIED_SHARE = 0.05
 
@@ -32,11 +34,11 @@ def fit(
     family: str | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
-    prior: str = "hierarchical",
+    prior: str | None = None,
     noise: float | Sequence[float] = DEFAULT_NOISE,
     temperature: float = 1.0,
     penalty: float | str = "auto",
-    trainer: str = "hmc",
+    trainer: str | Trainer = "hmc",
     chains: int = 4,
     draws: int = 250,
     sampler: str = "auto",
@@ -65,15 +67,17 @@ def fit(
         network, and "tanh" for given widths.
     prior
         "hierarchical" (a Laplace scale for each input and unit) or "laplace" (plain l1).
+        The default is the first for the "hmc" trainer, and the second for the papers' trainers.
     noise
         The standard deviation of the latent noise, for all hidden layers or for each.
     temperature
         For classes: divides the cross-entropy, as the paper's output variance does.
     penalty
-        Lambda, the weight of the penalty beside the mean negative log likelihood of the
-        standardised data; "auto" chooses it on held-out rows.
+        Lambda, the weight of the penalty beside the mean loss on the standardised data (each
+        trainer states its own scale); "auto" chooses it on held-out rows.
     trainer
-        The algorithm for the sparse estimates.
+        "hmc", or a paper's method: "sghmc", "iro", "lasso" or "sieve". An object from
+        `ps.trainers` gives its settings too.
     chains
         The number of sparse estimates, and of chains: one starts from each.
     draws
@@ -87,6 +91,7 @@ def fit(
     """
     options = Options(penalty, trainer, chains, draws, sampler, seed, progress)
     table = prepare_for(family, data, target, drop, categorical)
+    prior = prior or as_trainer(trainer).prior
     program = table_program(table, family, hidden, activation, prior, noise, temperature)
     return fit_program(
         program,

@@ -26,11 +26,9 @@ def build_parser() -> argparse.ArgumentParser:
     _model(fit)
     fitting = fit.add_argument_group("fitting")
     fitting.add_argument("--penalty", type=_penalty, help="lambda, or auto (the default)")
-    fitting.add_argument("--trainer", help="the algorithm for the sparse estimates (default hmc)")
     fitting.add_argument("--chains", type=int, help="starts and chains (default 4)")
     fitting.add_argument("--draws", type=int, help="draws for each chain (default 250; 0 for none)")
     fitting.add_argument("--sampler", help="auto (the default), nuts or langevin")
-    fitting.add_argument("--seed", type=int, help="default 0")
     _quiet(fit)
 
     predict = command("predict", "Predict a table's rows with intervals, as CSV.")
@@ -40,6 +38,14 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("--of", help="observation (the default) or mean")
     predict.add_argument("--method", help="posterior (the default) or eve")
     predict.add_argument("--out", help="the CSV file to write, in place of standard output")
+
+    path = command("path", "Trace each input's average output gradient along lambda, as CSV.")
+    _table(path)
+    path.add_argument("--penalties", nargs="+", type=float, metavar="LAMBDA", help="default: 16")
+    path.add_argument("--plot", help="a picture to write")
+    path.add_argument("--out", help="the CSV file to write, in place of standard output")
+    _model(path)
+    _quiet(path)
     return parser
 
 
@@ -58,13 +64,15 @@ def _table(parser: argparse.ArgumentParser, target: bool = True) -> None:
 
 
 def _model(parser: argparse.ArgumentParser) -> None:
-    model = parser.add_argument_group("model")
+    model = parser.add_argument_group("model and trainer")
     model.add_argument("--family", help="adaptive, gaussian, bernoulli or categorical")
     model.add_argument(
         "--hidden", nargs="*", type=int, metavar="WIDTH", help="hidden layers; none is linear"
     )
     model.add_argument("--activation", help="tanh, sigmoid, relu, silu or mixed")
     model.add_argument("--prior", help="hierarchical or laplace")
+    model.add_argument("--trainer", help="hmc (the default), sghmc, iro, lasso or sieve")
+    model.add_argument("--seed", type=int, help="default 0")
 
 
 def _quiet(parser: argparse.ArgumentParser) -> None:

@@ -13,8 +13,8 @@ from pp_stonet.results.storage import check_writable
 from pp_stonet.tables import read_table
 
 _DATA = ("drop", "categorical")
-_MODEL = ("family", "hidden", "activation", "prior")
-_FITTING = ("penalty", "trainer", "chains", "draws", "sampler", "seed")
+_MODEL = ("family", "hidden", "activation", "prior", "trainer", "seed")
+_FITTING = ("penalty", "chains", "draws", "sampler")
 _SHOWN_INPUTS = 20
 
 
@@ -33,12 +33,31 @@ def predict(arguments: Namespace) -> None:
     write_csv(ps.load(arguments.fit).predict(_read(arguments), **options), arguments.out)
 
 
+def path(arguments: Namespace) -> None:
+    for output in (arguments.out, arguments.plot):
+        _check_output(output, arguments.table)
+    if arguments.plot:
+        from pp_stonet.report.plots import check_format, save_figure
+
+        check_format(arguments.plot)
+    options = _given(arguments, *_DATA, *_MODEL, "penalties")
+    result = ps.path(_read(arguments), arguments.target, progress=not arguments.quiet, **options)
+    parts = [result.held_out]
+    for kind, part in (("gradient", result.gradient), ("importance", result.importance)):
+        keys = (key if isinstance(key, tuple) else (key,) for key in part.columns)
+        parts.append(part.set_axis([kind + "".join(f"[{k}]" for k in key) for key in keys], axis=1))
+    write_csv(pd.concat(parts, axis=1).reset_index(), arguments.out)
+    if arguments.plot:
+        save_figure(result.plot(), arguments.plot)
+
+
 def demo(arguments: Namespace) -> None:
     from sklearn.datasets import load_diabetes
 
-    from pp_stonet.report.plots import overview, save_figure
+    from pp_stonet.report.plots import check_format, overview, save_figure
 
     _check_output(arguments.plot)
+    check_format(arguments.plot)
     table = load_diabetes(as_frame=True, scaled=False).frame
     table = table.rename(columns={"target": "progression"})
     test = table.sample(frac=0.25, random_state=0)

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro import distributions as dist
 from scipy.special import expit, logsumexp, ndtri, softmax
 
 from pp_stonet.intervals.neurons import Neuron, Regressions, fit_regressions, in_double, layers_at
@@ -17,8 +15,8 @@ from pp_stonet.model import evaluate
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
 from pp_stonet.model.evaluate import Draws
-from pp_stonet.model.johnson import JohnsonSU
 from pp_stonet.model.program import Program, Rows
+from pp_stonet.model.regression import require_regression
 from pp_stonet.model.rows import count_rows, take
 
 
@@ -33,7 +31,8 @@ class Eve:
     ) -> None:
         self.program = program
         self.estimates = [take(estimates, k) for k in range(count_rows(estimates))]
-        self.logistic = _is_logistic(program, self.estimates[0], take(rows, slice(8)))
+        kind = require_regression(program, rows, "Eve's law", 'method="posterior"')
+        self.logistic = kind == "logistic"
         self.optimism = max(optimism, 1.0)
         self.regressions = [
             fit_regressions(program, values, rows, logistic=self.logistic, seed=seed)
@@ -121,27 +120,3 @@ def _log_odds(logits: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, n
 @partial(jax.jit, static_argnums=0)
 def _slopes(activation: str, values: list[Array]) -> list[Array]:
     return [jax.jvp(ACTIVATIONS[activation], (x,), (jnp.ones_like(x),))[1] for x in values]
-
-
-def _is_logistic(program: Program, values: Rows, rows: Rows) -> bool:
-    """Whether the output layer is a logistic regression; an error if it is no regression at all."""
-    own_latents = [site.name for site in program.row_sites if site.role != "latent"]
-    if len(program.blocks) == 1 and not own_latents:
-        linear, logistic = _output_is_response(program, values, rows)
-        if linear or logistic:
-            return bool(logistic)
-    raise ValueError(
-        "Eve's law needs a model with one StoNet, whose output is itself the mean of a normal "
-        'response or the logits of classes. Use method="posterior" for this model.'
-    )
-
-
-@partial(jax.jit, static_argnums=0)
-def _output_is_response(program: Program, values: Rows, rows: Rows) -> tuple[Any, Any]:
-    """Whether the block's output is the response's location, and whether it is its logits."""
-    run = program.run(values, rows)
-    fn = run.response.base_dist if isinstance(run.response, dist.Independent) else run.response
-    output = run.passes[program.blocks[0].name].output
-    if isinstance(fn, dist.BernoulliLogits | dist.CategoricalLogits):
-        return False, jnp.array_equal(fn.logits, output)
-    return isinstance(fn, dist.Normal | JohnsonSU) and jnp.array_equal(fn.loc, output), False

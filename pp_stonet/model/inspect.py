@@ -13,7 +13,7 @@ from numpyro import handlers
 from numpyro.distributions import biject_to
 
 from pp_stonet.model.program import Program, Recorder, Rows, Site, Values
-from pp_stonet.model.rows import chunks
+from pp_stonet.model.rows import chunks, count_rows, evenly
 
 # Two batch sizes: a site whose first axis follows them belongs to the rows.
 _PROBES = (2, 3)
@@ -60,8 +60,7 @@ def check_rows_independent(program: Program, rows: Rows) -> None:
     Mini-batches would otherwise fit `X - X.mean(0)`, a lag, or a prior that reads `y`, silently
     wrong.
     """
-    count = len(next(iter(rows.values())))
-    chosen = np.linspace(0, count - 1, min(_CHECKED_ROWS, count)).astype(int)
+    chosen = evenly(count_rows(rows), _CHECKED_ROWS)
     rng = np.random.default_rng(0)
     values = {
         site.name: rng.uniform(-0.5, 0.5, (len(chosen),) * site.per_row + site.shape)

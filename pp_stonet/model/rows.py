@@ -18,6 +18,11 @@ def take(rows: Rows, index: Array | np.ndarray | slice | int) -> dict[str, Any]:
     return {name: value[index] for name, value in rows.items()}
 
 
+def evenly(count: int, most: int) -> np.ndarray:
+    """The numbers of at most `most` evenly spaced rows out of `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
 def padded_size(count: int) -> int:
     """The next of eight sizes an octave, so that similar tables share compiled code."""
     unit = max(8, 2 ** (count.bit_length() - 4))

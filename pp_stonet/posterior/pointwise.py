@@ -9,7 +9,7 @@ from jax import Array
 from pp_stonet.model import evaluate
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, take
+from pp_stonet.model.rows import count_rows, evenly, take
 
 # Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
 _MOST_VALUES = 10_000_000
@@ -27,9 +27,7 @@ class Pointwise(NamedTuple):
 
 
 def pointwise(program: Program, draws: Draws, rows: Rows, seed: int) -> Pointwise:
-    count = count_rows(rows)
-    size = min(count, max(_MOST_VALUES // count_rows(draws), 100))
-    kept = np.linspace(0, count - 1, size).round().astype(int)
+    kept = evenly(count_rows(rows), max(_MOST_VALUES // count_rows(draws), 100))
     return Pointwise(kept, *evaluate.evaluate(_one, program, draws, take(rows, kept), seed))
 
 

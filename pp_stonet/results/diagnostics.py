@@ -11,6 +11,7 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy.special import ndtri, softmax
 from scipy.stats import rankdata
 
+from pp_stonet.model.rows import evenly
 from pp_stonet.posterior.pointwise import Pointwise
 
 RHAT_GOOD = 1.05
@@ -33,7 +34,7 @@ def measure(
 ) -> dict[str, Any]:
     """The figures of a posterior. `posterior` holds identifiable quantities, (chain, draw, ...)."""
     chains, draws = stats["diverging"].shape
-    rows = np.linspace(0, len(found.kept) - 1, min(len(found.kept), _DIAGNOSED_ROWS)).astype(int)
+    rows = evenly(len(found.kept), _DIAGNOSED_ROWS)
     means = found.mean[:, rows].reshape(chains, draws, -1)
     with np.errstate(all="ignore"):
         ess = np.nan_to_num(effective_sample_size(_normal_scores(means)), nan=1.0)

@@ -17,10 +17,11 @@ from pp_stonet.intervals.posterior import posterior_interval
 from pp_stonet.model import evaluate
 from pp_stonet.model.inspect import build_program, check_indices
 from pp_stonet.model.program import Program
-from pp_stonet.model.rows import take
+from pp_stonet.model.rows import count_rows, take
 from pp_stonet.model.table import table_model
 from pp_stonet.results import frames, storage
 from pp_stonet.results.codecs import Arrays, TableCodec, codec_from_dict
+from pp_stonet.results.edges import edge_table
 from pp_stonet.results.importances import importance_table, selected_inputs
 from pp_stonet.results.storage import OWN_GROUP
 from pp_stonet.results.summary import summarise, verdict
@@ -144,6 +145,36 @@ class Fit:
             for block in self._program.blocks
         }
         return pd.concat(tables, names=["block"]) if len(tables) > 1 else tables.popitem()[1]
+
+    def edges(
+        self, start: int = 0, *, c: float | None = None, minimal: bool = False
+    ) -> pd.DataFrame:
+        """One sparse estimate's weights that are not zero: layer, source, unit and weight.
+
+        The weights act on the encoded inputs, and give the standardised target or the logits.
+
+        Parameters
+        ----------
+        start
+            Which of the sparse estimates, one for each chain.
+        c
+            Keep only weights above Theorem 1's threshold `c sqrt(r_n)`. The result's `attrs`
+            then hold "r_n" and "threshold".
+        minimal
+            Reduce a tanh network to its minimal form, which is the same function.
+        """
+        starts = count_rows(self._estimates)
+        if checks.whole("start", start, 0) >= starts:
+            raise ValueError(f"start must be below {starts}, the number of sparse estimates.")
+        return edge_table(
+            self._program,
+            self._codec,
+            take(self._estimates, start),
+            _training_rows(self._tree, self._about),
+            self._about["variances"],
+            None if c is None else checks.number("c", c, zero=True),
+            minimal,
+        )
 
     def summary(self) -> str:
         """The fit in plain words, beginning with whether it can be trusted."""

@@ -8,14 +8,13 @@ from pp_stonet.model.layout import Layout
 from pp_stonet.results.codecs import Codec, TableCodec
 from pp_stonet.results.storage import OWN_GROUP
 from pp_stonet.results.tree import block_name
-from pp_stonet.selection.importance import chosen
 
 # In the block's own units: 5% of the target's standard deviation, or 0.05 in log-odds.
 DEFAULT_THRESHOLD = 0.05
 
 
 def selected_inputs(tree: xr.DataTree, codec: Codec, block: Layout) -> list[str]:
-    used = chosen(tree[OWN_GROUP][block_name(codec, block, "sparse_importance")].values)
+    used = tree[OWN_GROUP][block_name(codec, block, "selected")].values
     return [name for name, keep in zip(block.inputs, used, strict=True) if keep]
 
 

@@ -14,13 +14,14 @@ import pp_stonet
 from pp_stonet.model.evaluate import Draws, map_draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, take
+from pp_stonet.model.rows import count_rows, evenly, take
 from pp_stonet.posterior.chains import Chains
 from pp_stonet.posterior.pointwise import Pointwise, pointwise
 from pp_stonet.results import diagnostics
 from pp_stonet.results.codecs import Codec, TableCodec
 from pp_stonet.results.frames import in_units, log_density_in_units
 from pp_stonet.results.storage import FORMAT_VERSION, OWN_GROUP, to_json
+from pp_stonet.selection.choice import choose_inputs
 from pp_stonet.selection.importance import sensitivity
 from pp_stonet.train.estimate import Estimates
 
@@ -75,6 +76,9 @@ def build_tree(
         name = partial(block_name, codec, block)
         found = sensitivity(program, block, trained.values, rows)
         own[name("sparse_importance")] = ("start", name("input")), found.importance
+        optimism = figures["optimism"] or 1.0
+        chosen = choose_inputs(program, block, trained.values, rows, found.importance, optimism)
+        own[name("selected")] = name("input"), chosen
         if draws:
             found = sensitivity(program, block, draws, rows)
             importances[name("importance")] = codec.target.scale * found.importance
@@ -108,6 +112,7 @@ def build_tree(
         "rows": list(rows),
         "settings": dict(settings),
         "diagnostics": diagnostics.judge(figures),
+        "variances": estimates.variances,
         "notes": list(labels.notes),
         "version": pp_stonet.__version__,
     }
@@ -140,7 +145,7 @@ def _posterior_groups(
     """`posterior` holds what is identifiable; the weights go in `unconstrained_posterior`."""
     target, variable = codec.target, _variable(codec)
     log_likelihood = log_density_in_units(by_row.log_likelihood, target)
-    probes = np.linspace(0, len(by_row.kept) - 1, _PROBE_ROWS).astype(int)
+    probes = evenly(len(by_row.kept), _PROBE_ROWS)
     means = by_row.mean[:, probes]
     if target.classes is not None and means.ndim == 3:
         means = means[:, np.arange(len(probes)), means.mean(axis=0).argmax(axis=1)]

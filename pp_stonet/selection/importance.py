@@ -11,12 +11,10 @@ from jax import Array
 from pp_stonet.model.evaluate import Draws, is_categorical, map_draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, pad, padded_size, take
+from pp_stonet.model.rows import count_rows, evenly, pad, padded_size, take
 
 # Averages over rows use an evenly spaced subset of at most this many.
 _MOST_ROWS = 2048
-# An estimate uses an input if its importance is above this; smaller weights merely linger.
-_LEAST_IMPORTANCE = 1e-3
 
 
 class Sensitivity(NamedTuple):
@@ -36,17 +34,11 @@ def sensitivity(program: Program, block: Layout, draws: Draws, rows: Rows) -> Se
     In a linear model this is the standard deviation of the input's term, for a number and for a
     set of levels alike. Several outputs are averaged, and the logits of classes centred first.
     """
-    count = count_rows(rows)
-    used = min(count, _MOST_ROWS)
-    subset = take(rows, np.linspace(0, count - 1, used).round().astype(int))
+    subset = take(rows, evenly(count_rows(rows), _MOST_ROWS))
+    used = count_rows(subset)
     share = (np.arange(padded_size(used)) < used) / used
     found = _sensitivity(program, block, dict(draws), pad(subset), jnp.asarray(share))
     return Sensitivity(*(np.asarray(value, float) for value in found))
-
-
-def chosen(importance: np.ndarray) -> np.ndarray:
-    """Which inputs more than half of the sparse estimates use, from importances (start, input)."""
-    return (importance > _LEAST_IMPORTANCE).mean(axis=0) > 0.5
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -4,13 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pp_stonet import checks
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.rows import count_rows
-from pp_stonet.train.loop import Job, Trained, default_steps, train
+from pp_stonet.train.base import Job, Trained, Trainer
+from pp_stonet.train.iro import IRO
+from pp_stonet.train.proximal import HMC, Lasso
 from pp_stonet.train.search import Search, choose_penalty
+from pp_stonet.train.sghmc import SGHMC
+from pp_stonet.train.sieve import Sieve
 
-TRAINERS = ("hmc",)
+_BY_NAME: dict[str, Trainer] = {t.name: t for t in (HMC(), SGHMC(), IRO(), Lasso(), Sieve())}
 _TRAIN = 2
+# A loss that ends this far above its start has blown up, though it may still be finite.
+_BLOWN_UP = 1e3
 
 
 @dataclass(frozen=True)
@@ -20,13 +27,20 @@ class Estimates:
     trained: Trained  # one run for each start
     penalty: float
     search: Search | None
+    variances: tuple[float, ...] | None
+
+
+def as_trainer(trainer: str | Trainer) -> Trainer:
+    if isinstance(trainer, Trainer):
+        return trainer
+    return _BY_NAME[checks.one_of("trainer", trainer, _BY_NAME)]
 
 
 def estimate(
     program: Program,
     rows: Rows,
     *,
-    trainer: str,
+    trainer: Trainer,
     penalty: float | str,
     starts: int,
     seed: int,
@@ -34,19 +48,23 @@ def estimate(
 ) -> Estimates:
     """Choose lambda if `penalty` is "auto", then train from each start on all rows.
 
-    Raises FloatingPointError if an estimate is not finite.
+    Raises FloatingPointError if a run diverged.
     """
-    count = count_rows(rows)
-    steps = default_steps(count)
     search = None
     if isinstance(penalty, str):
         label = "choosing penalty" if progress else None
-        search = choose_penalty(program, rows, steps=steps, seed=seed, progress=label)
+        search = choose_penalty(program, rows, trainer, seed=seed, progress=label)
         penalty = search.chosen
-    jobs = [Job(penalty, np.arange(count), (seed, _TRAIN, start)) for start in range(starts)]
-    label = "training" if progress else None
-    trained = train(program, rows, jobs, imputed=program.row_sites, steps=steps, progress=label)
-    last = [*trained.values.values(), trained.trace["objective"][:, -1]]
-    if not all(np.isfinite(value).all() for value in last):
+    pool = np.arange(count_rows(rows))
+    jobs = [Job(penalty, pool, (seed, _TRAIN, start)) for start in range(starts)]
+    trained = trainer.run(program, rows, jobs, "training" if progress else None)
+    require_converged(trained)
+    return Estimates(trained, float(penalty), search, trainer.working_variances(program))
+
+
+def require_converged(trained: Trained) -> None:
+    loss = trained.trace["loss"]
+    if not all(np.isfinite(value).all() for value in (*trained.values.values(), loss[:, -1])):
         raise FloatingPointError("the trainer's objective stopped being finite")
-    return Estimates(trained, penalty, search)
+    if (loss[:, -1] > _BLOWN_UP * (1 + np.abs(loss[:, 0]))).any():
+        raise FloatingPointError("the trainer's objective grew without bound")

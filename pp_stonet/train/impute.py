@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,6 @@ from jax import Array
 from numpyro.infer.hmc import hmc
 
 from pp_stonet.model.program import Program, Rows, Site, Values
-from pp_stonet.model.rows import count_rows
 
 LEAPFROG_STEPS = 2
 FIRST_STEP_SIZE = 0.4
@@ -26,17 +26,29 @@ def hmc_step(
     step_size: Array | float,
     key: Array,
 ) -> tuple[Values, Array]:
+    """One HMC transition of every row's `latents`, under the model's own density."""
+
+    def log_density(z: Values, row: Rows) -> Array:
+        return program.run({**values, **z}, row).log_rows[0]
+
+    return hmc_rows(log_density, latents, dict(rows), step_size, key)
+
+
+def hmc_rows(
+    log_density: Callable[[Any, Any], Array],
+    latents: Any,
+    rows: Any,
+    step_size: Array | float,
+    key: Array,
+) -> tuple[Any, Array]:
     """One HMC transition for every row, each with its own accept step.
 
-    Returns the new latents (row, ...) and each row's acceptance probability.
+    `log_density(latents, rows)` takes a batch of one row. Returns the new latents (row, ...) and
+    each row's acceptance probability.
     """
 
-    def potential_of(row: Rows) -> Callable[[Values], Array]:
-        def potential(z: Values) -> Array:
-            z, batch = jax.tree.map(lambda x: x[None], (z, row))
-            return -program.run({**values, **z}, batch).log_rows[0]
-
-        return potential
+    def potential_of(row: Any) -> Callable[[Any], Array]:
+        return lambda z: -log_density(*jax.tree.map(lambda x: x[None], (z, row)))
 
     init, sample = hmc(potential_fn_gen=potential_of, algo="HMC")
 
@@ -56,7 +68,8 @@ def hmc_step(
         state = sample(state._replace(rng_key=key), model_args=(row,))
         return state.z, state.accept_prob
 
-    return jax.vmap(transition)(latents, dict(rows), jax.random.split(key, count_rows(rows)))
+    keys = jax.random.split(key, len(jax.tree.leaves(latents)[0]))
+    return jax.vmap(transition)(latents, rows, keys)
 
 
 def adapt_step_size(step_size: Array, acceptance: Array, rate: float = 0.05) -> Array:

@@ -21,15 +21,15 @@ import optax
 from jax import Array
 
 from pp_stonet.model.program import Program, Rows, Site, Values
+from pp_stonet.model.regression import working_loss
 from pp_stonet.model.rows import batches, count_rows, pad, take
+from pp_stonet.train.base import Job, Trained, with_steps
 from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_step
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
 from pp_stonet.train.runner import as_key, raw_key, run_chunks
 from pp_stonet.train.start import random_start
 
 CHUNK_STEPS = 100
-BATCH_ROWS = 100
-_LEARNING_RATE = 0.01
 _SECOND_MOMENT = 0.99
 _ADAM = optax.scale_by_adam(b2=_SECOND_MOMENT)
 # A penalty at full strength from the first step prunes units before they have found a use.
@@ -42,19 +42,14 @@ _RELAXED_SHARE = 0.1
 _MOST_STORED_LATENTS = 2**24
 
 
-class Job(NamedTuple):
-    """One run of the loop."""
+class Plan(NamedTuple):
+    """How to run the loop."""
 
-    penalty: float
-    pool: np.ndarray  # the numbers of the rows to train on
-    seed: tuple[int, ...]
-
-
-class Trained(NamedTuple):
-    """The end of several runs: `values` are (run, ...) and `trace` is (run, record)."""
-
-    values: dict[str, np.ndarray]
-    trace: dict[str, np.ndarray]
+    imputed: tuple[Site, ...]  # latent noise that is not imputed is zero
+    working: str | None  # the kind of a working loss that replaces the model's likelihood
+    steps: int
+    batch: int
+    rate: float
 
 
 class State(NamedTuple):
@@ -77,6 +72,7 @@ class _Feed(NamedTuple):
 class _Static:
     program: Program
     imputed: tuple[Site, ...]
+    working: str | None
 
 
 def default_steps(count: int) -> int:
@@ -85,28 +81,22 @@ def default_steps(count: int) -> int:
 
 
 def train(
-    program: Program,
-    rows: Rows,
-    jobs: Sequence[Job],
-    *,
-    imputed: tuple[Site, ...],
-    steps: int,
-    progress: str | None = None,
+    program: Program, rows: Rows, jobs: Sequence[Job], plan: Plan, progress: str | None
 ) -> Trained:
-    """Run the loop once for each job. Latent noise that is not `imputed` is zero."""
+    """Run the loop once for each job."""
     padded = pad(rows)
-    chunks = math.ceil(steps / CHUNK_STEPS)
+    chunks = math.ceil(plan.steps / CHUNK_STEPS)
     done = (np.arange(chunks * CHUNK_STEPS) / (chunks * CHUNK_STEPS)).reshape(chunks, -1)
     real = jnp.result_type(float)
     # Constant for the first half, then half a cosine down to 2%.
-    rates = _LEARNING_RATE * (0.51 + 0.49 * np.cos(np.pi * np.clip(2 * done - 1, 0, 1)))
+    rates = plan.rate * (0.51 + 0.49 * np.cos(np.pi * np.clip(2 * done - 1, 0, 1)))
     ramp = np.minimum(done / _ANNEALED_SHARE, 1)
 
     def feed(loop: int, chunk: int) -> _Feed:
         job = jobs[loop]
         key = raw_key(*job.seed, chunk)
         return _Feed(
-            batches(np.random.default_rng(key), job.pool, CHUNK_STEPS, BATCH_ROWS),
+            batches(np.random.default_rng(key), job.pool, CHUNK_STEPS, plan.batch),
             rates[chunk].astype(real),
             (job.penalty * ramp[chunk]).astype(real),
             np.asarray(done[chunk, 0] >= _RELAXED_FROM),
@@ -114,11 +104,10 @@ def train(
             key,
         )
 
-    states = [_first_state(program, imputed, count_rows(padded), job) for job in jobs]
-    static = _Static(program, imputed)
+    states = [_first_state(program, plan.imputed, count_rows(padded), job) for job in jobs]
+    static = _Static(program, plan.imputed, plan.working)
     last, trace = run_chunks(_chunk, static, padded, states, feed, chunks, progress)
-    trace["step"] = np.tile(CHUNK_STEPS * np.arange(1, chunks + 1), (len(jobs), 1))
-    return Trained(last.values, trace)
+    return Trained(last.values, with_steps(trace, CHUNK_STEPS))
 
 
 def _first_state(program: Program, imputed: tuple[Site, ...], count: int, job: Job) -> State:
@@ -145,7 +134,9 @@ def _chunk(static: _Static, rows: Rows, state: State, feed: _Feed) -> tuple[Stat
         index, rate, penalty, key = inputs
         batch = take(rows, index)
         state, latents, acceptance = _impute(static, state, batch, index, key)
-        gradient, loss = joint_gradient(program, state.values, latents, batch, feed.count)
+        gradient, loss = joint_gradient(
+            program, state.values, latents, batch, feed.count, static.working
+        )
         state = _proximal_step(program, state, gradient, rate, penalty, feed.relaxed)
         return state, (loss, acceptance)
 
@@ -164,7 +155,12 @@ def _chunk(static: _Static, rows: Rows, state: State, feed: _Feed) -> tuple[Stat
 
 
 def joint_gradient(
-    program: Program, values: Values, latents: Values, batch: Rows, count: Array | float
+    program: Program,
+    values: Values,
+    latents: Values,
+    batch: Rows,
+    count: Array | float,
+    working: str | None = None,
 ) -> tuple[Values, Array]:
     """The gradient of the smooth part of the objective at imputed latents, and the mean loss.
 
@@ -175,6 +171,10 @@ def joint_gradient(
 
     def objective(values: Values) -> tuple[Array, Array]:
         run = program.run({**values, **latents}, batch)
+        if working:
+            output = run.passes[program.blocks[0].name].layers[-1].value
+            loss = working_loss(working, output, batch[program.target]).mean()
+            return loss, loss
         log_prior = sum(run.log_prior[name] for name in smooth)
         return -run.log_rows.mean() - log_prior / count, -run.log_likelihood.mean()
 

@@ -9,12 +9,9 @@ from jax import Array
 from pp_stonet.model import evaluate
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows, take
-from pp_stonet.train.loop import Job, train
+from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.runner import raw_key
 
-# Multiples of the Lasso's rate sqrt(log p / n). The reweighted penalty is up to 20 times as steep
-# at zero as plain l1, so its lambda is that much smaller.
-_GRID = {"hierarchical": 0.0125 * 2.0 ** np.arange(6), "laplace": 0.0625 * 2.0 ** np.arange(6)}
 _MOST_EXTENSIONS = 2
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 400
@@ -33,23 +30,18 @@ class Search(NamedTuple):
 
 
 def choose_penalty(
-    program: Program, rows: Rows, *, steps: int, seed: int, progress: str | None
+    program: Program, rows: Rows, trainer: Trainer, *, seed: int, progress: str | None
 ) -> Search:
-    """The largest lambda whose held-out loss is within one standard error of the best.
-
-    Negligible latent noise is off here, which by Lemma 1 gives the same estimates four times
-    as fast.
-    """
+    """The largest lambda whose held-out loss is within one standard error of the best."""
     count = count_rows(rows)
     order = np.random.default_rng(raw_key(seed, _SEARCH)).permutation(count)
     folds = np.array_split(order, _FOLDS)
     folds = folds[: math.ceil(_ENOUGH_HELD_OUT / len(folds[0]))]
 
     def score(penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _cross_validate(program, rows, folds, penalties, steps, seed, progress)
+        return _cross_validate(program, rows, trainer, folds, penalties, seed, progress)
 
-    inputs = max(len(block.inputs) for block in program.blocks)
-    penalties = _GRID[program.blocks[0].prior] * math.sqrt(math.log(inputs + 1) / count)
+    penalties = trainer.penalties(program, count)
     losses, optimism = score(penalties)
     for _ in range(_MOST_EXTENSIONS):
         best = int(np.argmin(losses.mean(axis=1)))
@@ -71,9 +63,9 @@ def choose_penalty(
 def _cross_validate(
     program: Program,
     rows: Rows,
+    trainer: Trainer,
     folds: list[np.ndarray],
     penalties: np.ndarray,
-    steps: int,
     seed: int,
     progress: str | None,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -84,9 +76,7 @@ def _cross_validate(
         for k, pool in enumerate(pools)
         for penalty in penalties
     ]
-    values = train(
-        program, rows, jobs, imputed=program.live_sites, steps=steps, progress=progress
-    ).values
+    values = trainer.search(program, rows, jobs, progress).values
     losses, outside, inside = [], [], []
     for k, (fold, pool) in enumerate(zip(folds, pools, strict=True)):
         own = take(values, slice(k * len(penalties), (k + 1) * len(penalties)))

@@ -1,0 +1,165 @@
+"""The regularisation path: each input's average output gradient as lambda falls."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet import checks
+from pp_stonet.api.fitting import diverged
+from pp_stonet.api.tabular import prepare_for, table_program
+from pp_stonet.model import evaluate
+from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.rows import count_rows, take
+from pp_stonet.results.codecs import TableCodec
+from pp_stonet.results.frames import log_density_in_units
+from pp_stonet.results.importances import gradient_by_input
+from pp_stonet.selection.importance import sensitivity
+from pp_stonet.train.base import Job, Trainer
+from pp_stonet.train.estimate import as_trainer, require_converged
+from pp_stonet.train.runner import raw_key
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_POINTS = 16
+_HELD_OUT_SHARE = 0.2
+_PATH = 5
+
+
+@dataclass(frozen=True, eq=False)
+class RegularisationPath:
+    """Tables with one row for each lambda, from the largest down.
+
+    Attributes
+    ----------
+    gradient
+        The paper's average output gradient, for one unit of each input, in the target's units
+        (NaN for levels). With more than two classes the columns are (input, class).
+    importance
+        The root mean square gradient, as in `Fit.importance`.
+    held_out
+        loss (the mean negative log likelihood) and loss_se, rmse or accuracy, and weights_left.
+    """
+
+    gradient: pd.DataFrame
+    importance: pd.DataFrame
+    held_out: pd.DataFrame
+
+    @property
+    def best_penalty(self) -> float:
+        """The lambda with the least held-out loss."""
+        return float(self.held_out["loss"].idxmin())
+
+    def plot(self) -> "Figure":
+        """The path against -log lambda, above the held-out loss."""
+        from pp_stonet.report.plots import path_figure
+
+        # Levels and classes have no one signed gradient.
+        signed = self.gradient.columns.nlevels == 1 and self.gradient.notna().all(axis=None)
+        if signed:
+            return path_figure(
+                self.gradient, "average output gradient", self.importance, self.held_out
+            )
+        return path_figure(self.importance, "importance", self.importance, self.held_out)
+
+
+def path(
+    data: Any,
+    target: Any = None,
+    *,
+    penalties: Sequence[float] | None = None,
+    test: Any = None,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    family: str | None = None,
+    hidden: Sequence[int] | None = None,
+    activation: str | None = None,
+    prior: str | None = None,
+    noise: float | Sequence[float] = DEFAULT_NOISE,
+    temperature: float = 1.0,
+    trainer: str | Trainer = "hmc",
+    seed: int = 0,
+    progress: bool = True,
+) -> RegularisationPath:
+    """Train once at each lambda, from one random start and on the same mini-batches.
+
+    Each lambda means what `penalty` means in `ps.fit` with the same trainer and prior.
+
+    Parameters
+    ----------
+    penalties
+        The values of lambda. The default is 16, around those that `penalty="auto"` tries.
+    test
+        Held-out rows: a table with the target, or a pair (inputs, responses). By default a fifth
+        of `data` is held out.
+
+    The other arguments are those of `ps.fit`.
+    """
+    algorithm = as_trainer(trainer)
+    checks.whole("seed", seed, 0)
+    given = None if penalties is None else _checked(penalties)
+    table = prepare_for(family, data, target, drop, categorical)
+    program = table_program(
+        table, family, hidden, activation, prior or algorithm.prior, noise, temperature
+    )
+    codec = TableCodec(table.inputs, table.target)
+    rows: Rows = {"X": table.X, "y": table.y}
+    if test is None:
+        order = np.random.default_rng(raw_key(seed, _PATH)).permutation(count_rows(rows))
+        held, kept = np.split(order, [round(_HELD_OUT_SHARE * len(order))])
+        rows, held_out = take(rows, np.sort(kept)), take(rows, held)
+    else:
+        inputs, y = test if isinstance(test, tuple) else (test, None)
+        held_out = codec.encode(inputs, observed=True, y=y)[0]
+        if count_rows(held_out) < 2:
+            raise ValueError("test needs at least 2 rows. Leave it out to hold out a fifth.")
+    if given is None:
+        usual = algorithm.penalties(program, count_rows(rows))
+        given = np.geomspace(8 * usual[-1], usual[0], _POINTS)
+
+    jobs = [Job(penalty, np.arange(count_rows(rows)), (seed, _PATH)) for penalty in given]
+    trained = algorithm.run(program, rows, jobs, "path" if progress else None)
+    with diverged():
+        require_converged(trained)
+
+    block, index = program.blocks[0], pd.Index(given, name="penalty")
+    found = sensitivity(program, block, trained.values, rows)
+    columns = pd.Index(block.inputs, name="input")
+    importance = pd.DataFrame(table.target.scale * found.importance, index, columns)
+    if block.outputs > 1:
+        columns = pd.MultiIndex.from_product(
+            [columns, table.target.classes], names=["input", "class"]
+        )
+    gradient = gradient_by_input(found.gradient, codec, block).reshape(len(index), -1)
+    scores = _scores(program, codec, trained.values, held_out)
+    scores["weights_left"] = trained.trace["weights_left"][:, -1]
+    return RegularisationPath(
+        pd.DataFrame(gradient, index, columns), importance, pd.DataFrame(scores, index)
+    )
+
+
+def _checked(penalties: Any) -> np.ndarray:
+    if np.ndim(penalties) != 1 or len(penalties) == 0:
+        raise ValueError(f"penalties must list numbers, such as [0.1, 0.01], not {penalties!r}.")
+    return np.unique([checks.number("each value in penalties", x) for x in penalties])[::-1]
+
+
+def _scores(program: Program, codec: TableCodec, values: Rows, rows: Rows) -> dict[str, np.ndarray]:
+    density, mean = evaluate.evaluate(_density_and_mean, program, values, rows)
+    loss = -log_density_in_units(density, codec.target)
+    scores = {"loss": loss.mean(axis=1), "loss_se": loss.std(axis=1, ddof=1) / loss.shape[1] ** 0.5}
+    if codec.target.classes is None:
+        scores["rmse"] = codec.target.scale * np.sqrt(((mean - rows["y"]) ** 2).mean(axis=1))
+    else:
+        labels = mean.argmax(axis=2) if mean.ndim == 3 else mean > 0.5
+        scores["accuracy"] = (labels == rows["y"]).mean(axis=1)
+    return scores
+
+
+def _density_and_mean(program: Program, values: Values, row: Rows, key: Any) -> tuple[Any, Any]:
+    arguments = program, values, row, key
+    return evaluate.log_likelihood(*arguments), evaluate.mean(*arguments)

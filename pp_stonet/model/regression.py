@@ -1,0 +1,66 @@
+"""Models that are exactly the paper's equation (2): one block whose output layer is the response.
+
+Eve's law and the papers' own trainers work layer by layer, and so need such a model.
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro import distributions as dist
+
+from pp_stonet.model.johnson import JohnsonSU
+from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.rows import count_rows, evenly, take
+
+_PROBED_ROWS = 8
+
+
+def output_kind(program: Program, rows: Rows) -> str | None:
+    """The output layer's regression, "linear" or "logistic", or None for any other model."""
+    if len(program.blocks) > 1 or any(site.role != "latent" for site in program.row_sites):
+        return None
+    rng = np.random.default_rng(0)
+    values = {site.name: rng.uniform(0.1, 0.5, site.shape) for site in program.global_sites}
+    probe = take(rows, evenly(count_rows(rows), _PROBED_ROWS))
+    linear, logistic = _output_is_response(program, values, probe)
+    return "linear" if linear else "logistic" if logistic else None
+
+
+def require_regression(program: Program, rows: Rows, method: str, remedy: str) -> str:
+    """The kind of the output layer, or an error that says that `method` does not fit the model."""
+    kind = output_kind(program, rows)
+    if kind is None:
+        raise ValueError(
+            f"{method} needs a model with one StoNet, whose output is itself the mean of a normal "
+            f"response or the logits of classes. For this model, use {remedy}."
+        )
+    return kind
+
+
+def working_loss(kind: str, output: Array, y: Array) -> Array:
+    """Each row's loss at unit output variance: half the squared error, or the cross-entropy.
+
+    `output` is (row, output).
+    """
+    if kind == "linear":
+        return 0.5 * ((y.reshape(output.shape) - output) ** 2).sum(axis=1)
+    if output.shape[1] == 1:
+        return jax.nn.softplus(output[:, 0]) - y * output[:, 0]
+    return -jnp.take_along_axis(jax.nn.log_softmax(output), y[:, None].astype(int), axis=1)[:, 0]
+
+
+@partial(jax.jit, static_argnums=0)
+def _output_is_response(program: Program, values: Values, rows: Rows) -> tuple[Any, Any]:
+    """Whether the block's output is the response's location, and whether it is its logits."""
+    run = program.run(values, rows)
+    fn = run.response.base_dist if isinstance(run.response, dist.Independent) else run.response
+    output = run.passes[program.blocks[0].name].output
+    if isinstance(fn, dist.BernoulliLogits):
+        return False, output.ndim == 1 and jnp.array_equal(fn.logits, output)
+    if isinstance(fn, dist.CategoricalLogits):
+        return False, jnp.array_equal(fn.logits, output)
+    return isinstance(fn, dist.Normal | JohnsonSU) and jnp.array_equal(fn.loc, output), False

@@ -1,0 +1,93 @@
+"""One sparse estimate as a table of edges."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.intervals.neurons import in_double, layers_at
+from pp_stonet.model.program import Program, Rows
+from pp_stonet.model.regression import require_regression
+from pp_stonet.model.rows import count_rows
+from pp_stonet.results.codecs import Codec, TableCodec
+from pp_stonet.selection import structure
+from pp_stonet.selection.structure import Weights
+from pp_stonet.train.layerwise import stacked
+
+BIAS = "(bias)"
+
+
+def edge_table(
+    program: Program,
+    codec: Codec,
+    values: Mapping[str, Any],
+    rows: Rows,
+    variances: tuple[float, ...] | None,
+    c: float | None,
+    minimal: bool,
+) -> pd.DataFrame:
+    """The weights that are not zero, after the threshold and the reduction that were asked for."""
+    if len(program.blocks) > 1:
+        raise ValueError("This model has several blocks. Read to_arviz()['sparse_estimates'].")
+    block = program.blocks[0]
+    layers = [
+        (np.asarray(stacked(block, i, values), float), np.asarray(values[block.bias(i)], float))
+        for i in range(1, block.depth + 2)
+    ]
+    facts = {}
+    if c is not None:
+        rate = _rate(program, values, rows, layers, variances)
+        facts = {"r_n": rate, "threshold": c * math.sqrt(rate)}
+        layers = structure.thresholded(layers, facts["threshold"])
+    if minimal:
+        if block.activation != "tanh":
+            raise ValueError(
+                f"The minimal form is known for tanh units, and these are {block.activation!r}. "
+                "Fit with activation='tanh'."
+            )
+        layers = structure.minimal(layers)
+
+    if isinstance(codec, TableCodec):
+        columns = list(codec.inputs.columns)
+    else:
+        columns = [block.inputs[i] for i in block.owner]
+    outputs = codec.target.classes or ()
+    names = [[f"h{i}[{j}]" for j in range(units)] for i, units in enumerate(block.hidden, 1)]
+    labels = outputs if len(outputs) == block.outputs else range(block.outputs)
+    target = codec.target.name
+    names.append([target] if block.outputs == 1 else [f"{target}[{label}]" for label in labels])
+    edges = []
+    for depth, (weight, bias) in enumerate(layers):
+        sources = [*(names[depth - 1] if depth else []), *columns][: len(weight)] + [BIAS]
+        by_unit = np.vstack([weight, bias]).T
+        edges += [
+            (depth + 1, sources[i], names[depth][j], by_unit[j, i])
+            for j, i in zip(*np.nonzero(by_unit), strict=True)
+        ]
+    table = pd.DataFrame(edges, columns=["layer", "source", "unit", "weight"])
+    table.attrs.update(facts)
+    return table
+
+
+def _rate(
+    program: Program,
+    values: Mapping[str, Any],
+    rows: Rows,
+    layers: list[Weights],
+    variances: tuple[float, ...] | None,
+) -> float:
+    """r_n at the trainer's variances, or else the model's and the training error."""
+    kind = require_regression(program, rows, "Theorem 1's threshold", "edges() without c")
+    block = program.blocks[0]
+    known = list(variances or [noise**2 for noise in block.noise])
+    if not all(known):
+        raise ValueError(
+            "Theorem 1's rate divides by the latent variances. Fit with noise above 0."
+        )
+    run = in_double(layers_at(program, values, rows), count_rows(rows))
+    if kind == "linear" and len(known) == block.depth:
+        output = run[-1].value
+        known.append(float(np.mean((rows[program.target].reshape(output.shape) - output) ** 2)))
+    return structure.error_rate(layers, np.asarray(run[0].design), known, kind == "logistic")

@@ -1,0 +1,84 @@
+"""The two trainers that run the stochastic-approximation loop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pp_stonet import checks
+from pp_stonet.model.program import Program, Rows, Site
+from pp_stonet.model.regression import output_kind
+from pp_stonet.model.rows import count_rows
+from pp_stonet.train.base import Job, Trained, Trainer, lasso_grid
+from pp_stonet.train.finish import fit_others
+from pp_stonet.train.loop import Plan, default_steps, train
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Proximal(Trainer):
+    steps: int | None = None
+    batch: int = 100
+    rate: float = 0.01
+
+    def __post_init__(self) -> None:
+        if self.steps is not None:
+            checks.whole("steps", self.steps, 1)
+        checks.whole("batch", self.batch, 1)
+        checks.number("rate", self.rate)
+
+    def _plan(self, rows: Rows, imputed: tuple[Site, ...], working: str | None = None) -> Plan:
+        steps = self.steps or default_steps(count_rows(rows))
+        return Plan(imputed, working, steps, self.batch, self.rate)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HMC(_Proximal):
+    """The default trainer: HMC on each row's latents, and proximal Adam on the weights.
+
+    Lambda multiplies the penalty beside the model's own mean negative log likelihood.
+
+    Parameters
+    ----------
+    steps
+        The number of mini-batch steps, rounded up to hundreds; by default it grows with the rows.
+    batch
+        The rows in a mini-batch.
+    rate
+        Adam's step size.
+    """
+
+    name = "hmc"
+    prior = "hierarchical"
+
+    def run(
+        self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
+    ) -> Trained:
+        return train(program, rows, jobs, self._plan(rows, program.row_sites), progress)
+
+    def search(
+        self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
+    ) -> Trained:
+        # Without negligible latent noise the estimates are the same (Lemma 1), four times as fast.
+        return train(program, rows, jobs, self._plan(rows, program.live_sites), progress)
+
+    def penalties(self, program: Program, count: int) -> np.ndarray:
+        return lasso_grid(program, count, 1 / 16)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lasso(_Proximal):
+    """Corollary 1's Lasso network: the same model with its latent noise set to zero.
+
+    For a regression it minimises `MSE / 2 + lambda ||w||_1`, so lambda is scikit-learn's alpha.
+    The settings are those of `HMC`.
+    """
+
+    name = "lasso"
+
+    def run(
+        self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
+    ) -> Trained:
+        own = tuple(site for site in program.row_sites if site.role != "latent")
+        kind = output_kind(program, rows)
+        trained = train(program, rows, jobs, self._plan(rows, own, kind), progress)
+        return fit_others(program, rows, jobs, trained) if kind else trained

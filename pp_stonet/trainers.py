@@ -1,0 +1,8 @@
+"""The trainers and their settings. Pass one as `trainer=`, or its name for the defaults."""
+
+from pp_stonet.train.iro import IRO
+from pp_stonet.train.proximal import HMC, Lasso
+from pp_stonet.train.sghmc import SGHMC
+from pp_stonet.train.sieve import Sieve
+
+__all__ = ["HMC", "IRO", "SGHMC", "Lasso", "Sieve"]

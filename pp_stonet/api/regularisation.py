@@ -103,9 +103,7 @@ def path(
     checks.whole("seed", seed, 0)
     given = None if penalties is None else _checked(penalties)
     table = prepare_for(family, data, target, drop, categorical)
-    program = table_program(
-        table, family, hidden, activation, prior or algorithm.prior, noise, temperature
-    )
+    program = table_program(table, algorithm, family, hidden, activation, prior, noise, temperature)
     codec = TableCodec(table.inputs, table.target)
     rows: Rows = {"X": table.X, "y": table.y}
     if test is None:

@@ -61,7 +61,8 @@ def fit(
         or "categorical". Text, booleans and a number with two values are classes by default.
     hidden
         The hidden layers' widths; `()` is linear. Given widths make exactly the paper's network.
-        The default has two layers, sized by the rows, and a linear path to the output.
+        The default has two layers, sized by the rows, and a linear path to the output;
+        under the papers' trainers it is a small network of the paper's form.
     activation
         "tanh", "sigmoid", "relu", "silu" or "mixed". The default is "mixed" for the default
         network, and "tanh" for given widths.
@@ -91,8 +92,9 @@ def fit(
     """
     options = Options(penalty, trainer, chains, draws, sampler, seed, progress)
     table = prepare_for(family, data, target, drop, categorical)
-    prior = prior or as_trainer(trainer).prior
-    program = table_program(table, family, hidden, activation, prior, noise, temperature)
+    program = table_program(
+        table, as_trainer(trainer), family, hidden, activation, prior, noise, temperature
+    )
     return fit_program(
         program,
         {"X": table.X, "y": table.y},
@@ -115,10 +117,11 @@ def prepare_for(
 
 def table_program(
     table: Prepared,
+    trainer: Trainer,
     family: str | None,
     hidden: Sequence[int] | None,
     activation: str | None,
-    prior: str,
+    prior: str | None,
     noise: float | Sequence[float],
     temperature: float,
 ) -> Program:
@@ -132,6 +135,7 @@ def table_program(
         )
     if checks.number("temperature", temperature) != 1 and not classes:
         raise ValueError("temperature applies to classes only. Leave it out for regression.")
+    hidden = trainer.hidden if hidden is None else hidden
     widths = _default_widths(len(table.y)) if hidden is None else checks.widths(hidden)
     fixed = {
         "inputs": tuple(table.inputs.names[i] for i in table.inputs.owner),
@@ -139,7 +143,7 @@ def table_program(
         "outputs": len(classes) if classes and family == "categorical" else 1,
         "activation": activation or ("mixed" if hidden is None else "tanh"),
         "noise": noise_by_layer(noise, len(widths)),
-        "prior": prior,
+        "prior": prior or trainer.prior,
         "skip": hidden is None,
         "family": family,
         "temperature": float(temperature),

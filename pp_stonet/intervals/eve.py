@@ -24,10 +24,18 @@ class Eve:
     """Eve's law for a set of sparse estimates. It is built once and asked for any rows.
 
     `optimism` multiplies the training error of step (i), where held-out rows showed it too small.
+    For `reselect`, see `fit_regressions`.
     """
 
     def __init__(
-        self, program: Program, estimates: Draws, rows: Rows, optimism: float, seed: int
+        self,
+        program: Program,
+        estimates: Draws,
+        rows: Rows,
+        *,
+        optimism: float,
+        reselect: bool,
+        seed: int,
     ) -> None:
         self.program = program
         self.estimates = [take(estimates, k) for k in range(count_rows(estimates))]
@@ -35,7 +43,9 @@ class Eve:
         self.logistic = kind == "logistic"
         self.optimism = max(optimism, 1.0)
         self.regressions = [
-            fit_regressions(program, values, rows, logistic=self.logistic, seed=seed)
+            fit_regressions(
+                program, values, rows, logistic=self.logistic, reselect=reselect, seed=seed
+            )
             for values in self.estimates
         ]
 

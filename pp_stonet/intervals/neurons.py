@@ -1,5 +1,6 @@
 """Each neuron as a regression: the Lasso+OLS variances of Appendix E."""
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit, softmax
 
 from pp_stonet.model.block import Layer
@@ -37,12 +39,15 @@ class Regressions(NamedTuple):
 
 
 def fit_regressions(
-    program: Program, values: Values, rows: Rows, *, logistic: bool, seed: int
+    program: Program, values: Values, rows: Rows, *, logistic: bool, reselect: bool, seed: int
 ) -> Regressions:
     """Impute the training rows' latents, and regress each neuron on its selected regressors.
 
     A linear neuron has `Var(w) = s^2 (D'D)^-1`, with s^2 from least squares on its design D.
     A logistic output has the inverse of its Fisher information, `(D' diag(p (1 - p)) D)^-1`.
+
+    The selected regressors are those whose weights are not zero. Plain stochastic gradients leave
+    few exact zeros, so with `reselect` a Lasso chooses among a linear output's regressors.
     """
     count = count_rows(rows)
     sums: list[list[np.ndarray]] = []
@@ -64,6 +69,13 @@ def fit_regressions(
                 covariance = invert_gram(moments[0][unit][np.ix_(kept, kept)], count)[0]
             else:
                 gram, cross, squares = moments
+                if reselect and layer is layers[-1]:
+                    own = np.append(weights[used], layer.bias[unit])
+                    noise = np.sqrt(squares[unit] / count)
+                    kept = _lasso_support(gram, cross[:, unit] + gram @ own, noise, len(weights))
+                    cross[:, unit], squares[unit] = _without(
+                        gram, cross[:, unit], squares[unit], own, kept
+                    )
                 inverse, rank = invert_gram(gram[np.ix_(kept, kept)], count)
                 explained = cross[kept, unit] @ inverse @ cross[kept, unit]
                 covariance = inverse * max(squares[unit] - explained, 0) / max(count - rank, 1)
@@ -72,12 +84,42 @@ def fit_regressions(
     return Regressions(neurons, np.empty(0) if logistic else squared_error / count)
 
 
+def _lasso_support(gram: np.ndarray, cross: np.ndarray, noise: float, sources: int) -> np.ndarray:
+    """The regressors that the Lasso keeps at the rate of Assumption A4; the bias comes last."""
+    from sklearn.linear_model import lars_path_gram
+
+    count, sums = gram[-1, -1], gram[-1, :-1]
+    if not len(sums):
+        return np.array([0])
+    weights = lars_path_gram(
+        cross[:-1] - sums * cross[-1] / count,
+        gram[:-1, :-1] - np.outer(sums, sums) / count,
+        n_samples=int(count),
+        alpha_min=noise * np.sqrt(np.log(max(sources, 2)) / count),
+        method="lasso",
+        return_path=False,
+    )[2]
+    return np.append(np.flatnonzero(weights), len(sums))
+
+
+def _without(
+    gram: np.ndarray, cross: np.ndarray, squares: float, weights: np.ndarray, kept: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """D'r and r'r once the residual r takes back the terms of the regressors not `kept`."""
+    dropped = np.where(np.isin(np.arange(len(weights)), kept), 0, weights)
+    return cross + gram @ dropped, squares + 2 * dropped @ cross + dropped @ gram @ dropped
+
+
 def invert_gram(gram: np.ndarray, count: int) -> tuple[np.ndarray, int]:
     """The inverse of D'D and its rank.
 
     Where D is singular this is modified least squares (mLS; Liu and Yu, 2013): directions in
     which `D / sqrt(n)` has a singular value under 1 / n are left out.
     """
+    with contextlib.suppress(np.linalg.LinAlgError):
+        inverse = cho_solve(cho_factor(gram), np.eye(len(gram)))
+        if np.linalg.norm(gram) * np.linalg.norm(inverse) < _SINGULAR:  # bounds the condition
+            return inverse, len(gram)
     eigenvalues, vectors = np.linalg.eigh(gram)
     singular = eigenvalues[0] * _SINGULAR <= eigenvalues[-1]
     floor = max(1 / count, eigenvalues[-1] / _SINGULAR) if singular else 0.0

@@ -209,8 +209,14 @@ class Fit:
     @cached_property
     def _eve(self) -> Eve:
         rows = _training_rows(self._tree, self._about)
-        optimism = self._about["diagnostics"]["optimism"] or 1.0
-        return Eve(self._program, self._estimates, rows, optimism, self._seed)
+        return Eve(
+            self._program,
+            self._estimates,
+            rows,
+            optimism=self._about["diagnostics"]["optimism"] or 1.0,
+            reselect=self._about["settings"]["trainer"] == "sghmc",
+            seed=self._seed,
+        )
 
     def _encode(self, new: Any, observed: bool = False, y: Any = None) -> tuple[Arrays, pd.Index]:
         rows, index = self._codec.encode(new, observed=observed, y=y)

@@ -29,7 +29,9 @@ class Trainer(ABC):
     """An algorithm for sparse estimates. Subclasses are frozen dataclasses of its settings."""
 
     name: ClassVar[str]
-    # The prior that `ps.fit` gives the built-in model, unless the user names one.
+    # What `ps.fit` gives the built-in model, unless the user says otherwise. Widths make the
+    # paper's tanh network; None makes our own.
+    hidden: ClassVar[tuple[int, ...] | None] = (32, 16)
     prior: ClassVar[str] = "laplace"
 
     @abstractmethod

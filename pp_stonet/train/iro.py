@@ -30,7 +30,7 @@ from pp_stonet.train.start import random_start
 
 _CHUNK_ITERATIONS = 10
 # An iteration moves a layer in proportion to its variance, so IRO cannot use a negligible one.
-_HIDDEN_VARIANCE = 0.04
+_HIDDEN_VARIANCE = 0.1
 _LEAST_VARIANCE = 1e-4
 _SOLVER_ITERATIONS = 100
 # Assumption A4 leaves both free: its exponent in (0, 1), and the constant of the logistic rate.
@@ -55,7 +55,7 @@ class IRO(Trainer):
     ----------
     variances
         The working sigma_i^2 of the hidden layers and the output (for classes, the temperature).
-        By default hidden layers take the model's own, or 0.04 if that is negligible, and the
+        By default hidden layers take the model's own, or 0.1 if that is negligible, and the
         output's is estimated.
     iterations
         The number of iterations, rounded up to tens.
@@ -66,6 +66,7 @@ class IRO(Trainer):
     """
 
     name = "iro"
+    hidden = (20,)
 
     variances: ByLayer | None = None
     iterations: int = 400

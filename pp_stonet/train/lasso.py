@@ -56,7 +56,7 @@ def solve_lasso(
 
 
 def _spectral_bound(gram: Array) -> Array:
-    """An upper bound on the largest eigenvalue: the eighth root of the trace of the eighth power."""
+    """An upper bound on the largest eigenvalue: the eighth root of the eighth power's trace."""
     size = jnp.linalg.norm(gram) + 1e-12
     square = (gram / size) @ (gram / size)
     return size * jnp.linalg.norm(square @ square) ** 0.25 + 1e-12

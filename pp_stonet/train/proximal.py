@@ -48,6 +48,7 @@ class HMC(_Proximal):
     """
 
     name = "hmc"
+    hidden = None
     prior = "hierarchical"
 
     def run(

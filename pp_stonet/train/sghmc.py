@@ -41,7 +41,7 @@ from pp_stonet.train.start import random_start
 _CHUNK_STEPS = 100
 _VARIANCE = 1e-6
 _STEP_SHARE = 0.03  # the default epsilon, as a share of the smallest variance that it meets
-_RATE = 0.05
+_HIDDEN_RATE, _OUTPUT_RATE = 0.15, 0.03
 # Below this offset, a difference of activations is taken from the slope at its midpoint.
 _SMALL_OFFSET = 0.02
 
@@ -71,7 +71,8 @@ class SGHMC(Trainer):
         The Langevin step of each hidden layer.
     gamma
         Each layer's step on the mean gradient of a batch: n times the gamma of (A9), and the
-        `gamma / |S|` of Appendix G.1. The default gives every layer a stable effective rate.
+        `gamma / |S|` of Appendix G.1. The default gives every layer a stable effective rate,
+        which falls over the second half of the run if `power` is 0.
     friction
         The paper's `epsilon * eta`, in (0, 1], for each hidden layer. 1 is Langevin dynamics.
     t_hmc
@@ -160,7 +161,8 @@ class SGHMC(Trainer):
 def _default_rates(block: Layout) -> np.ndarray:
     """Effective rates of gradient descent, lower for a layer with many regressors."""
     sources = [sum(len(p.owner) for p in block.into(i)) for i in range(1, block.depth + 2)]
-    return _RATE * np.minimum(1, 20 / np.array(sources))
+    rates = np.array([_HIDDEN_RATE] * block.depth + [_OUTPUT_RATE])
+    return rates * np.minimum(1, 32 / np.array(sources))
 
 
 def _gain(
@@ -204,33 +206,36 @@ def backward_sample(
         large = activation(at + offset) - activation(at)
         return jnp.where(jnp.abs(offset) < _SMALL_OFFSET, slope(at + offset / 2) * offset, large)
 
-    def pull(i: int, offsets: list[Array]) -> Array:
-        shift: Array | float = 0.0
-        if i:
+    # A layer that has not moved yet has no entry in `offsets`, which spares its products.
+    def pull(i: int, offsets: dict[int, Array]) -> Array:
+        shift = jnp.zeros_like(layers[i].value)
+        if i - 1 in offsets:
             shift = change(i - 1, offsets[i - 1]) @ layers[i].weight[: offsets[i - 1].shape[1]]
         if i == depth:
             return -jax.grad(loss)(layers[i].value + shift) / steps.variance[i]
-        return (offsets[i] - shift) / steps.variance[i]
+        return (offsets.get(i, 0.0) - shift) / steps.variance[i]
 
-    def sweep(state: tuple[list[Array], ...], key: Array) -> tuple[tuple[list[Array], ...], None]:
-        offsets, velocities = map(list, state)
+    def sweep(state: tuple[dict[int, Array], ...], key: Array) -> tuple[tuple, None]:
+        offsets, velocities = map(dict, state)
         for i in reversed(range(depth)):
-            above = pull(i + 1, offsets) @ layers[i + 1].weight[: offsets[i].shape[1]].T
-            gradient = above * slope(layers[i].value + offsets[i]) - pull(i, offsets)
-            noise = jax.random.normal(jax.random.fold_in(key, i), gradient.shape, gradient.dtype)
+            at = layers[i].value + offsets.get(i, 0.0)
+            above = pull(i + 1, offsets) @ layers[i + 1].weight[: at.shape[1]].T
+            noise = jax.random.normal(jax.random.fold_in(key, i), at.shape, at.dtype)
             velocities[i] = (
-                (1 - steps.friction[i]) * velocities[i]
-                + steps.epsilon[i] * gradient
+                (1 - steps.friction[i]) * velocities.get(i, 0.0)
+                + steps.epsilon[i] * (above * slope(at) - pull(i, offsets))
                 + jnp.sqrt(2 * steps.friction[i] * steps.epsilon[i]) * noise
             )
-            offsets[i] = offsets[i] + velocities[i]
+            offsets[i] = offsets.get(i, 0.0) + velocities[i]
         return (offsets, velocities), None
 
-    zeros = [jnp.zeros_like(layer.value) for layer in layers[:-1]]
-    offsets = jax.lax.scan(sweep, (zeros, zeros), jax.random.split(key, sweeps))[0][0]
+    keys = jax.random.split(key, sweeps)
+    state = sweep(({}, {}), keys[0])[0]
+    offsets = (jax.lax.scan(sweep, state, keys[1:])[0] if sweeps > 1 else state)[0]
     designs = [layers[0].design]
-    for i, offset in enumerate(offsets):
-        designs.append(layers[i + 1].design.at[:, : offset.shape[1]].add(change(i, offset)))
+    for i in range(depth):
+        design, units = layers[i + 1].design, offsets[i].shape[1]
+        designs.append(jnp.hstack([design[:, :units] + change(i, offsets[i]), design[:, units:]]))
     return designs, [pull(i, offsets) for i in range(depth + 1)]
 
 

@@ -47,6 +47,7 @@ class Sieve(Trainer):
     """
 
     name = "sieve"
+    hidden = (10,)
 
     output_bound: float | None = None
     unit_bound: float | None = None

@@ -1,0 +1,1 @@
+"""Short NumPyro models to read, run and copy. They are not installed."""

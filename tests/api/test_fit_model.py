@@ -1,0 +1,99 @@
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from scipy import stats
+
+import pp_stonet as ps
+
+EFFECT = np.array([-0.6, 0.0, 0.2, 0.4])
+
+
+def clinics_model(X, clinic, clinics, y=None):
+    net = ps.stonet("f", ["dose", "age"], hidden=(3,))
+    effect = numpyro.sample("effect", dist.Normal(0, 0.5).expand([clinics]))
+    numpyro.deterministic("contrast", effect[3] - effect[0])
+    with numpyro.plate("row", len(X)):
+        numpyro.sample("y", dist.Poisson(jnp.exp(net(X) + effect[clinic])), obs=y)
+
+
+@pytest.fixture(scope="module")
+def counts():
+    rng = np.random.default_rng(0)
+    rows = {"X": rng.normal(size=(400, 2)), "clinic": rng.integers(4, size=400)}
+    rate = np.exp(1.5 + np.tanh(2 * rows["X"][:, 0]) + EFFECT[rows["clinic"]])
+    fit = ps.fit_model(
+        clinics_model,
+        {**rows, "y": rng.poisson(rate)},
+        {"clinics": 4},
+        coords={"site": list("ABCD")},
+        dims={"effect": ["site"]},
+        penalty=0.01,
+        chains=2,
+        sampler="langevin",
+        progress=False,
+    )
+    return fit, rows, rate
+
+
+def test_a_users_model_recovers_its_truth(counts):
+    fit, rows, rate = counts
+    assert fit.selected == ["dose"]
+    posterior = fit.to_arviz()["posterior"]
+    assert list(posterior["effect"]["site"].values) == list("ABCD")
+    assert abs(posterior["contrast"].mean() - 1.0) < 3 * posterior["contrast"].std() < 0.3
+    found = fit.predict(rows)
+    assert np.abs(np.log(found["mean"] / rate)).mean() < 0.1
+    assert np.abs(found["upper"] - stats.poisson.ppf(0.95, rate)).mean() < 1
+    assert (found["upper"] % 1 == 0).all()
+
+
+def test_what_it_cannot_answer_is_an_error(counts):
+    fit, rows, _ = counts
+    with pytest.raises(ValueError, match="'clinic'.*index that the model has no entry for"):
+        fit.predict({"X": rows["X"][:1], "clinic": [99]})
+    with pytest.raises(ValueError, match=r"lack \['clinic'\]"):
+        fit.predict({"X": rows["X"]})
+    with pytest.raises(ValueError, match="Eve's law needs a model with one StoNet"):
+        fit.predict(rows, method="eve")
+    with pytest.raises(ValueError, match='trainer="iro" needs a model'):
+        ps.fit_model(clinics_model, {**rows, "y": rows["clinic"]}, {"clinics": 4}, trainer="iro")
+
+
+def test_loading_needs_the_same_model(counts, tmp_path):
+    fit, rows, _ = counts
+    fit.save(tmp_path / "fit.nc")
+    assert ps.load(tmp_path / "fit.nc", model=clinics_model).predict(rows).equals(fit.predict(rows))
+    with pytest.raises(ValueError, match="Pass the function back"):
+        ps.load(tmp_path / "fit.nc")
+    with pytest.raises(ValueError, match=r"not the model that was fitted.*'effect'"):
+        ps.load(tmp_path / "fit.nc", model=clinics_model, fixed={"clinics": 5})
+
+
+def noisy_model(X, y=None):
+    net = ps.stonet("f", 1, hidden=(1,), activation="identity", noise=0.5, prior="laplace")
+    with numpyro.plate("row", len(X)):
+        numpyro.sample("y", dist.Normal(net(X), 0.5), obs=y)
+
+
+@pytest.mark.filterwarnings("ignore:This fit cannot be trusted")
+def test_large_latent_noise_is_sampled_and_integrated_out():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 1))
+    rows = {"X": X, "y": X[:, 0] + rng.normal(0, 0.8, 60)}
+    fit = ps.fit_model(noisy_model, rows, penalty=0.0, chains=1, draws=150, progress=False)
+    v = {
+        name: x.values.reshape(-1, 1)
+        for name, x in fit.to_arviz()["unconstrained_posterior"].items()
+    }
+    first, second = v["f_w1"] * np.exp(v["f_scale1"]), v["f_w2"] * np.exp(v["f_scale2"])
+    mean = (X[:, 0] * first + v["f_b1"]) * second + v["f_b2"]
+    sd = 0.5 * np.sqrt(1 + second**2)
+    assert sd.mean() == pytest.approx(np.std(rows["y"] - X[:, 0]), rel=0.1)
+    error = fit.log_likelihood(rows).values[0] - stats.norm.logpdf(rows["y"], mean, sd)
+    assert abs(error.mean()) < 0.03
+    found = fit.predict(rows)
+    assert stats.norm.cdf(found["upper"].to_numpy(), mean, sd).mean() == pytest.approx(
+        0.95, abs=0.01
+    )

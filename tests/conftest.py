@@ -1,0 +1,46 @@
+"""Fits that many tests share. Compiling takes most of the suite's time, so each is made once."""
+
+import os
+import tempfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+# Workers and subprocesses reuse each other's compiled code.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", tempfile.mkdtemp(prefix="pp-stonet-tests-"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+import pp_stonet as ps  # noqa: E402
+
+
+def linear_table(rows, seed):
+    """price = 1000 + 30 a - 0.02 b + 15 [colour is red] + Normal(0, 10); c is irrelevant."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "a": rng.normal(0, 1, rows),
+            "b": rng.normal(5000, 1000, rows),
+            "c": rng.normal(0, 1, rows),
+            "colour": rng.choice(["red", "blue"], rows),
+        },
+        index=[f"case {i}" for i in range(rows)],
+    )
+    mean = 1000 + 30 * table["a"] - 0.02 * table["b"] + 15 * (table["colour"] == "red")
+    return table.assign(price=mean + rng.normal(0, 10, rows))
+
+
+LINEAR = {"hidden": (), "family": "gaussian", "penalty": 0.0, "chains": 2, "progress": False}
+
+
+@pytest.fixture(scope="session")
+def linear():
+    """A linear fit by NUTS with no penalty, its table, and new rows."""
+    table = linear_table(120, 0)
+    return ps.fit(table, "price", **LINEAR), table, linear_table(300, 1)
+
+
+@pytest.fixture(scope="session")
+def refit_linear():
+    return lambda table, **options: ps.fit(table, "price", **{**LINEAR, **options})

@@ -1,0 +1,60 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from scipy import stats
+from scipy.optimize import brentq
+
+from pp_stonet.intervals.posterior import mixture_quantile
+
+
+@pytest.mark.parametrize("probability", [0.001, 0.05, 0.45, 0.995])
+def test_quantiles_of_a_mixture_with_far_modes(probability):
+    loc, scale = np.array([-30.0, -29, 0, 2, 50]), np.array([1, 0.01, 3, 0.5, 10])
+    components = jax.vmap(dist.Normal)(jnp.asarray(loc)[:, None], jnp.asarray(scale)[:, None])
+    exact = brentq(lambda x: stats.norm.cdf(x, loc, scale).mean() - probability, -100, 200)
+    found = jax.jit(mixture_quantile)(components, probability)
+    assert found.item() == pytest.approx(exact, abs=2e-3)
+
+
+def test_a_linear_posterior_is_near_the_classical_intervals(linear):
+    fit, table, new = linear
+    D, D_new = (
+        np.column_stack([np.ones(len(t)), t[["a", "b", "c"]], t["colour"] == "red"])
+        for t in (table, new)
+    )
+    coefficients, squares, *_ = np.linalg.lstsq(D, table["price"])
+    leverage = np.einsum("ij,jk,ik->i", D_new, np.linalg.inv(D.T @ D), D_new)
+    unit = stats.t.ppf(0.95, len(D) - 5) * np.sqrt(squares / (len(D) - 5))
+    # The prior shrinks the irrelevant input, which narrows the mean's interval a little.
+    for of, variance, low in (("observation", 1 + leverage, 0.98), ("mean", leverage, 0.88)):
+        found = fit.predict(new, of=of)
+        ratio = (found["upper"] - found["lower"]) / (2 * unit * np.sqrt(variance))
+        assert low < ratio.mean() < 1.04
+        assert np.abs(found["median"] - D_new @ coefficients).mean() < 0.7
+
+
+def test_joint_draws_agree_with_the_intervals_and_have_their_own_noise(linear):
+    fit, _, new = linear
+    draws, found = fit.predict_draws(new), fit.predict(new)
+    assert draws.dims == ("chain", "draw", "row")
+    assert list(draws["row"].values) == list(new.index)
+    inside = (draws.values > found["lower"].to_numpy()) & (draws.values < found["upper"].to_numpy())
+    assert inside.mean() == pytest.approx(0.9, abs=4 * np.sqrt(0.09 / inside.size))
+
+    twins = fit.predict_draws(new.iloc[[0, 0]]).values.reshape(-1, 2)
+    assert abs(np.corrcoef(twins.T)[0, 1]) < 0.25
+
+
+def test_a_rows_result_does_not_depend_on_the_others(linear):
+    fit, _, new = linear
+    for method in ("posterior", "eve"):
+        whole = fit.predict(new, method=method)
+        np.testing.assert_allclose(
+            fit.predict(new[280:281], method=method), whole[280:281], rtol=1e-6
+        )
+        assert fit.predict(new[:0], method=method).shape == (0, 4)
+    np.testing.assert_allclose(
+        fit.predict_draws(new[::-1])[..., ::-1], fit.predict_draws(new), rtol=1e-6
+    )

@@ -1,0 +1,83 @@
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from numpyro import handlers
+from numpyro.infer import MCMC, NUTS, Predictive
+from scipy.special import expit
+
+import pp_stonet as ps
+
+X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
+PSI = {
+    "tanh": np.tanh,
+    "sigmoid": expit,
+    "relu": lambda v: np.maximum(v, 0),
+    "silu": lambda v: v * expit(v),
+    "mixed": lambda v: np.where(np.arange(v.shape[1]) % 2, v * expit(v), np.tanh(v)),
+}
+
+
+def model(X, y=None, hidden=(4, 2), **options):
+    net = ps.stonet("f", options.pop("inputs", 3), hidden, **options)
+    with numpyro.plate("row", len(X)):
+        numpyro.sample("y", dist.Normal(numpyro.deterministic("mean", net(X)), 0.3), obs=y)
+
+
+def traced(**options):
+    trace = handlers.trace(handlers.seed(model, 1)).get_trace(X, **options)
+    return {name: np.asarray(site["value"], float) for name, site in trace.items()}
+
+
+@pytest.mark.parametrize("activation", PSI)
+def test_the_block_is_equation_2(activation):
+    v = traced(activation=activation, noise=(0.3, 0.1))
+    psi = PSI[activation]
+    w1 = v["f_scale1"] * v["f_input_scale"][:, None] * v["f_w1"]
+    w2 = v["f_scale2"] * v["f_unit_scale1"][:, None] * v["f_w2"]
+    w3 = v["f_scale3"] * v["f_unit_scale2"][:, None] * v["f_w3"]
+    y1 = v["f_b1"] + X @ w1 + 0.3 * v["f_z1"]
+    y2 = v["f_b2"] + psi(y1) @ w2 + 0.1 * v["f_z2"]
+    np.testing.assert_allclose(v["mean"], (v["f_b3"] + psi(y2) @ w3)[:, 0], rtol=1e-3, atol=1e-4)
+
+
+def test_a_skip_path_adds_a_linear_term_and_the_plain_prior_has_no_input_scales():
+    v = traced(hidden=(4,), skip=True, prior="laplace", noise=0)
+    hidden = np.tanh(v["f_b1"] + X @ v["f_w1"] * v["f_scale1"])
+    mean = v["f_b2"] + hidden @ v["f_w2"] * v["f_scale2"] + X @ v["f_wskip"] * v["f_scaleskip"]
+    np.testing.assert_allclose(v["mean"], mean[:, 0], rtol=1e-4, atol=1e-5)
+    assert not {"f_input_scale", "f_z1"} & v.keys()
+
+
+def test_columns_with_one_name_share_a_scale():
+    v = traced(hidden=(), inputs=["a", "b", "a"])
+    weight = v["f_scale1"] * v["f_input_scale"][[0, 1, 0]] * v["f_w1"][:, 0]
+    np.testing.assert_allclose(v["mean"], v["f_b1"] + X @ weight, rtol=1e-4, atol=1e-5)
+
+
+def test_numpyro_runs_it_unaided():
+    y = 2 * np.tanh(X[:, 0])
+    prior = Predictive(model, num_samples=5)(jax.random.key(0), X)
+    assert prior["f_z1"].shape == (5, 30, 4)
+    assert "f_z2" in numpyro.render_model(model, (X, y)).source
+
+    mcmc = MCMC(NUTS(model, max_tree_depth=6), num_warmup=150, num_samples=100, progress_bar=False)
+    mcmc.run(jax.random.key(0), X, y, hidden=(2,))
+    assert np.abs(np.asarray(mcmc.get_samples()["mean"]).mean(axis=0) - y).mean() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"activation": "gelu"}, "activation='gelu' is unknown.*tanh"),
+        ({"hidden": (4, 0)}, "width in hidden must be at least 1"),
+        ({"noise": (0.1,)}, "1 values for 2 hidden layers"),
+        ({"noise": -1}, "noise must be finite and 0 or more"),
+        ({"prior": "normal"}, "hierarchical, laplace"),
+        ({"inputs": 5}, r"shape \(rows, 5\)"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        traced(**options)

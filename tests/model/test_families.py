@@ -1,0 +1,40 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import log_softmax
+
+from pp_stonet.model.inspect import build_program
+from pp_stonet.model.johnson import JohnsonSU
+from pp_stonet.model.table import table_model
+
+
+@pytest.mark.parametrize(("tail", "skew"), [(0.05, 0.0), (0.6, -1.0), (1.2, 2.5)])
+def test_johnson_is_scipys_with_its_mean_as_location(tail, skew):
+    shape = stats.johnsonsu(-skew / tail, 1 / tail, scale=0.7 / (tail * np.cosh(skew)))
+    truth = stats.johnsonsu(*shape.args, loc=2 - shape.mean(), **shape.kwds)
+    ours = JohnsonSU(2.0, 0.7, tail, skew)
+    q = np.array([0.01, 0.3, 0.5, 0.95])
+    y = truth.ppf(q)
+    np.testing.assert_allclose(ours.icdf(q), y, rtol=1e-3)
+    np.testing.assert_allclose(ours.cdf(y), q, rtol=1e-3)
+    np.testing.assert_allclose(ours.log_prob(y), truth.logpdf(y), atol=1e-3)
+    np.testing.assert_allclose([ours.mean, ours.variance], truth.stats("mv"), rtol=1e-3)
+    assert (
+        stats.kstest(np.asarray(ours.sample(jax.random.key(0), (2000,))), truth.cdf).pvalue > 0.01
+    )
+
+
+@pytest.mark.parametrize(("family", "outputs"), [("bernoulli", 1), ("categorical", 3)])
+def test_the_temperature_divides_the_cross_entropy(family, outputs):
+    rng = np.random.default_rng(0)
+    rows = {"X": rng.normal(size=(6, 2)), "y": rng.integers(2, size=6)}
+    fixed = {"inputs": 2, "hidden": (), "outputs": outputs, "activation": "tanh", "noise": 0}
+    fixed |= {"prior": "laplace", "skip": False, "family": family, "temperature": 0.25}
+    values = {"f_w1": rng.normal(size=(2, outputs)), "f_b1": rng.normal(size=outputs)}
+    logits = rows["X"] @ values["f_w1"] + values["f_b1"]
+    if outputs == 1:
+        logits = np.column_stack([np.zeros(6), logits])
+    program = build_program(table_model, rows, fixed, "y")
+    found = jax.jit(lambda: program.run(values, rows).log_likelihood)()
+    np.testing.assert_allclose(found, 4 * log_softmax(logits, 1)[range(6), rows["y"]], rtol=1e-4)

@@ -1,0 +1,42 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.diagnostics import effective_sample_size
+from numpyro.infer import MCMC
+
+import pp_stonet as ps
+from pp_stonet.posterior.langevin import Langevin
+
+
+def test_it_samples_an_ill_scaled_correlated_gaussian():
+    rng = np.random.default_rng(0)
+    size = 30
+    scale = np.geomspace(1e-3, 1, size)
+    correlation = 0.7 ** np.abs(np.subtract.outer(range(size), range(size)))
+    precision = jnp.asarray(np.linalg.inv(correlation * np.outer(scale, scale)))
+    mean = rng.normal(size=size) * scale
+
+    kernel = Langevin(lambda z: (z - mean) @ precision @ (z - mean) / 2)
+    mcmc = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
+    mcmc.run(jax.random.key(0), init_params=jnp.zeros(size))
+    z = (np.asarray(mcmc.get_samples()) - mean) / scale
+    for moment, exact in ((z, 0), (z**2, 1), (z[:, 1:] * z[:, :-1], 0.7)):
+        se = moment.std(axis=0) / np.sqrt(np.minimum(effective_sample_size(moment[None]), len(z)))
+        assert np.all(np.abs(moment.mean(axis=0) - exact) < 4.5 * se)
+    assert abs((z**2).mean() - 1) < 0.06
+
+
+def test_in_mini_batches_it_agrees_with_nuts_on_a_small_network():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(640, 2))
+    y = np.tanh(2 * X[:, 0]) + rng.normal(0, 0.5, 640)
+    options = {"hidden": (2,), "family": "gaussian", "trainer": "lasso", "penalty": 0.005}
+    exact, ours = (
+        ps.fit(X, y, sampler=sampler, chains=2, draws=draws, progress=False, **options)
+        .predict_draws(X[:30], of="mean")
+        .stack(sample=["chain", "draw"])
+        for sampler, draws in (("nuts", 250), ("langevin", 600))
+    )
+    spread = exact.std("sample")
+    assert float(abs((ours.mean("sample") - exact.mean("sample")) / spread).mean()) < 0.25
+    assert 0.87 < float((ours.std("sample") / spread).mean()) < 1.15

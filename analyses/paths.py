@@ -61,8 +61,8 @@ def main(argv: list[str] | None = None) -> None:
         at = (weakest - strongest).idxmax()
         print(
             f"Model ({model}), {trainer}: the true inputs lead at {(weakest > strongest).sum()} of "
-            f"{len(size)} lambdas; at {at:.3g}, the weakest has {weakest[at]:.3f} and the strongest "
-            f"false one {strongest[at]:.3f}. Best test RMSE {part['rmse'].min():.2f}."
+            f"{len(size)} lambdas; at {at:.3g}, the weakest has {weakest[at]:.3f} and the "
+            f"strongest false one {strongest[at]:.3f}. Best test RMSE {part['rmse'].min():.2f}."
         )
     plot(table, folder / "paths.png")
 

@@ -23,7 +23,8 @@ import pandas as pd, pp_stonet as ps
 table = pd.read_csv("table.csv")
 fit = ps.fit(table[:500], "y", progress=False, **{options!r})
 fit.save("fit.nc")
-fit.predict(table[500:], method="posterior" if "posterior" in fit.to_arviz() else "eve").to_csv("p.csv")
+method = "posterior" if "posterior" in fit.to_arviz() else "eve"
+fit.predict(table[500:], method=method).to_csv("p.csv")
 """
     environment = {**os.environ, "JAX_PLATFORMS": "cpu"}
     environment["PYTHONPATH"] = os.pathsep.join([os.path.dirname(ps.__path__[0]), *sys.path])

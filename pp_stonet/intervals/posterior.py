@@ -55,7 +55,7 @@ def mixture_quantile(components: Any, probability: Array) -> Array:
     own = jax.vmap(lambda fn: fn.icdf(jnp.full(fn.shape(), probability)))(components)
     target = ndtri(probability)
 
-    def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def refine(state: Any) -> Any:
         x, low, high, _, i = state
         cdf, density = jax.vmap(lambda fn: (fn.cdf(x), jnp.exp(fn.log_prob(x))))(components)
         z = ndtri(cdf.mean(axis=0))

@@ -14,7 +14,7 @@ from numpyro.primitives import Messenger
 from pp_stonet.model.block import MESSAGE, Pass
 from pp_stonet.model.layout import Layout
 
-Values = dict[str, Array]
+Values = dict[str, Any]  # by site: NumPy or JAX arrays
 Rows = Mapping[str, Any]
 
 

@@ -131,7 +131,7 @@ class Langevin(MCMCKernel):
         heat = _EARLY_HEAT * (_HEAT / _EARLY_HEAT) ** jnp.clip((warmed - 0.6) / 0.3, 0, 1)
         rate = jnp.where(warmed < 0.8, 0.01, 0.001)
 
-        def step(now: Dynamics, inputs: tuple[Any, Array]) -> tuple[Dynamics, tuple[Array, Array]]:
+        def step(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
             batch, noise = inputs
             energy, gradient = jax.value_and_grad(
                 lambda position: self._potential_fn(unravel(position), *batch)
@@ -139,7 +139,7 @@ class Langevin(MCMCKernel):
             now, size = _move(_adapt(now, gradient, rate, self._batch_share), gradient, noise)
             return now, (energy, size)
 
-        def block(now: Dynamics, inputs: tuple[Any, Array]) -> tuple[Dynamics, tuple[Array, Array]]:
+        def block(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
             batches, key = inputs
             noise = jax.random.normal(key, (len(now.position) + BLOCK_STEPS,), now.position.dtype)
             now = _thermalise(now, noise[BLOCK_STEPS:], heat)
@@ -149,7 +149,8 @@ class Langevin(MCMCKernel):
         given = (model_kwargs["batches"],) if model_kwargs and "batches" in model_kwargs else ()
         batches = jax.tree.map(lambda x: x.reshape(blocks, BLOCK_STEPS, *x.shape[1:]), given)
         keys = jax.random.split(state.rng_key, blocks + 1)
-        now, (energy, size) = jax.lax.scan(block, state.dynamics, (batches, keys[1:]))
+        now, found = jax.lax.scan(block, state.dynamics, (batches, keys[1:]))
+        energy, size = found
         temperature = jnp.mean(now.momentum**2)
         # In few dimensions the mean square of a sound momentum is often large by chance.
         limit = _DIVERGENT_TEMPERATURE + 20 / len(now.momentum)

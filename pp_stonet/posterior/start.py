@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pp_stonet.model.layout import Layout
+from pp_stonet.model.layout import Layout, Path
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows, take
 
@@ -41,7 +41,8 @@ def _held_values(program: Program, estimate: Values, row: Rows) -> Values:
 
 
 def _split_weights(block: Layout, values: dict[str, np.ndarray], rng: np.random.Generator) -> None:
-    layer_scales, source_scales = {}, {}
+    layer_scales: dict[Path, float] = {}
+    source_scales: dict[str, np.ndarray] = {}
     for path in block.paths:
         owner = np.array(path.owner)
         size = np.bincount(owner, np.abs(values[path.weight]).mean(axis=1)) / np.bincount(owner)

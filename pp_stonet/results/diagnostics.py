@@ -54,7 +54,8 @@ def measure(
 
 def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
     """The verdict: `problems` make a fit untrustworthy, and `cautions` limit its use."""
-    problems, cautions = [], []
+    problems: list[str] = []
+    cautions: list[str] = []
     if figures["optimism"] is None and figures["weights_left"] > figures["rows"] / 4:
         cautions.append(
             f"The sparse estimates keep {figures['weights_left']:,} weights for "

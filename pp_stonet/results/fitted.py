@@ -279,4 +279,4 @@ def load(
 
 
 def _training_rows(tree: xr.DataTree, about: Mapping[str, Any]) -> Arrays:
-    return {name: tree[OWN_GROUP][f"rows_{name}"].values for name in about["rows"]}
+    return {name: tree[OWN_GROUP].dataset[f"rows_{name}"].values for name in about["rows"]}

@@ -14,7 +14,7 @@ DEFAULT_THRESHOLD = 0.05
 
 
 def selected_inputs(tree: xr.DataTree, codec: Codec, block: Layout) -> list[str]:
-    used = tree[OWN_GROUP][block_name(codec, block, "selected")].values
+    used = tree[OWN_GROUP].dataset[block_name(codec, block, "selected")].values
     return [name for name, keep in zip(block.inputs, used, strict=True) if keep]
 
 
@@ -23,10 +23,10 @@ def importance_table(
 ) -> pd.DataFrame:
     """One row for each input, the most important first."""
     scale = codec.target.scale
-    sparse = tree[OWN_GROUP][block_name(codec, block, "sparse_importance")].values
+    sparse = tree[OWN_GROUP].dataset[block_name(codec, block, "sparse_importance")].values
     gradients = _gradients(tree, codec, block)
     if "posterior" in tree.children:
-        draws = tree["posterior"][block_name(codec, block, "importance")].values
+        draws = tree["posterior"].dataset[block_name(codec, block, "importance")].values
         draws = draws.reshape(-1, len(block.inputs))
         lower, median, upper = np.quantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
         relevant = draws > (DEFAULT_THRESHOLD * scale if threshold is None else threshold)
@@ -56,7 +56,7 @@ def gradient_by_input(gradient: np.ndarray, codec: Codec, block: Layout) -> np.n
 
 
 def _gradients(tree: xr.DataTree, codec: Codec, block: Layout) -> dict[str, np.ndarray]:
-    stored = tree[OWN_GROUP][block_name(codec, block, "gradient")].values
+    stored = tree[OWN_GROUP].dataset[block_name(codec, block, "gradient")].values
     gradient = gradient_by_input(stored, codec, block)
     if block.outputs == 1:
         return {"gradient": gradient[:, 0]}

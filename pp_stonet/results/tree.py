@@ -99,10 +99,10 @@ def build_tree(
     coords = {**labels.coords, "row": _row_labels(labels.index)[kept]}
     for block in program.blocks:
         coords[block_name(codec, block, "input")] = list(block.inputs)
-    for name, group in groups.items():
+    for title, group in groups.items():
         numbered = {dim: np.arange(group.sizes[dim]) for dim in SAMPLE if dim in group.dims}
         named = {dim: values for dim, values in coords.items() if dim in group.dims}
-        groups[name] = group.assign_coords(numbered | named).assign_attrs(
+        groups[title] = group.assign_coords(numbered | named).assign_attrs(
             inference_library="numpyro", modeling_interface="pp-stonet"
         )
     about = {

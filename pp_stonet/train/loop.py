@@ -60,11 +60,11 @@ class State(NamedTuple):
 
 
 class _Feed(NamedTuple):
-    index: np.ndarray  # (step, row)
+    batches: np.ndarray  # (step, row)
     rate: np.ndarray  # (step,)
     penalty: np.ndarray  # (step,)
     relaxed: np.ndarray
-    count: np.ndarray
+    rows: Any  # how many the run trains on
     key: np.ndarray
 
 
@@ -130,20 +130,19 @@ def _first_state(program: Program, imputed: tuple[Site, ...], count: int, job: J
 def _chunk(static: _Static, rows: Rows, state: State, feed: _Feed) -> tuple[State, Values]:
     program = static.program
 
-    def step(state: State, inputs: tuple[Array, ...]) -> tuple[State, tuple[Array, Array]]:
+    def step(state: State, inputs: Any) -> tuple[State, Any]:
         index, rate, penalty, key = inputs
         batch = take(rows, index)
         state, latents, acceptance = _impute(static, state, batch, index, key)
         gradient, loss = joint_gradient(
-            program, state.values, latents, batch, feed.count, static.working
+            program, state.values, latents, batch, feed.rows, static.working
         )
         state = _proximal_step(program, state, gradient, rate, penalty, feed.relaxed)
         return state, (loss, acceptance)
 
     keys = jax.random.split(as_key(feed.key), CHUNK_STEPS)
-    state, (loss, acceptance) = jax.lax.scan(
-        step, state, (feed.index, feed.rate, feed.penalty, keys)
-    )
+    state, found = jax.lax.scan(step, state, (feed.batches, feed.rate, feed.penalty, keys))
+    loss, acceptance = found
     record = {
         "objective": loss.mean() + feed.penalty[-1] * penalty_value(program, state.values),
         "loss": loss.mean(),

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
@@ -95,7 +96,7 @@ def raw_key(*path: int) -> np.ndarray:
 
 
 def as_key(raw: jax.Array | np.ndarray) -> jax.Array:
-    return jax.random.wrap_key_data(raw, impl="threefry2x32")
+    return jax.random.wrap_key_data(jnp.asarray(raw), impl="threefry2x32")
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -15,7 +15,7 @@ moves are below the resolution of single precision.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -127,7 +127,7 @@ class SGHMC(Trainer):
         def feed(loop: int, chunk: int) -> tuple[np.ndarray, Steps, np.ndarray, np.ndarray]:
             job, key = jobs[loop], raw_key(*jobs[loop].seed, chunk)
             span = slice(chunk * _CHUNK_STEPS, (chunk + 1) * _CHUNK_STEPS)
-            steps = Steps(*(np.asarray(x[span], jnp.result_type(float)) for x in schedule))
+            steps = Steps._make(np.asarray(x[span], jnp.result_type(float)) for x in schedule)
             index = batches(np.random.default_rng(key), job.pool, _CHUNK_STEPS, self.batch)
             return index, steps, np.asarray(job.penalty, steps.gamma.dtype), key
 
@@ -246,7 +246,7 @@ def _chunk(
     block = program.blocks[0]
     index, schedule, penalty, key = feed
 
-    def step(values: Values, inputs: tuple[Array, Steps, Array]) -> tuple[Values, Array]:
+    def step(values: Values, inputs: Any) -> tuple[Values, Array]:
         batch, steps = take(rows, inputs[0]), inputs[1]
         layers = program.run(values, batch).passes[block.name].layers
 

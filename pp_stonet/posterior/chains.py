@@ -142,7 +142,7 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
         return -(data.weight * run.log_rows).sum() - sum(run.log_prior.values())
 
     if static.sampler == "nuts":
-        return NUTS(potential_fn=potential, max_tree_depth=_TREE_DEPTH, target_accept_prob=0.9)
+        return NUTS(potential_fn=potential, max_tree_depth=_TREE_DEPTH, target_accept_prob=0.96)
     return Langevin(potential, static.thinning, 1 / data.weight[0])
 
 

@@ -106,7 +106,7 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
             (
                 share > _MOST_DIVERGENT,
                 f"{share:.0%} of the transitions diverged, so part of the posterior may be missed. "
-                "Rescale the model's own parameters, or write them non-centred.",
+                "Try prior='laplace'; in a model of your own, write scales non-centred.",
             )
         )
     coverage = figures["loo_coverage"]

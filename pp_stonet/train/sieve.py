@@ -30,6 +30,7 @@ from pp_stonet.train.start import random_start
 
 _CHUNK_STEPS = 100
 _MOMENTUM = 0.97
+_KINK_WIDTH = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +113,10 @@ def _chunk(
         hidden, output = called.layers
         objective = loss = 2 * share @ working_loss("linear", output.value, rows[program.target])
         if not tanh:
-            slope = jax.grad(lambda x: called.net.forward(x).output.sum())(called.inputs)
+            # A step has no derivative, so the kinks' positions get that of a narrow sigmoid.
+            soft = jax.nn.sigmoid(hidden.value / _KINK_WIDTH)
+            active = soft + jax.lax.stop_gradient((hidden.value > 0) - soft)
+            slope = (active * output.weight.T) @ hidden.weight.T
             objective += penalty * share @ jnp.abs(slope).sum(axis=1)
         # The trace of the Gauss-Newton matrix, with every slope at 1, bounds the curvature.
         sizes = [1 + share @ (layer.design**2).sum(axis=1) for layer in (hidden, output)]

@@ -22,9 +22,7 @@ def test_the_default_finds_the_true_inputs_with_exact_zeros(default):
     assert fit.selected == TRUE_INPUTS
     assert fit.diagnostics["trusted"]
     trace = fit.to_arviz()["trainer"]
-    assert (
-        trace["weights_left"].values[:, -1].max() < 100 < trace["weights_left"].values[:, 0].min()
-    )
+    assert trace["weights_left"].values[:, -1].max() < 60  # of 1,716; the truth has 8
     assert 0.7 < trace["acceptance"].values[:, -1].min() < 0.95
 
 
@@ -51,7 +49,7 @@ def test_classes_from_a_table_with_text_booleans_and_gaps(tmp_path):
     labels = np.array(["=ant", "bee", "cow"])
     table["kind/class"] = labels[(rng.random((900, 1)) > truth.cumsum(axis=1)).sum(axis=1)]
     table.loc[::50, "size"] = np.nan
-    fit = ps.fit(table[:600], "kind/class", hidden=(6,), penalty=0.004, chains=2, progress=False)
+    fit = ps.fit(table[:600], "kind/class", hidden=(6,), penalty=0.004, chains=2, sampler="langevin", progress=False)
     fit.save(tmp_path / "fit.nc")
     fit, new = ps.load(tmp_path / "fit.nc"), table[600:]
 

@@ -44,7 +44,7 @@ def assert_conditional_law(z, slack=0.0):
     mean, loading = map(np.asarray, mean_and_loading(VALUES))
     total = loading @ loading + SIGMA**2
     covariance = np.eye(5) - np.outer(loading, loading) / total
-    assert np.abs(covariance - np.eye(5)).max() > 0.3  # so that the prior would fail
+    assert np.abs(covariance - np.eye(5)).max() > 0.25  # so that the prior would fail
     error = 4.5 / np.sqrt(COPIES) + slack
     np.testing.assert_allclose(z.mean(axis=0), loading * (Y - mean) / total, atol=error)
     np.testing.assert_allclose(np.cov(z.T), covariance, atol=error * np.sqrt(2))

@@ -33,7 +33,7 @@ def plot(table: pd.DataFrame, importance: pd.DataFrame, file: Path) -> None:
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__, data=True)
     parser.add_argument("--table", default="covertype_50k.csv.gz", help="a file in --data")
-    parser.add_argument("--epochs", type=int, default=40, help="the paper has 2000")
+    parser.add_argument("--epochs", type=int, default=15, help="the paper has 2000")
     arguments = parser.parse_args(argv)
     folder, quick = harness.out_folder(arguments), arguments.quick
     whole = pd.read_csv(arguments.data / arguments.table, nrows=500 if quick else None)

@@ -48,7 +48,7 @@ def run(noise: float, steps: int, seed: int) -> dict[str, float]:
 
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args(argv)
     folder, quick = harness.out_folder(arguments), arguments.quick
     cases = [

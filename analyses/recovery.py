@@ -9,7 +9,7 @@ from analyses.simulated import TRUE_INPUTS, simulate
 
 
 def run(model: int, seed: int, quick: bool) -> dict[str, float]:
-    table, truth = simulate(model, seed, rows=2500)
+    table, truth = simulate(model, seed, rows=1500)
     options = harness.QUICK_FIT if quick else {}
     fit = ps.fit(table[:500], "y", progress=False, **options)
     test = table[500:]

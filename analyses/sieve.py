@@ -66,7 +66,7 @@ def plot(table: pd.DataFrame, file: Path) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args(argv)
     folder, quick = harness.out_folder(arguments), arguments.quick
     cases = [

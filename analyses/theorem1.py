@@ -18,12 +18,12 @@ import pp_stonet as ps
 from analyses import harness
 from analyses.simulated import simulate
 
-ROWS = (250, 500, 1000, 2000, 4000)
+ROWS = (200, 800, 3200)
 INPUTS, UNITS = 20, 3
-HIDDEN_SD, OUTPUT_SD = 0.2, 0.5
-STARTS = 4
-# The theorem's free constants, from pilot data sets. They do not change with n.
-IRO_CONSTANT, SGHMC_CONSTANT, THRESHOLD_CONSTANT = 0.15, 0.1, 0.1
+HIDDEN_SD, OUTPUT_SD = 0.3, 0.5
+STARTS = 3
+# The theorem's free constants. They do not change with n.
+IRO_CONSTANT, SGHMC_CONSTANT, THRESHOLD_CONSTANT = 0.05, 0.04, 0.25
 
 # One row a unit: its weights from the inputs, its bias, and its weight to the output.
 TRUTH = np.zeros((UNITS, INPUTS + 2))
@@ -66,12 +66,12 @@ def run(trainer: str, rows: int, seed: int, quick: bool) -> dict[str, float]:
     y = np.tanh(latent) @ TRUTH[:, -1] + rng.normal(0, OUTPUT_SD, rows)
     variances = (HIDDEN_SD**2, OUTPUT_SD**2)
     if trainer == "iro":
-        algorithm = ps.trainers.IRO(variances=variances, iterations=10 if quick else 400, t_mc=1)
+        algorithm = ps.trainers.IRO(variances=variances, iterations=10 if quick else 800, t_mc=1)
         penalty = IRO_CONSTANT
     else:
         epochs = math.ceil((100 if quick else 12_000) * 100 / rows)
         algorithm = ps.trainers.SGHMC(
-            variances=variances, epsilon=0.2 * variances[0], t_hmc=10, batch=100, epochs=epochs
+            variances=variances, epsilon=0.1 * variances[0], t_hmc=20, batch=100, epochs=epochs
         )
         penalty = SGHMC_CONSTANT * math.sqrt(math.log(INPUTS) / rows)
     options = {"chains": STARTS, "draws": 0, "seed": seed, "progress": False}
@@ -89,7 +89,7 @@ def run(trainer: str, rows: int, seed: int, quick: bool) -> dict[str, float]:
 
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=4)
     arguments = parser.parse_args(argv)
     folder, quick = harness.out_folder(arguments), arguments.quick
     cases = [

@@ -11,7 +11,8 @@ There is no accept step, so the draws are approximate. Four things keep the erro
   can then be low, and soft directions are crossed ballistically.
 - Any heat that remains shows as a mean square momentum above 1, and shrinks the step.
 
-Adaptation slows after warm-up but goes on, since a network's curvature changes as it moves.
+After warm-up the mass and the eigenvalue adapt at the vanishing rate 1 / steps. At any fixed rate
+they follow the position, and that narrows the stiff directions by a third in variance.
 """
 
 from collections.abc import Callable
@@ -129,7 +130,7 @@ class Langevin(MCMCKernel):
         unravel = ravel_pytree(state.z)[1]
         warmed = (state.i + 1) / (state.num_warmup + 1)
         heat = _EARLY_HEAT * (_HEAT / _EARLY_HEAT) ** jnp.clip((warmed - 0.6) / 0.3, 0, 1)
-        rate = jnp.where(warmed < 0.8, 0.01, 0.001)
+        rate = jnp.where(warmed < 0.8, 0.01, 0.0)
 
         def step(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
             batch, noise = inputs
@@ -188,7 +189,7 @@ def _move(now: Dynamics, gradient: Array, noise: Array) -> tuple[Dynamics, Array
     scale = jax.lax.rsqrt(1 + now.mass)
     force = gradient * scale
     # The first steps are short, until the eigenvalue has been found.
-    share = _STABILITY_SHARE * now.shrinkage * jnp.minimum(0.2 + now.steps / 200, 1)
+    share = _STABILITY_SHARE * now.shrinkage * jnp.minimum(now.steps / 200, 1)
     size = share * jax.lax.rsqrt(jnp.maximum(now.eigenvalue, _LEAST_EIGENVALUE))
     length = jnp.sqrt(force @ force) + 1e-30
     unit = force / length

@@ -49,7 +49,15 @@ def test_classes_from_a_table_with_text_booleans_and_gaps(tmp_path):
     labels = np.array(["=ant", "bee", "cow"])
     table["kind/class"] = labels[(rng.random((900, 1)) > truth.cumsum(axis=1)).sum(axis=1)]
     table.loc[::50, "size"] = np.nan
-    fit = ps.fit(table[:600], "kind/class", hidden=(6,), penalty=0.004, chains=2, sampler="langevin", progress=False)
+    fit = ps.fit(
+        table[:600],
+        "kind/class",
+        hidden=(6,),
+        penalty=0.004,
+        chains=2,
+        sampler="langevin",
+        progress=False,
+    )
     fit.save(tmp_path / "fit.nc")
     fit, new = ps.load(tmp_path / "fit.nc"), table[600:]
 

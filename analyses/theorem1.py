@@ -23,7 +23,7 @@ INPUTS, UNITS = 20, 3
 HIDDEN_SD, OUTPUT_SD = 0.3, 0.5
 STARTS = 3
 # The theorem's free constants. They do not change with n.
-IRO_CONSTANT, SGHMC_CONSTANT, THRESHOLD_CONSTANT = 0.05, 0.04, 0.25
+IRO_CONSTANT, SGHMC_CONSTANT, THRESHOLD_CONSTANT = 0.05, 0.04, 1.0
 
 # One row a unit: its weights from the inputs, its bias, and its weight to the output.
 TRUTH = np.zeros((UNITS, INPUTS + 2))

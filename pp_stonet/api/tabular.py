@@ -135,6 +135,11 @@ def table_program(
         )
     if checks.number("temperature", temperature) != 1 and not classes:
         raise ValueError("temperature applies to classes only. Leave it out for regression.")
+    if temperature != 1 and trainer.name != "hmc":
+        raise ValueError(
+            f"trainer={trainer.name!r} does not use temperature. For 'sghmc' and 'iro', give it "
+            "as the last of the trainer's variances."
+        )
     hidden = trainer.hidden if hidden is None else hidden
     widths = _default_widths(len(table.y)) if hidden is None else checks.widths(hidden)
     fixed = {

@@ -22,7 +22,7 @@ _LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
 
 def gaussian(layout: Layout) -> Response:
     """Normal noise of one size, the output layer of equation (2)."""
-    sigma = numpyro.sample("sigma", dist.HalfNormal(1.0))
+    sigma = numpyro.sample("sigma", dist.HalfNormal(1.0), infer=tag("noise"))
     return lambda run: dist.Normal(run.output, jnp.hypot(sigma, _LEAST_NOISE))
 
 
@@ -34,7 +34,7 @@ def adaptive(layout: Layout) -> Response:
     from the first step explains the mean away.
     """
     sources = sum(len(path.owner) for path in layout.into(layout.depth + 1))
-    sigma = numpyro.sample("sigma", dist.HalfNormal(1.0))
+    sigma = numpyro.sample("sigma", dist.HalfNormal(1.0), infer=tag("noise"))
     tail = numpyro.sample("noise_tail", dist.Beta(1.0, 3.0), infer=tag("noise", 0.1))
     skew = numpyro.sample("noise_skew", dist.Normal(0.0, 1.0), infer=tag("noise", 0.0))
     size = numpyro.sample(

@@ -1,6 +1,7 @@
 """Turn a model function into a `Program`, refusing models that our algorithms would get wrong."""
 
 import hashlib
+import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
@@ -10,21 +11,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify
 from numpyro import handlers
-from numpyro.distributions import biject_to
+from numpyro.distributions import biject_to, constraints
+from numpyro.util import is_prng_key
 
-from pp_stonet.model.program import Program, Recorder, Rows, Site, Values
-from pp_stonet.model.rows import chunks, count_rows, evenly
+from pp_stonet.model.program import Program, Recorder, Rows, Site, Values, log_density
+from pp_stonet.model.rows import chunks, count_rows, evenly, take
 
 # Two batch sizes: a site whose first axis follows them belongs to the rows.
 _PROBES = (2, 3)
 _CHECKED_ROWS = 8
+_FAR_INDEX = np.int64(2**30)
 
 
 def build_program(
     model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], target: str
 ) -> Program:
     """Find the sites and blocks of `model`, by tracing it on two small batches."""
-    (small, _), (large, blocks) = (_shapes(model, rows, fixed, size) for size in _PROBES)
+    (small, *_), (large, blocks, computation) = (
+        _shapes(model, rows, fixed, size) for size in _PROBES
+    )
     if target not in large or not large[target]["observed"]:
         observed = [name for name, site in large.items() if site["observed"]]
         raise ValueError(
@@ -50,8 +55,9 @@ def build_program(
             )
         if not site["observed"]:
             own = shape[1:] if per_row else shape
-            sites.append(Site(name, own, per_row, site["role"], site["hold"]))
-    return Program(model, dict(fixed), _fingerprint(fixed), target, tuple(sites), blocks)
+            sites.append(Site(name, own, per_row, site["role"], site["hold"], site["positive"]))
+    fingerprint = _fingerprint(fixed), computation
+    return Program(model, dict(fixed), fingerprint, target, tuple(sites), blocks)
 
 
 def check_rows_independent(program: Program, rows: Rows) -> None:
@@ -93,12 +99,30 @@ def check_indices(program: Program, values: Values, rows: Rows) -> None:
     integers = [name for name, x in rows.items() if x.dtype.kind in "iu" and name != program.target]
     if not integers:
         return
-    for chunk, _ in chunks(rows, 1024):
-        if (message := _index_errors(program, values, chunk).get()) is not None:
+    # JAX wraps a negative index round before any check sees it; -1 is pandas's code for "missing".
+    far = {name: np.where(rows[name] < 0, _FAR_INDEX, rows[name].astype(int)) for name in integers}
+    for chunk, _ in chunks({**rows, **far}, 1024):
+        if _index_errors(program, values, chunk).get() is not None:
             raise ValueError(
-                f"One of {integers} holds an index that the model has no entry for "
-                f"({message.strip(' .')}). Number groups from 0, and use only those it knows."
+                f"One of {integers} holds a negative index, or an index that the model has no "
+                "entry for. Number groups from 0, and use only those that it knows."
             )
+
+
+def signature(program: Program, rows: Rows) -> np.ndarray:
+    """Densities at one fixed point, by which a saved fit knows its model again."""
+    values = {
+        site.name: 0.5 * np.cos(np.arange(math.prod(site.shape)) + k).reshape(site.shape)
+        for k, site in enumerate(program.global_sites)
+    }
+    probe = take(rows, evenly(count_rows(rows), _CHECKED_ROWS))
+    values |= {s.name: np.full((count_rows(probe), *s.shape), 0.5) for s in program.row_sites}
+    return np.asarray(_log_rows(program, values, probe))
+
+
+@partial(jax.jit, static_argnums=0)
+def _log_rows(program: Program, values: Values, rows: Rows) -> jax.Array:
+    return program.run(values, rows).log_rows
 
 
 @partial(jax.jit, static_argnums=0)
@@ -123,12 +147,15 @@ def _together_and_alone(program: Program, values: Values, rows: Rows) -> tuple[A
 
 def _shapes(
     model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], size: int
-) -> tuple[dict[str, dict[str, Any]], tuple[Any, ...]]:
-    """Each sample site's description and the blocks' layouts, found without computing."""
+) -> tuple[dict[str, dict[str, Any]], tuple[Any, ...], Hashable]:
+    """Each sample site's description, the blocks' layouts, and a digest of the computation.
+
+    The digest changes when a global that the model reads does, so stale code is never reused.
+    """
     found: dict[str, dict[str, Any]] = {}
     recorder = Recorder()
 
-    def describe(batch: Rows) -> None:
+    def describe(batch: Rows) -> list[Any]:
         feasible = handlers.substitute(substitute_fn=_feasible)
         with handlers.trace() as trace, handlers.seed(rng_seed=0), feasible, recorder:
             model(**batch, **fixed)
@@ -151,10 +178,19 @@ def _shapes(
                 "observed": site["is_observed"],
                 "role": site["infer"].get("stonet"),
                 "hold": site["infer"].get("hold"),
+                "positive": _is_positive(site["fn"].support),
             }
+        return [log_density(site) for site in trace.values() if site["type"] == "sample"]
 
-    jax.eval_shape(describe, {name: value[[0] * size] for name, value in rows.items()})
-    return found, tuple(run.net.layout for run in recorder.passes.values())
+    traced = jax.make_jaxpr(describe)({name: value[[0] * size] for name, value in rows.items()})
+    constants = [np.asarray(value) for value in traced.consts if not is_prng_key(value)]
+    digest = hashlib.sha256(str(traced.jaxpr).encode()).hexdigest(), _fingerprint(constants)
+    return found, tuple(run.net.layout for run in recorder.passes.values()), digest
+
+
+def _is_positive(support: Any) -> bool:
+    base = getattr(support, "base_constraint", support)
+    return isinstance(base, type(constraints.positive) | type(constraints.nonnegative))
 
 
 def _feasible(site: dict[str, Any]) -> Any:

@@ -27,6 +27,7 @@ class Site:
     per_row: bool
     role: str | None  # "weight", "bias", "scale", "latent", "noise", or None for a user's own
     hold: float | None
+    positive: bool
 
 
 class Run(NamedTuple):
@@ -51,7 +52,7 @@ class Program:
 
     model: Callable[..., Any]
     fixed: Mapping[str, Any] = field(compare=False)
-    fingerprint: Hashable  # stands for `fixed`, which may hold arrays
+    fingerprint: Hashable  # stands for `fixed`, and for any globals that the model reads
     target: str
     sites: tuple[Site, ...]
     blocks: tuple[Layout, ...]

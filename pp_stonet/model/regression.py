@@ -13,10 +13,10 @@ from jax import Array
 from numpyro import distributions as dist
 
 from pp_stonet.model.johnson import JohnsonSU
-from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.program import Program, Rows, Values, by_row
 from pp_stonet.model.rows import count_rows, evenly, take
 
-_PROBED_ROWS = 8
+_PROBED_ROWS = 64
 
 
 def output_kind(program: Program, rows: Rows) -> str | None:
@@ -26,7 +26,9 @@ def output_kind(program: Program, rows: Rows) -> str | None:
     rng = np.random.default_rng(0)
     values = {site.name: rng.uniform(0.1, 0.5, site.shape) for site in program.global_sites}
     probe = take(rows, evenly(count_rows(rows), _PROBED_ROWS))
-    linear, logistic = _output_is_response(program, values, probe)
+    alike, linear, logistic = _output_is_response(program, values, probe)
+    if not alike:
+        return None
     return "linear" if linear else "logistic" if logistic else None
 
 
@@ -36,7 +38,7 @@ def require_regression(program: Program, rows: Rows, method: str, remedy: str) -
     if kind is None:
         raise ValueError(
             f"{method} needs a model with one StoNet, whose output is itself the mean of a normal "
-            f"response or the logits of classes. For this model, use {remedy}."
+            f"response or the logits of classes, and no row weights. For this model, use {remedy}."
         )
     return kind
 
@@ -54,13 +56,16 @@ def working_loss(kind: str, output: Array, y: Array) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def _output_is_response(program: Program, values: Values, rows: Rows) -> tuple[Any, Any]:
-    """Whether the block's output is the response's location, and whether it is its logits."""
+def _output_is_response(program: Program, values: Values, rows: Rows) -> tuple[Any, Any, Any]:
+    """Whether rows weigh alike, and the output is the response's location, or its logits."""
     run = program.run(values, rows)
+    own = by_row(run.response.log_prob(rows[program.target]), count_rows(rows))
+    scale = run.log_likelihood @ own / (own @ own)
+    alike = jnp.allclose(run.log_likelihood, scale * own, rtol=1e-3, atol=1e-4)
     fn = run.response.base_dist if isinstance(run.response, dist.Independent) else run.response
     output = run.passes[program.blocks[0].name].output
     if isinstance(fn, dist.BernoulliLogits):
-        return False, output.ndim == 1 and jnp.array_equal(fn.logits, output)
+        return alike, False, output.ndim == 1 and jnp.array_equal(fn.logits, output)
     if isinstance(fn, dist.CategoricalLogits):
-        return False, jnp.array_equal(fn.logits, output)
-    return isinstance(fn, dist.Normal | JohnsonSU) and jnp.array_equal(fn.loc, output), False
+        return alike, False, jnp.array_equal(fn.logits, output)
+    return alike, isinstance(fn, dist.Normal | JohnsonSU) and jnp.array_equal(fn.loc, output), False

@@ -23,9 +23,13 @@ def chain_start(
 
     The trainer holds a block's scales at 1, so its Laplace sites are the weights themselves.
     Here the scales take the weights' size, and the network stays nearly the same function.
+    A user's own scales start afresh, at 1: their joint mode with the effects they scale is 0.
     """
     held = _held_values(program, dict(estimate), take(rows, slice(1)))
     values = {name: np.array(value, float) for name, value in {**estimate, **held}.items()}
+    for site in program.global_sites:
+        if site.role is None and site.positive:
+            values[site.name] = np.zeros(site.shape)
     for block in program.blocks:
         _split_weights(block, values, rng)
     for site in program.live_sites:

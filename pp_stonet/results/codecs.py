@@ -21,6 +21,8 @@ class TableCodec:
 
     def encode(self, new: Any, *, observed: bool, y: Any = None) -> tuple[Arrays, pd.Index]:
         """The model's rows and their labels. If `observed`, with the response: `y` or a column."""
+        if isinstance(new, pd.Series) and new.index.isin(self.inputs.names).any():
+            new = new.to_frame().T.infer_objects()  # one row, as from table.iloc[0]
         frame = as_frame(new)
         rows = {"X": self.inputs.transform(frame)}
         if observed:

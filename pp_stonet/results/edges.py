@@ -1,6 +1,7 @@
 """One sparse estimate as a table of edges."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,6 +42,12 @@ def edge_table(
         rate = _rate(program, values, rows, layers, variances)
         facts = {"r_n": rate, "threshold": c * math.sqrt(rate)}
         layers = structure.thresholded(layers, facts["threshold"])
+        if not any(weight.any() for weight, _ in layers):
+            warnings.warn(
+                f"The threshold c sqrt(r_n) = {facts['threshold']:.3g} removes every weight, as "
+                f"r_n = {rate:.3g} divides by the latent variances. Use a smaller c.",
+                stacklevel=3,
+            )
     if minimal:
         if block.activation != "tanh":
             raise ValueError(
@@ -61,6 +68,8 @@ def edge_table(
     edges = []
     for depth, (weight, bias) in enumerate(layers):
         sources = [*(names[depth - 1] if depth else []), *columns][: len(weight)] + [BIAS]
+        if depth < block.depth:  # the bias of a unit that feeds nothing is no edge
+            bias = bias * layers[depth + 1][0][: len(bias)].any(axis=1)
         by_unit = np.vstack([weight, bias]).T
         edges += [
             (depth + 1, sources[i], names[depth][j], by_unit[j, i])

@@ -15,7 +15,7 @@ from pp_stonet import checks
 from pp_stonet.intervals.eve import Eve
 from pp_stonet.intervals.posterior import posterior_interval
 from pp_stonet.model import evaluate
-from pp_stonet.model.inspect import build_program, check_indices
+from pp_stonet.model.inspect import build_program, check_indices, signature
 from pp_stonet.model.program import Program
 from pp_stonet.model.rows import count_rows, take
 from pp_stonet.model.table import table_model
@@ -209,8 +209,13 @@ class Fit:
     @cached_property
     def _eve(self) -> Eve:
         rows = _training_rows(self._tree, self._about)
+        program, variances = self._program, self._about["variances"]
+        if variances and isinstance(self._codec, TableCodec):
+            # Appendix E regresses on the latents that the trainer imputed.
+            noise = tuple(np.sqrt(variances[: program.blocks[0].depth]).tolist())
+            program = build_program(table_model, rows, {**program.fixed, "noise": noise}, "y")
         return Eve(
-            self._program,
+            program,
             self._estimates,
             rows,
             optimism=self._about["diagnostics"]["optimism"] or 1.0,
@@ -275,6 +280,13 @@ def load(
             f"This is not the model that was fitted: the sites {different} differ. "
             "Pass the same function."
         )
+    if kind != "table":
+        known = tree[OWN_GROUP].dataset["signature"].values
+        if not np.allclose(signature(program, rows), known, rtol=1e-3, atol=1e-3, equal_nan=True):
+            raise ValueError(
+                "This is not the model that was fitted: it gives the training rows other "
+                "densities. Pass the same function, with any globals that it reads unchanged."
+            )
     return Fit(program, tree)
 
 

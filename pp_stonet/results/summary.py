@@ -23,7 +23,11 @@ def verdict(diagnostics: Mapping[str, Any]) -> str:
         return "This fit cannot be trusted. " + " ".join(diagnostics["problems"])
     if diagnostics["cautions"]:
         return "This fit can be used, with care."
-    return "This fit can be trusted: it passed every check."
+    if diagnostics["loo_coverage"] is None:
+        return (
+            "This fit's chains can be trusted. Its calibration was not checked: use held-out rows."
+        )
+    return "This fit can be trusted: its chains agree, and left-out rows raise no alarm."
 
 
 def summarise(
@@ -82,7 +86,8 @@ def _posterior(diagnostics: Mapping[str, Any], settings: Mapping[str, Any]) -> l
     ]
     if diagnostics["loo_coverage"] is not None:
         lines.append(
-            f"90% intervals cover about {diagnostics['loo_coverage']:.0%} of left-out training rows"
+            f"90% intervals cover about {diagnostics['loo_coverage']:.0%} of left-out training "
+            "rows (an estimate that errs high)"
         )
     if diagnostics["restarts"]:
         lines.append(f"Restarted {diagnostics['restarts']} chain(s) that diverged or got stuck")

@@ -12,6 +12,7 @@ import xarray as xr
 
 import pp_stonet
 from pp_stonet.model.evaluate import Draws, map_draws
+from pp_stonet.model.inspect import signature
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows, evenly, take
@@ -70,14 +71,16 @@ def build_tree(
         "optimism": estimates.search.optimism if estimates.search else None,
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
+    if not isinstance(codec, TableCodec):
+        own["signature"] = "signed_row", signature(program, rows)
     draws = pooled(chains.draws) if chains else None
+    dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)
     importances = {}
     for block in program.blocks:
         name = partial(block_name, codec, block)
         found = sensitivity(program, block, trained.values, rows)
         own[name("sparse_importance")] = ("start", name("input")), found.importance
-        optimism = figures["optimism"] or 1.0
-        chosen = choose_inputs(program, block, trained.values, rows, found.importance, optimism)
+        chosen = choose_inputs(program, block, trained.values, rows, found.importance, dispersion)
         own[name("selected")] = name("input"), chosen
         if draws:
             found = sensitivity(program, block, draws, rows)

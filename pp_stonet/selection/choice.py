@@ -27,7 +27,7 @@ def choose_inputs(
     estimates: Draws,
     rows: Rows,
     importance: np.ndarray,
-    optimism: float,
+    dispersion: float,
 ) -> np.ndarray:
     """A mask of the chosen inputs, given each estimate's `importance` (start, input).
 
@@ -35,6 +35,7 @@ def choose_inputs(
     starts, times the share of its variance that the other chosen inputs do not explain. In a
     linear model that is the square of its t statistic. The weakest input is dropped until all
     exceed `log n + 2 log p`, or for a set of levels the chi-squared quantile with the same tail.
+    The deviance is divided by `dispersion`, which undoes overfitting and any temperature.
     """
     count = count_rows(rows)
     subset = take(rows, evenly(count, _MOST_ROWS))
@@ -46,7 +47,7 @@ def choose_inputs(
 
     def deviance(held: np.ndarray) -> tuple[float, np.ndarray]:
         value, inputs = _deviance(program, block, dict(estimates), padded, real, held)
-        return float(value) * count / used / max(optimism, 1.0), inputs
+        return float(value) * count / used / dispersion, inputs
 
     whole, inputs = deviance(np.zeros(len(owner), bool))
     rise = {i: deviance(owner == i)[0] - whole for i in candidates}

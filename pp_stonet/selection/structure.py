@@ -39,8 +39,8 @@ def error_rate(
 
 
 def thresholded(layers: Sequence[Weights], threshold: float) -> list[Weights]:
-    """Part (iii) of Theorem 1: keep the weights whose size is above the threshold."""
-    return [(np.where(np.abs(weight) > threshold, weight, 0), bias) for weight, bias in layers]
+    """Part (iii) of Theorem 1: keep the weights and biases whose size is above the threshold."""
+    return [(w * (np.abs(w) > threshold), b * (np.abs(b) > threshold)) for w, b in layers]
 
 
 def minimal(layers: Sequence[Weights], tolerance: float = 1e-6) -> list[Weights]:

@@ -21,7 +21,8 @@ _STEPS = 400
 
 def fit_others(program: Program, rows: Rows, jobs: Sequence[Job], trained: Trained) -> Trained:
     """Maximise the likelihood of each job's rows over the sites outside the block."""
-    others = tuple(site.name for site in program.global_sites if site.role is None)
+    free = (site for site in program.global_sites if site.hold is None)
+    others = tuple(site.name for site in free if site.role in (None, "noise"))
     if not others:
         return trained
     values = {name: np.array(value) for name, value in trained.values.items()}

@@ -51,8 +51,9 @@ def test_a_users_model_recovers_its_truth(counts):
 
 def test_what_it_cannot_answer_is_an_error(counts):
     fit, rows, _ = counts
-    with pytest.raises(ValueError, match="'clinic'.*index that the model has no entry for"):
-        fit.predict({"X": rows["X"][:1], "clinic": [99]})
+    for unknown in (99, -1):
+        with pytest.raises(ValueError, match="'clinic'.*index that the model has no entry for"):
+            fit.predict({"X": rows["X"][:1], "clinic": [unknown]})
     with pytest.raises(ValueError, match=r"lack \['clinic'\]"):
         fit.predict({"X": rows["X"]})
     with pytest.raises(ValueError, match="Eve's law needs a model with one StoNet"):
@@ -69,6 +70,61 @@ def test_loading_needs_the_same_model(counts, tmp_path):
         ps.load(tmp_path / "fit.nc")
     with pytest.raises(ValueError, match=r"not the model that was fitted.*'effect'"):
         ps.load(tmp_path / "fit.nc", model=clinics_model, fixed={"clinics": 5})
+
+
+GAIN = 1.0
+ONE = {"trainer": "lasso", "penalty": 0.0, "chains": 1, "draws": 0, "progress": False}
+
+
+def reads_a_global(X, y=None):
+    net = ps.stonet("f", 1, (), prior="laplace")
+    with numpyro.plate("row", len(X)):
+        numpyro.sample("y", dist.Normal(GAIN * X[:, 0] + net(X), 1), obs=y)
+
+
+def test_a_changed_global_is_seen_when_fitting_and_when_loading(monkeypatch, tmp_path):
+    X = np.linspace(-1, 1, 40)[:, None]
+    rows = {"X": X, "y": 3 * X[:, 0]}
+    fit = ps.fit_model(reads_a_global, rows, **ONE)
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.setitem(globals(), "GAIN", 2.0)
+    refit = ps.fit_model(reads_a_global, rows, **ONE)
+    assert [f.edges()["weight"][0] for f in (fit, refit)] == pytest.approx([2, 1], abs=0.02)
+    with pytest.raises(ValueError, match="not the model that was fitted"):
+        ps.load(tmp_path / "fit.nc", model=reads_a_global)
+
+
+def weighted(X, w, y=None):
+    net = ps.stonet("f", 1, ())
+    with numpyro.plate("row", len(X)), numpyro.handlers.scale(scale=w):
+        numpyro.sample("y", dist.Normal(net(X), 1), obs=y)
+
+
+def test_a_layerwise_trainer_does_not_drop_row_weights():
+    rows = {"X": np.ones((20, 1)), "w": np.linspace(1, 2, 20), "y": np.zeros(20)}
+    with pytest.raises(ValueError, match="no row weights"):
+        ps.fit_model(weighted, rows, trainer="sghmc")
+
+
+def random_intercepts(X, clinic, y=None):
+    net = ps.stonet("f", 1, ())
+    spread = numpyro.sample("spread", dist.HalfNormal(1))
+    effect = numpyro.sample("effect", dist.Normal(0, spread).expand([25]))
+    with numpyro.plate("row", len(X)):
+        numpyro.sample("y", dist.Poisson(jnp.exp(net(X) + effect[clinic])), obs=y)
+
+
+def test_chains_recover_a_spread_that_the_trainer_takes_for_zero():
+    rng = np.random.default_rng(0)
+    rows = {"X": rng.normal(size=(1000, 1)), "clinic": rng.integers(25, size=1000)}
+    rows["y"] = rng.poisson(
+        np.exp(0.5 + 0.5 * rows["X"][:, 0] + rng.normal(0, 0.15, 25)[rows["clinic"]])
+    )
+    options = {**ONE, "chains": 2, "draws": 250, "sampler": "langevin"}
+    tree = ps.fit_model(random_intercepts, rows, **options).to_arviz()
+    assert np.exp(tree["sparse_estimates"]["spread"]).max() < 0.01
+    lower, upper = tree["posterior"]["spread"].quantile([0.025, 0.975]).values
+    assert 0.02 < lower < 0.15 < upper < 0.3
 
 
 def noisy_model(X, y=None):

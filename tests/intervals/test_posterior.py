@@ -54,6 +54,7 @@ def test_a_rows_result_does_not_depend_on_the_others(linear):
         np.testing.assert_allclose(
             fit.predict(new[280:281], method=method), whole[280:281], rtol=1e-6
         )
+        np.testing.assert_allclose(fit.predict(new.iloc[5], method=method), whole[5:6], rtol=1e-6)
         assert fit.predict(new[:0], method=method).shape == (0, 4)
     np.testing.assert_allclose(
         fit.predict_draws(new[::-1])[..., ::-1], fit.predict_draws(new), rtol=1e-6

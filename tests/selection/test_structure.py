@@ -32,7 +32,10 @@ def test_the_minimal_form_is_the_same_function_with_only_the_real_units(seed, de
 
 def test_the_rate_and_the_threshold_of_theorem_1():
     X = np.array([[1, 1, 9], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]] * 25) * np.sqrt(0.99 * 0.5)
-    layers = [(np.array([[2, 0], [0.01, 1], [0, 0]]), np.ones(2)), (np.array([[1], [0.0]]), [0])]
+    layers = [
+        (np.array([[2, 0], [0.01, 1], [0, 0]]), np.ones(2)),
+        (np.array([[1], [0.0]]), np.zeros(1)),
+    ]
     first = 0.04 / 0.5**2 * 2 * 2 * np.log(3) / 100
     second = 0.25 / 0.04**2 * 1 * 1 * np.log(2) / 100
     assert error_rate(layers, X, [0.04, 0.25], False) == pytest.approx(first + second)

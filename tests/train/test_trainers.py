@@ -80,6 +80,22 @@ def test_by_name_a_papers_trainer_finds_the_generating_model(trainer, penalty):
     assert fit.to_arviz()["trainer"]["loss"].values[0, -3:].mean() * 2 * table["y"].var() < 1.45
 
 
+def test_after_iro_eves_law_and_the_edges_use_its_latents():
+    trainer = ps.trainers.IRO(variances=(0.09, 0.5), iterations=100)
+    fit = ps.fit(X, Y, hidden=(1,), family="gaussian", trainer=trainer, penalty=0.3, **ONE)
+    support, covariance = fit._eve.regressions[0].neurons[0][0]
+    design = np.column_stack([X[:, support], np.ones(len(X))])
+    exact = 0.09 * np.linalg.inv(design.T @ design)
+    np.testing.assert_allclose(np.diag(covariance), np.diag(exact), rtol=0.35)  # 3.5 se
+
+    edges = fit.edges(c=0)
+    kept = fit.edges(c=0.3 / np.sqrt(edges.attrs["r_n"]))
+    assert kept["weight"].tolist() == edges["weight"][edges["weight"].abs() > 0.3].tolist()
+    assert {"x0", "h1[0]"} <= set(kept["source"])
+    with pytest.warns(UserWarning, match="removes every weight"):
+        assert fit.edges(c=1e6).empty
+
+
 def test_the_schedules_of_lemma_a2_and_annealing():
     trainer = ps.trainers.SGHMC(
         variances=(1e-5, 1e-4),

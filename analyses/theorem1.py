@@ -70,8 +70,15 @@ def run(trainer: str, rows: int, seed: int, quick: bool) -> dict[str, float]:
         penalty = IRO_CONSTANT
     else:
         epochs = math.ceil((100 if quick else 12_000) * 100 / rows)
+        # A finite step inflates the latents' variance, and that bias does not fall with n.
+        # Momentum lets the step be small at the same number of sweeps.
         algorithm = ps.trainers.SGHMC(
-            variances=variances, epsilon=0.1 * variances[0], t_hmc=20, batch=100, epochs=epochs
+            variances=variances,
+            epsilon=0.02 * variances[0],
+            friction=0.25,
+            t_hmc=30,
+            batch=100,
+            epochs=epochs,
         )
         penalty = SGHMC_CONSTANT * math.sqrt(math.log(INPUTS) / rows)
     options = {"chains": STARTS, "draws": 0, "seed": seed, "progress": False}

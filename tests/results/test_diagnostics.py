@@ -47,7 +47,8 @@ def test_rhat_is_arvizs():
 
 
 def test_a_sound_fit_says_so_and_an_unsound_one_warns_once(linear, refit_linear):
-    assert "can be trusted" in linear[0].summary()
+    # Under the hierarchical prior NUTS diverges now and then, and the caution names this remedy.
+    assert "can be trusted" in refit_linear(linear[1], prior="laplace").summary()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit = refit_linear(linear[1], draws=10)

@@ -66,6 +66,11 @@ class Program:
         return tuple(site for site in self.sites if site.per_row)
 
     @property
+    def own_row_sites(self) -> tuple[Site, ...]:
+        """The row latents that the user declared, as against a block's latent noise."""
+        return tuple(site for site in self.row_sites if site.role != "latent")
+
+    @property
     def live_sites(self) -> tuple[Site, ...]:
         """The row latents that chains and predictions draw: all but negligible latent noise."""
         quiet = {

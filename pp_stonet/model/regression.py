@@ -21,7 +21,7 @@ _PROBED_ROWS = 64
 
 def output_kind(program: Program, rows: Rows) -> str | None:
     """The output layer's regression, "linear" or "logistic", or None for any other model."""
-    if len(program.blocks) > 1 or any(site.role != "latent" for site in program.row_sites):
+    if len(program.blocks) > 1 or program.own_row_sites:
         return None
     rng = np.random.default_rng(0)
     values = {site.name: rng.uniform(0.1, 0.5, site.shape) for site in program.global_sites}

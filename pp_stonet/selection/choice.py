@@ -1,7 +1,7 @@
 """Which inputs the sparse estimates really use.
 
 A penalty that predicts best leaves a few false inputs with small weights. So an input is chosen
-only if the fit would miss it, by the extended BIC of Chen and Chen (2008).
+only if the fit would miss it, by the extended BIC.
 """
 
 import math
@@ -78,7 +78,7 @@ def _deviance(
     program: Program, block: Layout, estimates: Draws, rows: Rows, real: Array, held: Array
 ) -> tuple[Array, Array]:
     """The mean deviance of the estimates with the `held` columns at their means, and the inputs."""
-    own = tuple(site for site in program.row_sites if site.role is None)
+    own = program.own_row_sites
 
     def one(values: Values) -> tuple[Array, Array]:
         inputs = program.run(values, rows, draw=own).passes[block.name].inputs

@@ -49,7 +49,7 @@ def _sensitivity(
     sizes = np.bincount(owner)
 
     def at_draw(values: Values) -> tuple[Array, Array]:
-        run = program.run(values, rows, draw=tuple(s for s in program.row_sites if s.role is None))
+        run = program.run(values, rows, draw=program.own_row_sites)
         called = run.passes[block.name]
 
         def outputs(x: Array) -> Array:

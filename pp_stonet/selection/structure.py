@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pp_stonet.train.iro import A4_EXPONENT
+
 # A layer's weights (source, unit) and biases (unit,). A skip path's rows follow the hidden units'.
 Weights = tuple[np.ndarray, np.ndarray]
-
-_EXPONENT = 0.1  # the epsilon of Assumption A4, as the IRO trainer sets it
 
 
 def error_rate(
@@ -32,7 +32,7 @@ def error_rate(
         log_sources = math.log(max(len(weight), 2))
         below = variances[depth - 1] ** 2 if depth else kappa**2
         if logistic and depth == len(layers) - 1:
-            total += size * log_sources ** (2 / 3) / count ** (2 * (1 - _EXPONENT) / 3) / below
+            total += size * log_sources ** (2 / 3) / count ** (2 * (1 - A4_EXPONENT) / 3) / below
         else:
             total += variances[depth] * size * log_sources / count / below
     return float(total)

@@ -34,7 +34,7 @@ _HIDDEN_VARIANCE = 0.1
 _LEAST_VARIANCE = 1e-4
 _SOLVER_ITERATIONS = 100
 # Assumption A4 leaves both free: its exponent in (0, 1), and the constant of the logistic rate.
-_EXPONENT, _LOGISTIC_CONSTANT = 0.1, 0.1
+A4_EXPONENT, _LOGISTIC_CONSTANT = 0.1, 0.1
 
 
 class State(NamedTuple):
@@ -132,7 +132,7 @@ def layer_penalty(kind: str, variance: Array | float, sources: int, count: Array
     log_sources = math.log(max(sources, 2))
     if kind == "linear":
         return jnp.sqrt(variance * log_sources / count)
-    return _LOGISTIC_CONSTANT * jnp.cbrt(count ** (_EXPONENT - 1) * log_sources)
+    return _LOGISTIC_CONSTANT * jnp.cbrt(count ** (A4_EXPONENT - 1) * log_sources)
 
 
 def _chunk(

@@ -79,7 +79,8 @@ class Lasso(_Proximal):
     def run(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
     ) -> Trained:
-        own = tuple(site for site in program.row_sites if site.role != "latent")
         kind = output_kind(program, rows)
-        trained = train(program, rows, jobs, self._plan(rows, own, kind), progress)
+        trained = train(
+            program, rows, jobs, self._plan(rows, program.own_row_sites, kind), progress
+        )
         return fit_others(program, rows, jobs, trained) if kind else trained

@@ -7,21 +7,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pp_stonet import trainers
+    from pp_stonet import pretrained, trainers
+    from pp_stonet.api.discovery import select
     from pp_stonet.api.fitting import fit_model
+    from pp_stonet.api.folds import kfold
+    from pp_stonet.api.post import post_stonet
     from pp_stonet.api.regularisation import path
     from pp_stonet.api.tabular import fit
+    from pp_stonet.estimators import StoNetClassifier, StoNetRegressor
     from pp_stonet.model.block import stonet
     from pp_stonet.results.fitted import Fit, load
 
-__all__ = ["Fit", "fit", "fit_model", "load", "path", "stonet", "trainers"]
+__all__ = [
+    "Fit",
+    "StoNetClassifier",
+    "StoNetRegressor",
+    "fit",
+    "fit_model",
+    "kfold",
+    "load",
+    "path",
+    "post_stonet",
+    "pretrained",
+    "select",
+    "stonet",
+    "trainers",
+]
 
 _HOMES = {
     "Fit": "results.fitted",
+    "StoNetClassifier": "estimators",
+    "StoNetRegressor": "estimators",
     "fit": "api.tabular",
     "fit_model": "api.fitting",
+    "kfold": "api.folds",
     "load": "results.fitted",
     "path": "api.regularisation",
+    "post_stonet": "api.post",
+    "select": "api.discovery",
     "stonet": "model.block",
 }
 
@@ -29,8 +52,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("pp-stonet")
-    if name == "trainers":
-        return import_module("pp_stonet.trainers")
+    if name in ("pretrained", "trainers"):
+        return import_module(f"pp_stonet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'pp_stonet' has no attribute {name!r}")
     return getattr(import_module(f"pp_stonet.{_HOMES[name]}"), name)

@@ -16,11 +16,11 @@ ORDER = [
     {"train"},
     {"posterior", "trainers"},
     {"intervals"},
-    {"tables", "selection"},
+    {"tables", "selection", "pretrained"},
     {"results"},
     {"report"},
     {"api"},
-    {"cli"},
+    {"cli", "estimators"},
     {"__main__", "__init__"},
 ]
 RANK = {name: rank for rank, names in enumerate(ORDER) for name in names}

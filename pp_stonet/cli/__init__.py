@@ -1,13 +1,43 @@
 """The `pp-stonet` command. Results go to standard output, all else to standard error."""
 
+import argparse
 import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
-from pp_stonet.cli.arguments import build_parser
+# Each command's module has `configure(parser)` and `run(arguments)`, and its docstring is the help.
+# JAX and pandas are imported inside `run`, so that --help is quick.
+_COMMANDS = {
+    "demo": "demo",
+    "fit": "fitting",
+    "predict": "prediction",
+    "report": "page",
+    "path": "regularisation",
+    "select": "discovery",
+    "calibrate": "calibration",
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pp-stonet",
+        description="Sparse neural networks with honest uncertainty.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=version("pp-stonet"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, home in _COMMANDS.items():
+        module = import_module(f"pp_stonet.cli.{home}")
+        text = module.__doc__
+        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,11 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # users' names and labels, whatever the locale
     try:
-        from pp_stonet.cli import commands  # JAX loads here, so that --help is quick
-
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            getattr(commands, arguments.command)(arguments)
+            arguments.run(arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

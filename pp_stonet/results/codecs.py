@@ -1,20 +1,40 @@
 """Between users' data and a model's rows: one codec for tables, one for users' own models."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 
+from pp_stonet.model.table import table_model
 from pp_stonet.tables import InputEncoder, TargetEncoder, as_frame, find_column
 
 Arrays = dict[str, np.ndarray]
 
 
+class Codec(Protocol):
+    """What a `Fit` needs of its data."""
+
+    # The built-in model that takes these rows, or None for a user's own.
+    model: ClassVar[Callable[..., None] | None]
+    # The arrays that may come by keyword beside the new rows.
+    extras: ClassVar[tuple[str, ...]]
+
+    @property
+    def target(self) -> TargetEncoder: ...
+
+    def encode(self, new: Any, *, observed: bool, y: Any = None) -> tuple[Arrays, pd.Index]: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
 @dataclass(frozen=True)
 class TableCodec:
     """The encoders of a table that was fitted with the built-in model."""
+
+    model: ClassVar[Callable[..., None] | None] = staticmethod(table_model)
+    extras: ClassVar[tuple[str, ...]] = ()
 
     inputs: InputEncoder
     target: TargetEncoder
@@ -43,6 +63,9 @@ class TableCodec:
 class ModelCodec:
     """The arrays that a user's model takes: each one's shape after the row axis, and its type."""
 
+    model: ClassVar[Callable[..., None] | None] = None
+    extras: ClassVar[tuple[str, ...]] = ()
+
     arrays: Mapping[str, tuple[tuple[int, ...], str]]
     target: TargetEncoder
 
@@ -70,16 +93,6 @@ class ModelCodec:
 
     def to_dict(self) -> dict[str, Any]:
         return {"kind": "model", "arrays": dict(self.arrays), "target": self.target.to_dict()}
-
-
-Codec = TableCodec | ModelCodec
-
-
-def codec_from_dict(saved: Mapping[str, Any]) -> Codec:
-    target = TargetEncoder.from_dict(saved["target"])
-    if saved["kind"] == "table":
-        return TableCodec(InputEncoder.from_dict(saved["inputs"]), target)
-    return ModelCodec(saved["arrays"], target)
 
 
 def as_rows(rows: Mapping[str, Any]) -> Arrays:

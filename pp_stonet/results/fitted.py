@@ -4,7 +4,6 @@ import copy
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,19 @@ import pandas as pd
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.intervals.eve import Eve
 from pp_stonet.intervals.posterior import posterior_interval
 from pp_stonet.model import evaluate
-from pp_stonet.model.inspect import build_program, check_indices, signature
+from pp_stonet.model.inspect import build_program, signature
 from pp_stonet.model.program import Program
 from pp_stonet.model.rows import count_rows, take
-from pp_stonet.model.table import table_model
 from pp_stonet.results import frames, storage
-from pp_stonet.results.codecs import Arrays, TableCodec, codec_from_dict
+from pp_stonet.results.contents import Contents, training_rows
 from pp_stonet.results.edges import edge_table
 from pp_stonet.results.importances import importance_table, selected_inputs
+from pp_stonet.results.kinds import codec_from_dict
 from pp_stonet.results.storage import OWN_GROUP
 from pp_stonet.results.summary import summarise, verdict
-from pp_stonet.results.tree import SAMPLE, pooled
+from pp_stonet.results.tree import SAMPLE
 
 _OF = ("observation", "mean")
 _METHODS = ("posterior", "eve")
@@ -35,17 +33,20 @@ class Fit:
     """A fitted StoNet. `ps.fit`, `ps.fit_model` and `ps.load` make one."""
 
     def __init__(self, program: Program, tree: xr.DataTree) -> None:
-        self._program = program
-        self._tree = tree
-        self._about = storage.from_json(tree[OWN_GROUP].attrs["about"])
-        self._codec = codec_from_dict(self._about["codec"])
-        self._seed = self._about["settings"]["seed"]
+        self._contents = Contents(program, tree)
+        self._program, self._tree = program, tree
+        self._about, self._codec = self._contents.about, self._contents.codec
 
     def __repr__(self) -> str:
         return f"<Fit of {self._codec.target.name!r}. {verdict(self._about['diagnostics'])}>"
 
     def predict(
-        self, new: Any, level: float = 0.9, of: str = "observation", method: str = "posterior"
+        self,
+        new: Any,
+        level: float = 0.9,
+        of: str = "observation",
+        method: str = "posterior",
+        **given: Any,
     ) -> pd.DataFrame:
         """Predictions with intervals, on `new`'s index and in the target's units.
 
@@ -68,11 +69,13 @@ class Fit:
         checks.one_of("method", method, _METHODS)
         if self._codec.target.classes is not None:
             of = "mean"
-        rows, index = self._encode(new)
+        rows, index = self._contents.encode(new, **given)
         if method == "posterior":
-            interval = posterior_interval(self._program, self._draws, rows, level, of, self._seed)
+            interval = posterior_interval(
+                self._program, self._contents.draws, rows, level, of, self._contents.seed
+            )
         else:
-            interval = self._eve.interval(rows, level, of)
+            interval = self._contents.eve.interval(rows, level, of)
             if of == "mean":
                 warnings.warn(
                     "Eve's law under-covers the mean (and so class probabilities), often by "
@@ -83,15 +86,17 @@ class Fit:
         frames.require_finite(interval, index)
         return frames.interval_frame(interval, self._codec.target, index)
 
-    def predict_draws(self, new: Any, of: str = "observation") -> xr.DataArray:
+    def predict_draws(self, new: Any, of: str = "observation", **given: Any) -> xr.DataArray:
         """Posterior draws (chain, draw, row) of new responses or of their mean, joint across rows.
 
         For classes, "observation" gives labels, and "mean" probabilities along an axis "class".
         """
         checks.one_of("of", of, _OF)
-        rows, index = self._encode(new)
+        rows, index = self._contents.encode(new, **given)
         fn = evaluate.mean if of == "mean" else evaluate.observation
-        draws = evaluate.evaluate(fn, self._program, self._draws, rows, self._seed)
+        draws = evaluate.evaluate(
+            fn, self._program, self._contents.draws, rows, self._contents.seed
+        )
         frames.require_finite([draws.swapaxes(0, 1)], index)
         target = self._codec.target
         if target.classes is None:
@@ -102,14 +107,16 @@ class Fit:
         probabilities = draws if draws.ndim == 3 else frames.both_classes(draws)
         return self._labelled(probabilities, index, "class").assign_coords({"class": labels})
 
-    def log_likelihood(self, new: Any, y: Any = None) -> xr.DataArray:
+    def log_likelihood(self, new: Any, y: Any = None, **given: Any) -> xr.DataArray:
         """log p(y | x) at each draw (chain, draw, row), in the target's units.
 
         `new` holds the target, unless it is given as `y`.
         """
-        rows, index = self._encode(new, observed=True, y=y)
+        rows, index = self._contents.encode(new, observed=True, y=y, **given)
         fn = evaluate.log_likelihood
-        draws = evaluate.evaluate(fn, self._program, self._draws, rows, self._seed)
+        draws = evaluate.evaluate(
+            fn, self._program, self._contents.draws, rows, self._contents.seed
+        )
         frames.require_finite([np.where(draws == -np.inf, 0, draws).T], index)
         return self._labelled(frames.log_density_in_units(draws, self._codec.target), index)
 
@@ -163,14 +170,14 @@ class Fit:
         minimal
             Reduce a tanh network to its minimal form, which is the same function.
         """
-        starts = count_rows(self._estimates)
+        starts = count_rows(self._contents.estimates)
         if checks.whole("start", start, 0) >= starts:
             raise ValueError(f"start must be below {starts}, the number of sparse estimates.")
         return edge_table(
             self._program,
             self._codec,
-            take(self._estimates, start),
-            _training_rows(self._tree, self._about),
+            take(self._contents.estimates, start),
+            self._contents.rows,
             self._about["variances"],
             None if c is None else checks.number("c", c, zero=True),
             minimal,
@@ -192,42 +199,6 @@ class Fit:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which ArviZ can open. It holds the training rows."""
         storage.write(self._tree, path)
-
-    @cached_property
-    def _draws(self) -> Arrays:
-        if "unconstrained_posterior" not in self._tree.children:
-            raise ValueError(
-                'This fit has no posterior, as draws was 0. Predict with method="eve", '
-                "or fit again with draws."
-            )
-        return pooled(self._tree["unconstrained_posterior"].data_vars)
-
-    @cached_property
-    def _estimates(self) -> Arrays:
-        return {str(name): x.values for name, x in self._tree["sparse_estimates"].data_vars.items()}
-
-    @cached_property
-    def _eve(self) -> Eve:
-        rows = _training_rows(self._tree, self._about)
-        program, variances = self._program, self._about["variances"]
-        if variances and isinstance(self._codec, TableCodec):
-            # Appendix E regresses on the latents that the trainer imputed.
-            noise = tuple(np.sqrt(variances[: program.blocks[0].depth]).tolist())
-            program = build_program(table_model, rows, {**program.fixed, "noise": noise}, "y")
-        return Eve(
-            program,
-            self._estimates,
-            rows,
-            optimism=self._about["diagnostics"]["optimism"] or 1.0,
-            reselect=self._about["settings"]["trainer"] == "sghmc",
-            seed=self._seed,
-        )
-
-    def _encode(self, new: Any, observed: bool = False, y: Any = None) -> tuple[Arrays, pd.Index]:
-        rows, index = self._codec.encode(new, observed=observed, y=y)
-        if not isinstance(self._codec, TableCodec):
-            check_indices(self._program, take(self._estimates, 0), rows)
-        return rows, index
 
     def _labelled(self, draws: np.ndarray, index: pd.Index, last: str = "output") -> xr.DataArray:
         sizes = self._tree["sample_stats"].sizes
@@ -257,15 +228,15 @@ def load(
     tree = storage.read(path)
     try:
         about = storage.from_json(tree[OWN_GROUP].attrs["about"])
-        rows, kind = _training_rows(tree, about), about["codec"]["kind"]
+        rows, built_in = training_rows(tree, about), codec_from_dict(about["codec"]).model
         saved = {name: x.shape[1:] for name, x in tree["sparse_estimates"].data_vars.items()}
         arguments = {**about["fixed"], **(fixed or {})}
     except (KeyError, ValueError) as error:
         raise ValueError(f"{str(path)!r} is damaged ({error!r}). Restore it or refit.") from error
-    if kind == "table":
+    if built_in is not None:
         if model is not None or fixed:
             raise ValueError(f"{str(path)!r} is a fit of the built-in model. Pass the path alone.")
-        model = table_model
+        model = built_in
     elif model is None:
         raise ValueError(
             f"{str(path)!r} is a fit of your own model, and a file holds no code. "
@@ -280,7 +251,7 @@ def load(
             f"This is not the model that was fitted: the sites {different} differ. "
             "Pass the same function."
         )
-    if kind != "table":
+    if built_in is None:
         known = tree[OWN_GROUP].dataset["signature"].values
         if not np.allclose(signature(program, rows), known, rtol=1e-3, atol=1e-3, equal_nan=True):
             raise ValueError(
@@ -288,7 +259,3 @@ def load(
                 "densities. Pass the same function, with any globals that it reads unchanged."
             )
     return Fit(program, tree)
-
-
-def _training_rows(tree: xr.DataTree, about: Mapping[str, Any]) -> Arrays:
-    return {name: tree[OWN_GROUP].dataset[f"rows_{name}"].values for name in about["rows"]}

@@ -19,7 +19,7 @@ from pp_stonet.model.rows import count_rows, evenly, take
 from pp_stonet.posterior.chains import Chains
 from pp_stonet.posterior.pointwise import Pointwise, pointwise
 from pp_stonet.results import diagnostics
-from pp_stonet.results.codecs import Codec, TableCodec
+from pp_stonet.results.codecs import Codec
 from pp_stonet.results.frames import in_units, log_density_in_units
 from pp_stonet.results.storage import FORMAT_VERSION, OWN_GROUP, to_json
 from pp_stonet.selection.choice import choose_inputs
@@ -43,7 +43,7 @@ class Labels:
 
 def block_name(codec: Codec, block: Layout, name: str) -> str:
     """The name of a block's variable or axis; the built-in model's one block adds no prefix."""
-    return name if isinstance(codec, TableCodec) else f"{block.name}_{name}"
+    return name if codec.model is not None else f"{block.name}_{name}"
 
 
 def pooled(draws: Mapping[Any, Any]) -> dict[str, np.ndarray]:
@@ -71,7 +71,7 @@ def build_tree(
         "optimism": estimates.search.optimism if estimates.search else None,
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
-    if not isinstance(codec, TableCodec):
+    if codec.model is None:
         own["signature"] = "signed_row", signature(program, rows)
     draws = pooled(chains.draws) if chains else None
     dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)
@@ -157,7 +157,7 @@ def _posterior_groups(
         "prediction": in_units(means, target),
         "total_log_likelihood": log_likelihood.sum(axis=1),
     }
-    if not isinstance(codec, TableCodec):
+    if codec.model is None:
         own = _own_parameters(program, pooled(chains.draws), take(rows, slice(1)))
         quantities |= jax.device_get(own)
     elif by_row.variance is not None:

@@ -33,6 +33,8 @@ class Trainer(ABC):
     # paper's tanh network; None makes our own.
     hidden: ClassVar[tuple[int, ...] | None] = (32, 16)
     prior: ClassVar[str] = "laplace"
+    # Whether the weights that the penalty removes are exactly zero.
+    exact_zeros: ClassVar[bool] = True
 
     @abstractmethod
     def run(

@@ -87,6 +87,7 @@ class SGHMC(Trainer):
     """
 
     name = "sghmc"
+    exact_zeros = False
 
     variances: ByLayer = _VARIANCE
     epsilon: ByLayer | None = None

@@ -83,7 +83,7 @@ def test_by_name_a_papers_trainer_finds_the_generating_model(trainer, penalty):
 def test_after_iro_eves_law_and_the_edges_use_its_latents():
     trainer = ps.trainers.IRO(variances=(0.09, 0.5), iterations=100)
     fit = ps.fit(X, Y, hidden=(1,), family="gaussian", trainer=trainer, penalty=0.3, **ONE)
-    support, covariance = fit._eve.regressions[0].neurons[0][0]
+    support, covariance = fit._contents.eve.regressions[0].neurons[0][0]
     design = np.column_stack([X[:, support], np.ones(len(X))])
     exact = 0.09 * np.linalg.inv(design.T @ design)
     np.testing.assert_allclose(np.diag(covariance), np.diag(exact), rtol=0.35)  # 3.5 se

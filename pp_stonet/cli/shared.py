@@ -1,0 +1,66 @@
+"""The flags and checks that several commands share.
+
+A flag that is left out takes the default of the Python function.
+"""
+
+import argparse
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DATA = ("drop", "categorical")
+MODEL = ("family", "hidden", "activation", "prior", "trainer", "seed")
+
+
+def add_table(parser: argparse.ArgumentParser, target: bool = True) -> None:
+    parser.add_argument("table", help="a CSV, TSV, gzip, Parquet or xlsx file")
+    if target:
+        parser.add_argument("--target", required=True, help="the column to predict")
+        for flag, text in (("--drop", "to leave out"), ("--categorical", "to read as levels")):
+            parser.add_argument(
+                flag, nargs="+", action="extend", metavar="COLUMN", help=f"columns {text}"
+            )
+    reading = parser.add_argument_group("reading the table (found from the file by default)")
+    reading.add_argument("--separator", help="the character between cells")
+    reading.add_argument("--decimal", help="the decimal mark, . or ,")
+    reading.add_argument("--encoding", help="the text encoding, such as cp1252")
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    model = parser.add_argument_group("model and trainer")
+    model.add_argument("--family", help="adaptive, gaussian, bernoulli or categorical")
+    model.add_argument(
+        "--hidden", nargs="*", type=int, metavar="WIDTH", help="hidden layers; none is linear"
+    )
+    model.add_argument("--activation", help="tanh, sigmoid, relu, silu or mixed")
+    model.add_argument("--prior", help="hierarchical or laplace")
+    model.add_argument("--trainer", help="hmc (the default), sghmc, iro, lasso or sieve")
+    model.add_argument("--seed", type=int, help="default 0")
+
+
+def add_quiet(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def read(arguments: Namespace) -> "pd.DataFrame":
+    from pp_stonet.tables import read_table
+
+    return read_table(arguments.table, **given(arguments, "separator", "decimal", "encoding"))
+
+
+def given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def check_output(path: str | None, *inputs: str) -> None:
+    from pp_stonet.results.storage import check_writable
+
+    if path is None:
+        return
+    target = check_writable(path)
+    for source in map(Path, inputs):
+        if target.exists() and source.exists() and target.samefile(source):
+            raise ValueError(f"Writing {path!r} would overwrite an input. Choose another name.")

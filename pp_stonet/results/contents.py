@@ -1,0 +1,88 @@
+"""What a `Fit` is made of: its program, and its DataTree read back as arrays."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pp_stonet.intervals.eve import Eve
+from pp_stonet.model.inspect import build_program, check_indices
+from pp_stonet.model.program import Program
+from pp_stonet.model.rows import take
+from pp_stonet.results import storage
+from pp_stonet.results.codecs import Arrays, TableCodec
+from pp_stonet.results.kinds import codec_from_dict
+from pp_stonet.results.storage import OWN_GROUP
+from pp_stonet.results.tree import pooled
+from pp_stonet.train.estimate import as_trainer
+
+
+class Contents:
+    """The functions behind `Fit`'s methods take one of these."""
+
+    def __init__(self, program: Program, tree: xr.DataTree) -> None:
+        self.program = program
+        self.tree = tree
+        self.about = storage.from_json(tree[OWN_GROUP].attrs["about"])
+        self.codec = codec_from_dict(self.about["codec"])
+        self.seed: int = self.about["settings"]["seed"]
+
+    @property
+    def has_posterior(self) -> bool:
+        return "unconstrained_posterior" in self.tree.children
+
+    @cached_property
+    def rows(self) -> Arrays:
+        """The training rows, as the model takes them."""
+        return training_rows(self.tree, self.about)
+
+    @cached_property
+    def draws(self) -> Arrays:
+        """The unconstrained global sites, (draw, ...), chain after chain."""
+        if not self.has_posterior:
+            raise ValueError(
+                'This fit has no posterior, as draws was 0. Predict with method="eve", '
+                "or fit again with draws."
+            )
+        return pooled(self.tree["unconstrained_posterior"].data_vars)
+
+    @cached_property
+    def estimates(self) -> Arrays:
+        """The sparse estimates, (start, ...)."""
+        return {str(name): x.values for name, x in self.tree["sparse_estimates"].data_vars.items()}
+
+    @cached_property
+    def eve(self) -> Eve:
+        program, variances = self.program, self.about["variances"]
+        if variances and isinstance(self.codec, TableCodec):
+            # Appendix E regresses on the latents that the trainer imputed.
+            noise = tuple(np.sqrt(variances[: program.blocks[0].depth]).tolist())
+            fixed = {**program.fixed, "noise": noise}
+            program = build_program(program.model, self.rows, fixed, program.target)
+        return Eve(
+            program,
+            self.estimates,
+            self.rows,
+            optimism=self.about["diagnostics"]["optimism"] or 1.0,
+            reselect=not as_trainer(self.about["settings"]["trainer"]).exact_zeros,
+            seed=self.seed,
+        )
+
+    def encode(
+        self, new: Any, observed: bool = False, y: Any = None, **given: Any
+    ) -> tuple[Arrays, pd.Index]:
+        """New rows as the model takes them, and their labels. `given` are arrays beside `new`."""
+        given = {name: value for name, value in given.items() if value is not None}
+        if unknown := sorted(given.keys() - set(self.codec.extras)):
+            raise TypeError(f"This fit takes no {unknown[0]}=. Leave it out.")
+        rows, index = self.codec.encode(new, observed=observed, y=y, **given)
+        if self.codec.model is None:
+            check_indices(self.program, take(self.estimates, 0), rows)
+        return rows, index
+
+
+def training_rows(tree: xr.DataTree, about: Mapping[str, Any]) -> Arrays:
+    return {name: tree[OWN_GROUP].dataset[f"rows_{name}"].values for name in about["rows"]}

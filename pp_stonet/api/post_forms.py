@@ -1,0 +1,47 @@
+"""The post-StoNet's two forms: ours, and the paper's (Appendix G.3 and G.4)."""
+
+import math
+from typing import NamedTuple
+
+from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.train.base import Trainer
+from pp_stonet.train.proximal import HMC
+from pp_stonet.train.sghmc import SGHMC
+
+FORMS = ("residual", "paper")
+_BATCH = 50
+# The paper gives no length for its runs.
+_CLASS_STEPS, _REGRESSION_STEPS = 10_000, 3_000
+
+
+class Form(NamedTuple):
+    """The defaults of one form."""
+
+    hidden: tuple[int, ...]
+    noise: float
+    prior: str
+    skip: bool
+    trainer: Trainer
+    chains: int
+    draws: int
+    penalty: float | str = "auto"
+    penalties: tuple[float, ...] | None = None  # what "auto" tries, if not the trainer's own
+    coverage: float | None = None  # if given, "auto" aims at this and not at the least error
+
+
+def form_for(name: str, classes: bool, count: int) -> Form:
+    """The form for a validation set of `count` rows."""
+    if name == "residual":
+        return Form((16,), DEFAULT_NOISE, "hierarchical", True, HMC(steps=600, rate=0.02), 4, 100)
+    epochs = math.ceil((_CLASS_STEPS if classes else _REGRESSION_STEPS) * _BATCH / count)
+    # SGHMC's gamma is n times the tables', and eta = 1 / epsilon is its default friction of 1.
+    variances, gamma = ((1e-2, 1e-3), (5e-4, 5e-6)) if classes else ((1e-4, 1e-5), (1e-3, 1e-5))
+    trainer = SGHMC(
+        variances=variances, epsilon=1e-7, gamma=gamma, batch=_BATCH, epochs=epochs, anneal=0.0
+    )
+    form = Form(
+        (100,) if classes else (20,), math.sqrt(variances[0]), "laplace", False, trainer, 1, 0
+    )
+    if classes:
+        return form._replace(penalty=1e-4)
+    return form._replace(penalties=(5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2), coverage=0.9)

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
+from pp_stonet.train.checkpoint import Loop, next_stem
+
 Chunk = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 
 
@@ -35,12 +37,28 @@ def run_chunks(
 
     An accelerator runs the loops `batched` under `vmap`. A CPU gives each its own thread, since
     XLA leaves small operations on one core.
+
+    Within `checkpointing`, the loops are saved as they go and resume from what was saved. So
+    `feed` must depend on its arguments alone.
     """
     if batched is None:
         batched = jax.default_backend() != "cpu"
-    loops = range(len(states))
+    count = len(states)
+    feeds: list[Callable[[int], Any]]
+    if batched:
+        firsts, feeds = [stack(states)], [lambda i: stack([feed(k, i) for k in range(count)])]
+    else:
+        firsts, feeds = jax.device_get(list(states)), [partial(feed, k) for k in range(count)]
+    # NumPyro's handlers are not thread-safe, so the model is traced before threads start.
+    lowered = (_all_loops if batched else _one_loop).lower(
+        chunk, static, shared, firsts[0], feeds[0](0)
+    )
+    stem = next_stem(lambda: (chunks, skip, batched, shared, firsts, [one(0) for one in feeds]))
+    loops = [Loop(stem, k, first, lowered.out_info, skip) for k, first in enumerate(firsts)]
+    weight = count if batched else 1
     bar = tqdm(
-        total=len(loops) * chunks,
+        total=count * chunks,
+        initial=weight * sum(loop.done for loop in loops),
         desc=progress,
         disable=progress is None,
         file=sys.stderr,
@@ -49,35 +67,30 @@ def run_chunks(
     )
     stop = threading.Event()
 
-    def advance(step: Any, state: Any, inputs: Callable[[int], Any], weight: int) -> Any:
-        outputs = []
-        for i in range(chunks):
-            state, output = step(shared, state, inputs(i))
-            output = jax.device_get(output)
-            if i >= skip:
-                outputs.append(output)
-            bar.update(weight)
-            if stop.is_set():
-                return None
-        return jax.device_get(state), stack(outputs, axis=int(batched))
+    def advance(step: Any, loop: Loop, inputs: Callable[[int], Any]) -> None:
+        try:
+            while loop.done < chunks and not stop.is_set():
+                state, output = step(shared, loop.state, inputs(loop.done))
+                loop.record(state, jax.device_get(output))
+                bar.update(weight)
+        finally:
+            loop.save()
 
     with bar:
+        step = lowered.compile() if any(loop.done < chunks for loop in loops) else None
         if batched:
-            return advance(
-                partial(_all_loops, chunk, static),
-                stack(states),
-                lambda i: stack([feed(loop, i) for loop in loops]),
-                len(loops),
-            )
-        # NumPyro's handlers are not thread-safe, so the model is traced before threads start.
-        states = jax.device_get(list(states))
-        step = _one_loop.lower(chunk, static, shared, states[0], feed(0, 0)).compile()
-        with ThreadPoolExecutor(min(len(loops), _cores())) as pool:
+            advance(step, loops[0], feeds[0])
+            return jax.device_get(loops[0].state), stack(loops[0].outputs, axis=1)
+        with ThreadPoolExecutor(min(count, _cores())) as pool:
             try:
-                jobs = [pool.submit(advance, step, states[k], partial(feed, k), 1) for k in loops]
-                return stack([job.result() for job in jobs])
+                jobs = [
+                    pool.submit(advance, step, *pair) for pair in zip(loops, feeds, strict=True)
+                ]
+                for job in jobs:
+                    job.result()
             finally:
                 stop.set()
+    return stack([(jax.device_get(loop.state), stack(loop.outputs)) for loop in loops])
 
 
 def stack(trees: Sequence[Any], axis: int = 0) -> Any:

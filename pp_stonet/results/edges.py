@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.intervals.neurons import in_double, layers_at
+from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.regression import require_regression
 from pp_stonet.model.rows import count_rows
@@ -33,10 +35,7 @@ def edge_table(
     if len(program.blocks) > 1:
         raise ValueError("This model has several blocks. Read to_arviz()['sparse_estimates'].")
     block = program.blocks[0]
-    layers = [
-        (np.asarray(stacked(block, i, values), float), np.asarray(values[block.bias(i)], float))
-        for i in range(1, block.depth + 2)
-    ]
+    layers = weights_by_layer(block, values)
     facts = {}
     if c is not None:
         rate = _rate(program, values, rows, layers, variances)
@@ -56,28 +55,56 @@ def edge_table(
             )
         layers = structure.minimal(layers)
 
-    if isinstance(codec, TableCodec):
-        columns = list(codec.inputs.columns)
-    else:
-        columns = [block.inputs[i] for i in block.owner]
-    outputs = codec.target.classes or ()
-    names = [[f"h{i}[{j}]" for j in range(units)] for i, units in enumerate(block.hidden, 1)]
-    labels = outputs if len(outputs) == block.outputs else range(block.outputs)
-    target = codec.target.name
-    names.append([target] if block.outputs == 1 else [f"{target}[{label}]" for label in labels])
     edges = []
     for depth, (weight, bias) in enumerate(layers):
-        sources = [*(names[depth - 1] if depth else []), *columns][: len(weight)] + [BIAS]
+        sources = [*source_names(codec, block, depth + 1), BIAS]
+        units = unit_names(codec, block, depth + 1)
         if depth < block.depth:  # the bias of a unit that feeds nothing is no edge
             bias = bias * layers[depth + 1][0][: len(bias)].any(axis=1)
         by_unit = np.vstack([weight, bias]).T
         edges += [
-            (depth + 1, sources[i], names[depth][j], by_unit[j, i])
+            (depth + 1, sources[i], units[j], by_unit[j, i])
             for j, i in zip(*np.nonzero(by_unit), strict=True)
         ]
     table = pd.DataFrame(edges, columns=["layer", "source", "unit", "weight"])
     table.attrs.update(facts)
     return table
+
+
+def weights_by_layer(block: Layout, values: Mapping[str, Any]) -> list[Weights]:
+    """A sparse estimate's weights and biases, as copies in double precision."""
+    return [
+        (np.array(stacked(block, i, values), float), np.array(values[block.bias(i)], float))
+        for i in range(1, block.depth + 2)
+    ]
+
+
+def unit_names(codec: Codec, block: Layout, layer: int) -> list[str]:
+    if layer <= block.depth:
+        return [f"h{layer}[{j}]" for j in range(block.hidden[layer - 1])]
+    target, classes = codec.target.name, codec.target.classes or ()
+    labels = classes if len(classes) == block.outputs else range(block.outputs)
+    return [target] if block.outputs == 1 else [f"{target}[{label}]" for label in labels]
+
+
+def source_names(codec: Codec, block: Layout, layer: int) -> list[str]:
+    """A name for each row of a layer's weights."""
+    if layer > 1:
+        skip = len(block.into(layer)) > 1
+        return unit_names(codec, block, layer - 1) + _column_names(codec, block) * skip
+    names = _column_names(codec, block)
+    for basis in block.into(1)[1:]:
+        seen = Counter[int]()
+        for i in basis.owner:
+            seen[i] += 1
+            names.append(f"{block.inputs[i]}[basis {seen[i]}]")
+    return names
+
+
+def _column_names(codec: Codec, block: Layout) -> list[str]:
+    if isinstance(codec, TableCodec):
+        return list(codec.inputs.columns)
+    return [block.inputs[i] for i in block.owner]
 
 
 def _rate(

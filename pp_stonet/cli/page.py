@@ -1,11 +1,26 @@
-"""Not built yet."""
+"""Write a saved fit's report, as one HTML page."""
 
 from argparse import ArgumentParser, Namespace
 
+import pp_stonet as ps
+from pp_stonet.cli import shared
+
 
 def configure(parser: ArgumentParser) -> None:
-    pass
+    parser.add_argument("fit", help="a file written by `pp-stonet fit`")
+    parser.add_argument("--out", required=True, help="the HTML file to write")
+    parser.add_argument(
+        "--test", dest="table", help="held-out rows with their target, to check the fit on"
+    )
+    reading = parser.add_argument_group("reading the test table (found from the file by default)")
+    reading.add_argument("--separator", help="the character between cells")
+    reading.add_argument("--decimal", help="the decimal mark, . or ,")
+    reading.add_argument("--encoding", help="the text encoding, such as cp1252")
 
 
 def run(arguments: Namespace) -> None:
-    raise NotImplementedError
+    from pp_stonet.report.page import write_report
+
+    shared.check_output(arguments.out, *shared.given(arguments, "fit", "table").values())
+    test = None if arguments.table is None else shared.read(arguments)
+    write_report(ps.load(arguments.fit), arguments.out, test)

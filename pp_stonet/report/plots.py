@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pp_stonet.report.style import BLUE, GREY, RED
 from pp_stonet.results.storage import replacing
 
 _MOST_INPUTS = 20
 _MOST_NAMED = 10
 _FORMATS = ("png", "svg", "pdf", "jpg")
-_BLUE, _RED, _GREY = "#1f6fb2", "#c8401f", "#8a8a8a"
 
 
 def overview(intervals: pd.DataFrame, observed: pd.Series, importance: pd.DataFrame) -> Figure:
@@ -26,17 +26,17 @@ def overview(intervals: pd.DataFrame, observed: pd.Series, importance: pd.DataFr
     ranked, y = intervals.iloc[order], observed.to_numpy()[order]
     position = np.arange(len(order))
     inside = (y >= ranked["lower"].to_numpy()) & (y <= ranked["upper"].to_numpy())
-    left.vlines(position, ranked["lower"], ranked["upper"], color=_BLUE, alpha=0.3, lw=2.5)
-    left.plot(position, ranked["mean"], color=_BLUE, label="mean, with its interval")
+    left.vlines(position, ranked["lower"], ranked["upper"], color=BLUE, alpha=0.3, lw=2.5)
+    left.plot(position, ranked["mean"], color=BLUE, label="mean, with its interval")
     left.plot(position[inside], y[inside], "k.", label="observed, inside")
-    left.plot(position[~inside], y[~inside], "x", color=_RED, label="observed, outside")
+    left.plot(position[~inside], y[~inside], "x", color=RED, label="observed, outside")
     left.set(xlabel="held-out rows, by prediction", title=f"{inside.mean():.0%} covered")
     left.set_ylabel(str(observed.name), parse_math=False)
     left.legend(frameon=False)
 
     top = importance.head(_MOST_INPUTS).iloc[::-1]
     place = np.arange(len(top))
-    colours = np.where(top["selected"], _BLUE, _GREY).tolist()
+    colours = np.where(top["selected"], BLUE, GREY).tolist()
     right.hlines(place, top["lower"], top["upper"], colors=colours)
     right.scatter(top["importance"], place, c=colours)
     right.set_yticks(place, list(top.index), parse_math=False)
@@ -61,7 +61,7 @@ def path_figure(
     if held_out["loss"].max() > least + 3 * (first - least) > least:
         bottom.set_ylim(least - 0.3 * (first - least), least + 2 * (first - least))
     for axes in (top, bottom):
-        axes.axvline(-np.log(best), color=_GREY, ls=":")
+        axes.axvline(-np.log(best), color=GREY, ls=":")
     return figure
 
 
@@ -70,7 +70,7 @@ def draw_path(axes: Axes, values: pd.DataFrame, named: Sequence[str]) -> None:
     x = -np.log(values.index.to_numpy(float))
     others = values.drop(columns=list(named))
     if len(others.columns):
-        axes.plot(x, others.to_numpy(), color=_GREY, alpha=0.5, lw=0.8)
+        axes.plot(x, others.to_numpy(), color=GREY, alpha=0.5, lw=0.8)
     lines = [axes.plot(x, values[name], marker=".")[0] for name in named]
     if lines:
         legend = axes.legend(lines, named, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

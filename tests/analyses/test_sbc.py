@@ -1,0 +1,33 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from analyses import sbc
+from pp_stonet.posterior import chains
+
+
+def least_p_value(data_sets):
+    found = [sbc.ranks("langevin", "laplace", 100, seed, chains=1) for seed in range(data_sets)]
+    return min(sbc.uniformity([f[name] for f in found])["p_value"] for name in sbc.QUANTITIES)
+
+
+def test_calibration_passes_the_real_kernel_and_fails_one_that_runs_hot(monkeypatch):
+    assert least_p_value(20) > 0.001
+    real = chains.Langevin
+
+    def hot(potential, *arguments, **named):
+        return real(lambda *z: potential(*z) / 3, *arguments, **named)
+
+    monkeypatch.setattr(chains, "Langevin", hot)
+    # A new function is compiled afresh, and leaves no broken code in JAX's cache for others.
+    monkeypatch.setattr(chains, "_chunk", partial(chains._chunk))
+    assert least_p_value(20) < 0.001
+
+
+def test_the_uniformity_test_keeps_its_level_and_sees_a_narrow_posterior():
+    rng = np.random.default_rng(0)
+    tests = [sbc.uniformity(rng.integers(sbc.KEPT + 1, size=100)) for _ in range(500)]
+    assert np.mean([test["p_value"] < 0.1 for test in tests]) == pytest.approx(0.1, abs=0.04)
+    narrow = (rng.normal(0, 0.6, (sbc.KEPT, 100)) < rng.normal(size=100)).sum(axis=0)
+    assert sbc.uniformity(narrow)["spread"] > 3

@@ -64,7 +64,7 @@ def post_stonet(
     classes
         The label of each of `base`'s columns. By default 0, 1, ..., or else the sorted labels.
     family
-        "categorical", "gaussian", or "varying": normal noise whose size depends on the features.
+        "categorical", "gaussian", or "adaptive": noise that may vary, lean and have heavy tails.
         That is the default for numbers, unless over 5% of the rows share one value.
     form
         "residual", or "paper": no base, the networks and trainer of Tables A1 and A2, and no
@@ -121,7 +121,7 @@ def _default_family(data: Validation, form: str) -> str:
     # Noise that varies would collapse onto a value that many rows share, such as a rating or 0.
     commonest = np.unique(data.rows["y"], return_counts=True)[1].max()
     tied = commonest > max(_TIED_SHARE * len(data.index), 4)
-    return "gaussian" if tied or form == "paper" else "varying"
+    return "gaussian" if tied or form == "paper" else "adaptive"
 
 
 def _program(data: Validation, plan: Form, family: str) -> Program:

@@ -35,7 +35,9 @@ def form_for(name: str, classes: bool, count: int) -> Form:
         return Form((16,), DEFAULT_NOISE, "hierarchical", True, HMC(steps=600, rate=0.02), 4, 100)
     epochs = math.ceil((_CLASS_STEPS if classes else _REGRESSION_STEPS) * _BATCH / count)
     # SGHMC's gamma is n times the tables', and eta = 1 / epsilon is its default friction of 1.
-    variances, gamma = ((1e-2, 1e-3), (5e-4, 5e-6)) if classes else ((1e-4, 1e-5), (1e-3, 1e-5))
+    # Table A2's gamma / sigma^2 is a rate of 1 for the output layer, at which gradient descent
+    # diverges, so a regression takes the trainer's own stable rates.
+    variances, gamma = ((1e-2, 1e-3), (5e-4, 5e-6)) if classes else ((1e-4, 1e-5), None)
     trainer = SGHMC(
         variances=variances, epsilon=1e-7, gamma=gamma, batch=_BATCH, epochs=epochs, anneal=0.0
     )

@@ -1,6 +1,6 @@
 """The post-StoNet: a small StoNet that corrects a trained network, from that network's features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpyro
@@ -8,15 +8,18 @@ import numpyro.distributions as dist
 from jax import Array
 
 from pp_stonet.model.block import Pass, stonet
+from pp_stonet.model.johnson import JohnsonSU
 from pp_stonet.model.priors import tag
 
-POST_FAMILIES = ("varying", "gaussian", "categorical")
+POST_FAMILIES = ("adaptive", "gaussian", "categorical")
 # Degrees of freedom and scale of the log temperature's Student prior. A few rows move it little
 # from the network's own confidence, and the tails let many rows undo logits of any scale.
 TEMPERATURE_PRIOR = 4.0, 0.4
 # In units of the base's error: single precision resolves no less.
 _LEAST_NOISE = 1e-4
-_MOST_LOG_RATIO = 3.0
+# Where Johnson's distribution can be computed, and has a mean that data can tell.
+_LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
+_MOST_SHIFT = 3.0
 
 
 def post_model(
@@ -37,7 +40,7 @@ def post_model(
 ) -> None:
     """A StoNet f on encoded inputs `X`, beside the trained network's `offset` or `logits`.
 
-        numbers:    y ~ Normal(offset + f(X), sigma(X))
+        numbers:    y = offset + f(X) + noise
         classes:    y ~ Categorical(logits / T + f(X) [class = choice])
 
     `choice` is the class that the network ranks first.
@@ -48,8 +51,8 @@ def post_model(
     layout = net.layout
     if family != "categorical":
         sigma = numpyro.sample("sigma", dist.HalfNormal(1.0), infer=tag("noise"))
-    if family == "varying":
-        slopes = _noise_slopes(sum(len(path.owner) for path in layout.into(layout.depth + 1)))
+    if family == "adaptive":
+        shaped = _adaptive_noise(sum(len(path.owner) for path in layout.into(layout.depth + 1)))
     if logits is not None:
         temperature = _temperature(first_log_temperature)
 
@@ -59,13 +62,10 @@ def post_model(
             return dist.Categorical(logits=logits / temperature + chosen * run.output[:, None])
         if family == "categorical":
             return dist.Categorical(logits=run.output)
-        scale = sigma
-        if family == "varying":
-            # Bounded, so that an extreme row can neither overflow nor get an interval of nothing.
-            shift = run.layers[-1].design @ slopes
-            scale = sigma * jnp.exp(_MOST_LOG_RATIO * jnp.tanh(shift / _MOST_LOG_RATIO))
         mean = run.output if offset is None else run.output + offset
-        return dist.Normal(mean, jnp.hypot(scale, _LEAST_NOISE))
+        if family == "adaptive":
+            return shaped(mean, sigma, run.layers[-1].design)
+        return dist.Normal(mean, jnp.hypot(sigma, _LEAST_NOISE))
 
     with numpyro.plate("row", len(X)):
         numpyro.sample("y", respond(net.sample_layers(X)), obs=y)
@@ -80,13 +80,26 @@ def _temperature(first: float) -> Array:
     return jnp.exp(first + change)
 
 
-def _noise_slopes(sources: int) -> Array:
-    """The log noise's weights on the output layer's regressors.
+def _adaptive_noise(sources: int) -> Callable[[Array, Array, Array], dist.Distribution]:
+    """Noise with heavy tails, whose log size and skew are linear in the output layer's regressors.
 
-    The trainer holds them at zero: a noise that is free from the first step explains the mean away.
+    Normal noise would let a few outliers widen every interval. The trainer holds these sites near
+    the normal, since a noise that is free from the first step explains the mean away.
     """
-    size = numpyro.sample(
-        "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), infer=tag("noise", 0.03)
-    )
-    unit = dist.Laplace(jnp.zeros(sources), 1.0).to_event(1)
-    return size * numpyro.sample("noise_w", unit, infer=tag("noise", 0.0))
+    tail = numpyro.sample("noise_tail", dist.Beta(1.0, 3.0), infer=tag("noise", 0.1))
+    skew = numpyro.sample("noise_skew", dist.Normal(0.0, 1.0), infer=tag("noise", 0.0))
+    sizes = dist.HalfCauchy(jnp.full(2, 0.3 * sources**-0.5)).to_event(1)
+    size = numpyro.sample("noise_scale", sizes, infer=tag("noise", 0.03))
+    units = dist.Laplace(jnp.zeros((sources, 2)), 1.0).to_event(2)
+    slopes = size[None, :] * numpyro.sample("noise_w", units, infer=tag("noise", 0.0))
+
+    def bounded(shift: Array) -> Array:
+        # So that an extreme row can neither overflow nor get an interval of no length.
+        return _MOST_SHIFT * jnp.tanh(shift / _MOST_SHIFT)
+
+    def around(mean: Array, sigma: Array, design: Array) -> dist.Distribution:
+        log_ratio, lean = (design @ slopes).T
+        scale = jnp.hypot(sigma * jnp.exp(bounded(log_ratio)), _LEAST_NOISE)
+        return JohnsonSU(mean, scale, _LEAST_TAIL + _TAIL_RANGE * tail, bounded(skew + lean))
+
+    return around

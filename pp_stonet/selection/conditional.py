@@ -20,6 +20,8 @@ _LINEAR_SHARE = 0.8
 # terms can be equal, which doubles the variance.
 _FOLD_INFLATION = 2.0
 _REDRAWS = 16
+# Tiny weights linger on most of a wide table's inputs, and redrawing them all is slow.
+_MOST_REDRAWN = 80
 
 # From a mask of columns and values for them (draw, row, column), to each row's prediction
 # (draw, row, output) by a learner that was not trained on the row's group.
@@ -52,13 +54,15 @@ def weigh_inputs(
     """
     terms = Terms(X - X.mean(axis=0), clusters.effective_rows(response), strength)
     whole = predict(np.zeros(len(group), bool), np.empty((1, len(X), 0)))[0]
+    used = np.bincount(group, strength)
+    used[np.argsort(-used)[_MOST_REDRAWN:]] = 0
     found = []
     for number in range(group.max() + 1):
         tested = group == number
         own = X[:, tested]
         controls = Controls(terms, tested)
         without, effect = whole, np.zeros_like(whole)
-        if strength[tested].any():
+        if used[number]:
             redrawn = predict(tested, _redraw(own, controls.residual(own), rng))
             # Simulation error that the two shared would look like an effect.
             without, effect = redrawn[::2].mean(axis=0), whole - redrawn[1::2].mean(axis=0)

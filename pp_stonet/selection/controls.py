@@ -32,7 +32,7 @@ class Terms:
         self.complete = X.shape[1] * _ROWS_A_COLUMN <= rows
         self.steps = int(np.clip(rows / 8, 1, _MOST_STEPS))
         self.ranked = np.argsort(-strength, kind="stable")
-        self.curved = ((X != X.min(axis=0)) & (X != X.max(axis=0))).any(axis=0)
+        self.curved = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)  # 3 values or more
         self.knots = np.quantile(X, _KNOTS, axis=0)
         self.pool = np.hstack([X, X[:, self.curved] ** 2])
         self.source = np.concatenate([np.arange(X.shape[1]), np.flatnonzero(self.curved)])

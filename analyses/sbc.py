@@ -28,6 +28,8 @@ QUANTITIES = ["sigma", "mean_at_centre", "mean_at_edge", "mean_outside", "log_li
 # The draws are thinned to this many, since correlated ones push the ranks to the ends.
 KEPT = 19
 _BINS = 10
+# A fit by NUTS costs several times as much. Each sampler gets a few minutes of one core.
+_DATA_SETS = {"langevin": 150, "nuts": 30}
 
 
 def model(X, prior, y=None):
@@ -106,7 +108,7 @@ def plot(table: pd.DataFrame, file: Path) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--data-sets", type=int, default=200)
+    parser.add_argument("--data-sets", type=int, help=f"default: {_DATA_SETS}")
     parser.add_argument("--draws", type=int, default=250)
     parser.add_argument("--prior", choices=["hierarchical", "laplace"], default="hierarchical")
     parser.add_argument("--samplers", nargs="+", choices=["langevin", "nuts"])
@@ -114,8 +116,8 @@ def main(argv: list[str] | None = None) -> None:
     folder, quick = harness.out_folder(arguments), arguments.quick
     cases = [
         {"sampler": sampler, "prior": arguments.prior, "draws": arguments.draws, "seed": seed}
-        for seed in range(3 if quick else arguments.data_sets)
         for sampler in arguments.samplers or (["langevin"] if quick else ["langevin", "nuts"])
+        for seed in range(arguments.data_sets or (3 if quick else _DATA_SETS[sampler]))
     ]
     table = harness.run_cases(folder / "sbc.csv", cases, ranks)
     samplers = table.groupby("sampler", sort=False)

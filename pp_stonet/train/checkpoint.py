@@ -213,4 +213,4 @@ def _read(file: Path, shapes: Any, *, stacked: bool) -> tuple[int, Any]:
     expected = [((*lead, *leaf.shape), leaf.dtype) for leaf in wanted]
     if count < 1 or [(leaf.shape, leaf.dtype) for leaf in leaves] != expected:
         raise ValueError(f"{file} does not hold this loop's arrays.")
-    return count, structure.unflatten(leaves)
+    return count, jax.tree.unflatten(structure, leaves)

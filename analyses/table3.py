@@ -27,7 +27,7 @@ from analyses import calibrators, harness
 LEVEL, BATCH, WIDTHS = 0.9, 50, (1000, 100)
 # For each table: our splits and epochs, and the paper's epochs.
 TABLES = {
-    "wine_red": (4, 1000, 5000),
+    "wine_red": (3, 1000, 5000),
     "power": (2, 400, 5000),
     "protein": (1, 300, 1000),
     "year": (1, 10, 200),

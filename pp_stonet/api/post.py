@@ -70,7 +70,8 @@ def post_stonet(
         "residual", or "paper": no base, the networks and trainer of Tables A1 and A2, and no
         posterior, so that it predicts with `method="eve"`.
     hidden, penalty, trainer, chains, draws
-        As in `ps.fit`. The residual form has 16 units, "auto", and 4 chains of 100 draws.
+        As in `ps.fit`. The residual form has 16 units, "auto", and 4 chains of 100 draws;
+        above 256 features, 8 units and 2 chains.
     sampler, seed, progress
         As in `ps.fit`.
     """
@@ -82,8 +83,10 @@ def post_stonet(
     data = read_validation(features, y, base, classes, categorical)
     count = len(data.index)
     given = {"penalty": penalty, "trainer": trainer, "chains": chains, "draws": draws}
-    plan = form_for(form, data.codec.target.classes is not None, count)
-    chosen = {name: getattr(plan, name) if x is None else x for name, x in given.items()}
+    plan = form_for(form, data.codec.target.classes is not None, count, data.codec.width)
+    chosen: dict[str, Any] = {
+        name: getattr(plan, name) if x is None else x for name, x in given.items()
+    }
     options = Options(**chosen, sampler=sampler, seed=seed, progress=progress)
     if hidden is not None:
         plan = plan._replace(hidden=checks.widths(hidden))

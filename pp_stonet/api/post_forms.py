@@ -9,6 +9,8 @@ from pp_stonet.train.proximal import HMC
 from pp_stonet.train.sghmc import SGHMC
 
 FORMS = ("residual", "paper")
+# Beyond this many features the first layer is most of the work, and the fit is made smaller.
+_WIDE = 256
 _BATCH = 50
 # The paper gives no length for its runs.
 _CLASS_STEPS, _REGRESSION_STEPS = 10_000, 3_000
@@ -29,10 +31,12 @@ class Form(NamedTuple):
     coverage: float | None = None  # if given, "auto" aims at this and not at the least error
 
 
-def form_for(name: str, classes: bool, count: int) -> Form:
-    """The form for a validation set of `count` rows."""
+def form_for(name: str, classes: bool, count: int, width: int) -> Form:
+    """The form for a validation set of `count` rows of `width` features."""
     if name == "residual":
-        return Form((16,), DEFAULT_NOISE, "hierarchical", True, HMC(steps=600, rate=0.02), 4, 100)
+        units, chains = (16, 4) if width <= _WIDE else (8, 2)
+        quick = HMC(steps=600, rate=0.02)
+        return Form((units,), DEFAULT_NOISE, "hierarchical", True, quick, chains, 100)
     epochs = math.ceil((_CLASS_STEPS if classes else _REGRESSION_STEPS) * _BATCH / count)
     # SGHMC's gamma is n times the tables', and eta = 1 / epsilon is its default friction of 1.
     # Table A2's gamma / sigma^2 is a rate of 1 for the output layer, at which gradient descent

@@ -141,7 +141,7 @@ def as_matrix(name: str, values: Any) -> np.ndarray:
             f"{name} has shape {array.shape}. Pass (rows, columns): pool or flatten other axes."
         )
     array = array[:, None] if array.ndim == 1 else array
-    check_size(*array.shape, what=name)
+    check_size(len(array), array.shape[1], name)
     bad = ~(np.abs(array) < _LARGEST).all(axis=1)
     if bad.any():
         raise ValueError(

@@ -33,7 +33,7 @@ DATA_SETS = {
     "protein_nothing": (0, 20),
     "ames": (0, 6),
     "ames_nothing": (0, 3),
-    "wide": (0, 2),
+    "wide": (0, 1),
 }
 MICE = "mice_shuffled", "mice_accuracy"
 # The first data sets of these designs are run again from another seed.
@@ -81,7 +81,7 @@ def run(design: str, method: str, seed: int, data: Path | None, quick: bool) -> 
 def cases(designs: list[str], methods: list[str], times: float) -> Iterator[dict[str, Any]]:
     for design in (design for design in designs if design in DATA_SETS):
         for method in methods:
-            # Knockoffs need a thousand-square matrix optimised, and cannot select only five.
+            # Knockoffs for 1,000 inputs are slow to make.
             if (design, method) != ("wide", "knockpy"):
                 count = DATA_SETS[design][method != "LassoNet"]
                 for seed in range(int(np.ceil(times * count))):

@@ -15,7 +15,6 @@ from pp_stonet.tables import prepare
 REPEATS = 15
 FOLDS = 3
 KEPT = 50
-_PATH_MULTIPLIER = 1.1
 
 
 def read(data: Path) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
@@ -69,10 +68,10 @@ def _lassonet(X: np.ndarray, y: np.ndarray, mouse: np.ndarray, new: np.ndarray) 
         if path[-1].selected.sum() <= KEPT:
             raise StopIteration
 
-    sparse = lassonet_for(data, 0, _PATH_MULTIPLIER)
+    sparse = lassonet_for(data, 0)
     with suppress(StopIteration):
         sparse.path(**arguments(slice(None)), callback=stop_at_enough)
     # The last step may drop too many, so the step before it breaks the ties.
     kept = np.lexsort(sizes[-2:])[::-1][:KEPT]
-    refit = lassonet_for(data, 0, _PATH_MULTIPLIER).fit(**arguments(kept), dense_only=True)
+    refit = lassonet_for(data, 0).fit(**arguments(kept), dense_only=True)
     return {"refit": names[refit.predict(new[:, kept])], "path": names[sparse.predict(new)]}

@@ -10,8 +10,9 @@ from sklearn.linear_model import LassoCV
 
 from pp_stonet.tables import Prepared, prepare
 
-# LassoNet's own default is 1.02, which makes a path eleven times as long.
-_COARSE_PATH = 1.25
+# LassoNet's own ratio of 1.02 makes a path five times as long, and its search for a first
+# penalty can take a minute. It warns if the path does not start with every input.
+_PATH = {"lambda_start": 2.0, "path_multiplier": 1.1}
 Chosen = dict[float, list[str]]  # the selected inputs at each rate
 
 
@@ -46,19 +47,19 @@ def knockoffs(table: pd.DataFrame, rates: Sequence[float], seed: int) -> Chosen:
 def lassonet(table: pd.DataFrame, rates: Sequence[float], seed: int) -> Chosen:
     """The inputs at the point of the path with the least validation loss. It takes no rate."""
     data = prepare(table, "y")
-    path = lassonet_for(data, seed, _COARSE_PATH).path(_standard(data.X), data.y)
+    path = lassonet_for(data, seed).path(_standard(data.X), data.y)
     best = min(path, key=lambda point: point.val_loss)
     return dict.fromkeys(rates, _names(data, best.selected.numpy()))
 
 
-def lassonet_for(data: Prepared, seed: int, multiplier: float) -> Any:
-    """LassoNet with its defaults, but for the ratio between the penalties on its path."""
+def lassonet_for(data: Prepared, seed: int) -> Any:
+    """LassoNet with its defaults, but for a coarser path."""
     import torch
     from lassonet import LassoNetClassifier, LassoNetRegressor
 
     torch.set_num_threads(1)
     kind = LassoNetClassifier if data.target.classes else LassoNetRegressor
-    return kind(path_multiplier=multiplier, verbose=0, random_state=seed, torch_seed=seed)
+    return kind(verbose=0, random_state=seed, torch_seed=seed, **_PATH)
 
 
 PEERS: dict[str, Callable[[pd.DataFrame, Sequence[float], int], Chosen]] = {

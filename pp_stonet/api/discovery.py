@@ -303,7 +303,7 @@ def _members(
     alias = {member: name for name, members in named if name for member in members}
     result: dict[str, list[str]] = {}
     for number in range(group.max() + 1):
-        members = [names[i] for i in np.flatnonzero(group == number)]
+        members = [names[int(i)] for i in np.flatnonzero(group == number)]
         label = " & ".join(dict.fromkeys(alias.get(member, member) for member in members))
         while label in result or (label in names and label not in members):
             label += " (group)"

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,12 @@ import pytest
 # Workers and subprocesses reuse each other's compiled code.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", tempfile.mkdtemp(prefix="pp-stonet-tests-"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+# The fits are small, so quicker compilation pays for slower code. XLA aborts on an unknown flag.
+_FLAGS = "--xla_backend_optimization_level=1"
+if version("jaxlib").startswith("0.10."):
+    _FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _FLAGS)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 import pp_stonet as ps  # noqa: E402

@@ -1,9 +1,8 @@
-"""Fit a NumPyro model that holds a StoNet. The built-in models come through here too."""
+"""Fit a NumPyro model that holds a StoNet."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,20 +11,21 @@ import pandas as pd
 import xarray as xr
 from numpyro import distributions as dist
 
+from pp_stonet import checks
 from pp_stonet.api.options import Options
-from pp_stonet.model.evaluate import is_categorical, response
+from pp_stonet.api.pipeline import fit_program
+from pp_stonet.model.evaluate import is_categorical, response_shape
 from pp_stonet.model.inspect import build_program, check_indices, check_rows_independent
 from pp_stonet.model.program import Program, Rows
-from pp_stonet.model.rows import count_rows, take
-from pp_stonet.posterior.chains import sample_chains
-from pp_stonet.results.codecs import Codec, ModelCodec, as_rows
+from pp_stonet.model.rows import WEIGHT, count_rows, take
+from pp_stonet.results.codecs import Arrays, ModelCodec, as_rows
 from pp_stonet.results.fitted import Fit
-from pp_stonet.results.summary import verdict
-from pp_stonet.results.tree import Labels, build_tree
+from pp_stonet.results.labels import Labels
 from pp_stonet.tables import TargetEncoder
+from pp_stonet.tables.cells import Column
 from pp_stonet.tables.limits import MIN_ROWS
+from pp_stonet.tables.roles import check_total, column_for, group_codes, read_weights
 from pp_stonet.train.base import Trainer
-from pp_stonet.train.estimate import as_trainer, estimate
 from pp_stonet.train.start import random_start
 
 
@@ -35,6 +35,8 @@ def fit_model(
     fixed: Mapping[str, Any] | None = None,
     target: str = "y",
     *,
+    groups: Any = None,
+    weights: Any = None,
     coords: Mapping[str, Any] | None = None,
     dims: Mapping[str, Sequence[str]] | None = None,
     penalty: float | str = "auto",
@@ -44,6 +46,7 @@ def fit_model(
     sampler: str = "auto",
     seed: int = 0,
     progress: bool = True,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Fit:
     """Fit a NumPyro model that calls `ps.stonet`.
 
@@ -61,17 +64,24 @@ def fit_model(
         The name of the observed site, and of its entry in `rows`.
     coords, dims
         Labels for the axes of your own sites, as in ArviZ.
-    penalty, trainer, chains, draws, sampler, seed, progress
+    groups, weights
+        As in `ps.fit`, one value a row, or a name in `rows`. A model with effects of its own for
+        its groups needs no `groups`.
+    penalty, trainer, chains, draws, sampler, seed, progress, checkpoint
         As in `ps.fit`.
     """
-    options = Options(penalty, trainer, chains, draws, sampler, seed, progress)
+    options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
     if not callable(model) or not isinstance(rows, Mapping):
         raise TypeError("Pass a model function and a dict: fit_model(model, dict(X=X, y=y)).")
     if target not in rows or len(rows) < 2:
         raise ValueError(
             f"rows must hold the target {target!r} and the inputs, but it has {list(rows)}."
         )
+    if WEIGHT in rows:
+        raise ValueError(f"rows cannot hold {WEIGHT!r}. Rename it, or pass it as weights=.")
     arrays = as_rows(rows)
+    shapes = {name: (value.shape[1:], value.dtype.str) for name, value in arrays.items()}
+    arrays, index, units = _counted(arrays, groups, weights)
     if count_rows(arrays) < MIN_ROWS:
         raise ValueError(f"Too few rows: {count_rows(arrays)}, and a fit needs {MIN_ROWS}.")
     program = build_program(model, arrays, fixed or {}, target)
@@ -80,72 +90,40 @@ def fit_model(
     check_indices(program, values, arrays)
     check_rows_independent(program, arrays)
 
-    shapes = {name: (value.shape[1:], value.dtype.str) for name, value in arrays.items()}
     constant = {
         name: (("row", *(f"{name}_dim_{k}" for k in range(value.ndim - 1))), value)
         for name, value in arrays.items()
         if name != target
     }
-    index = pd.RangeIndex(count_rows(arrays))
     labels = Labels(index, xr.Dataset(constant), coords or {}, dims or {})
-    codec = ModelCodec(shapes, TargetEncoder(target, _classes(program, values, arrays)))
-    return fit_program(program, arrays, codec, labels, options)
+    parameters = inspect.signature(model).parameters.values()
+    optional = tuple(p.name for p in parameters if p.name in shapes and p.default is not p.empty)
+    codec = ModelCodec(shapes, TargetEncoder(target, _classes(program, values, arrays)), optional)
+    return fit_program(program, arrays, codec, labels, options, groups=units)
 
 
-def fit_program(
-    program: Program,
-    rows: Rows,
-    codec: Codec,
-    labels: Labels,
-    options: Options,
-    described: Mapping[str, Any] | None = None,
-) -> Fit:
-    """Train, sample and judge. `described` are further settings to record."""
-    with diverged():
-        estimates = estimate(
-            program,
-            rows,
-            trainer=as_trainer(options.trainer),
-            penalty=options.penalty,
-            starts=options.chains,
-            seed=options.seed,
-            progress=options.progress,
-        )
-        chains = None
-        if options.draws:
-            chains = sample_chains(
-                program,
-                rows,
-                estimates.trained.values,
-                draws=options.draws,
-                sampler=options.sampler,
-                seed=options.seed,
-                progress=options.progress,
-            )
-    settings = {**options.to_dict(), **(described or {})}
-    fit = Fit(program, build_tree(program, codec, rows, labels, estimates, chains, settings))
-    if not fit.diagnostics["trusted"]:
-        warnings.warn(verdict(fit.diagnostics), stacklevel=3)
-    return fit
+def _counted(rows: Arrays, groups: Any, weights: Any) -> tuple[Arrays, pd.Index, np.ndarray | None]:
+    """The rows of weight above 0, with their weights; their numbers; and their groups."""
+    frame, kept = pd.DataFrame(index=range(count_rows(rows))), np.arange(count_rows(rows))
 
+    def column(values: Any, role: str) -> Column:
+        if isinstance(values, str):
+            values = rows[checks.one_of(role, values, rows)]
+        own = column_for(frame, values, role, False)[0]
+        return Column(role, own.values.iloc[kept], kept)
 
-@contextmanager
-def diverged() -> Iterator[None]:
-    """Turn a numerical failure into an error that names the remedies."""
-    try:
-        yield
-    except FloatingPointError as error:
-        raise ValueError(
-            f"The fit diverged: {error}. Look for extreme values in the data. In a model of your "
-            "own, scale the inputs and the output to about 1; with a trainer's settings of your "
-            "own, take smaller steps."
-        ) from error
+    if weights is not None:
+        frequencies = read_weights(column(weights, "weights"))
+        check_total(frequencies)
+        kept = np.flatnonzero(frequencies)
+        rows = {**rows, WEIGHT: frequencies.astype(np.float32)}
+    units = None if groups is None else group_codes(column(groups, "groups"))
+    return take(rows, kept), pd.Index(kept), units
 
 
 def _classes(program: Program, values: Rows, rows: Rows) -> tuple[int, ...] | None:
     """The codes of the response's classes, if it has classes."""
-    row = take(rows, slice(1))
-    fn = jax.eval_shape(partial(response, program), values, row, jax.random.key(0))
+    fn = response_shape(program, values, rows)
     if is_categorical(fn):
         return tuple(range(jax.eval_shape(lambda fn: fn.probs, fn).shape[-1]))
     binary = isinstance(fn, dist.BernoulliLogits | dist.BernoulliProbs)

@@ -1,5 +1,6 @@
 """The fitting options that `fit` and `fit_model` share."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ class Options:
     sampler: str
     seed: int
     progress: bool
+    checkpoint: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.penalty, str):
@@ -38,4 +40,5 @@ class Options:
     def to_dict(self) -> dict[str, Any]:
         """The options as plain data, to be saved with the fit."""
         trainer = as_trainer(self.trainer)
-        return {**vars(self), "trainer": trainer.name, "trainer_settings": vars(trainer)}
+        plain = {k: v for k, v in vars(self).items() if k not in ("progress", "checkpoint")}
+        return {**plain, "trainer": trainer.name, "trainer_settings": vars(trainer)}

@@ -3,27 +3,26 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.api.fitting import diverged, fit_program
+from pp_stonet.api.defaults import is_tied
 from pp_stonet.api.options import Options
+from pp_stonet.api.pipeline import diverged, fit_program
 from pp_stonet.api.post_data import Validation, read_validation
 from pp_stonet.api.post_forms import FORMS, Form, form_for
-from pp_stonet.api.post_search import cross_validate, with_search
+from pp_stonet.api.post_search import cross_validate
 from pp_stonet.model.inspect import build_program
 from pp_stonet.model.post import POST_FAMILIES, post_model
 from pp_stonet.model.program import Program
 from pp_stonet.results.fitted import Fit
-from pp_stonet.results.tree import Labels
+from pp_stonet.results.labels import Labels
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.estimate import as_trainer
 
-_TIED_SHARE = 0.05
 # Multiples of the least lambda that the trainer would try. They start lower, as what a trained
 # network leaves to learn is slight, and are few, as the chains weigh the prior for themselves.
 _GRID = np.array([0.25, 1.0, 4.0, 16.0])
@@ -110,21 +109,16 @@ def post_stonet(
                 seed=seed,
                 progress=progress,
             )
-        options = replace(options, penalty=search.chosen)
     # The features are saved once, among the model's rows; a second copy would double the file.
     labels = Labels(data.index, xr.Dataset(), notes=data.cautions)
     described = {"family": family, "form": form}
-    fit = fit_program(program, data.rows, data.codec, labels, options, described)
-    return fit if search is None else with_search(fit, program, search)
+    return fit_program(program, data.rows, data.codec, labels, options, described, search=search)
 
 
 def _default_family(data: Validation, form: str) -> str:
     if data.codec.target.classes is not None:
         return "categorical"
-    # Noise that varies would collapse onto a value that many rows share, such as a rating or 0.
-    commonest = np.unique(data.rows["y"], return_counts=True)[1].max()
-    tied = commonest > max(_TIED_SHARE * len(data.index), 4)
-    return "gaussian" if tied or form == "paper" else "adaptive"
+    return "gaussian" if is_tied(data.rows["y"]) or form == "paper" else "adaptive"
 
 
 def _program(data: Validation, plan: Form, family: str) -> Program:

@@ -8,14 +8,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import xarray as xr
 from scipy.special import ndtri
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.rows import count_rows, take
-from pp_stonet.results import diagnostics, storage
-from pp_stonet.results.fitted import Fit
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.runner import raw_key
 from pp_stonet.train.search import Search
@@ -73,16 +70,3 @@ def cross_validate(
     if not classes:  # a Search holds negative log likelihoods: here, of normal noise of that size
         loss, se = 0.5 * np.log(2 * np.pi * np.e * loss), se / (2 * loss)
     return Search(penalties, loss, se, float(penalties[chosen]), float(optimism))
-
-
-def with_search(fit: Fit, program: Program, search: Search) -> Fit:
-    """`fit`, which was given its lambda, with the record and the optimism of the search for it."""
-    tree = fit.to_arviz()
-    about = storage.from_json(tree[storage.OWN_GROUP].attrs["about"])
-    judged = ("trusted", "problems", "cautions")
-    figures = {name: x for name, x in about["diagnostics"].items() if name not in judged}
-    about["diagnostics"] = diagnostics.judge({**figures, "optimism": search.optimism})
-    tree[storage.OWN_GROUP].attrs["about"] = storage.to_json(about)
-    losses = {"held_out_loss": ("penalty", search.loss), "se": ("penalty", search.loss_se)}
-    tree["penalty_search"] = xr.Dataset(losses, {"penalty": search.penalties})
-    return Fit(program, tree)

@@ -1,6 +1,6 @@
 """The regularisation path: each input's average output gradient as lambda falls."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet import checks
-from pp_stonet.api.fitting import diverged
-from pp_stonet.api.tabular import prepare_for, table_program
+from pp_stonet.api.defaults import prepare_for, table_program, table_rows
+from pp_stonet.api.pipeline import diverged
 from pp_stonet.model import evaluate
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program, Rows, Values
@@ -78,7 +78,7 @@ def path(
     family: str | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
-    prior: str | None = None,
+    prior: str | Mapping[str, Any] | None = None,
     noise: float | Sequence[float] = DEFAULT_NOISE,
     temperature: float = 1.0,
     trainer: str | Trainer = "hmc",
@@ -102,10 +102,10 @@ def path(
     algorithm = as_trainer(trainer)
     checks.whole("seed", seed, 0)
     given = None if penalties is None else _checked(penalties)
-    table = prepare_for(family, data, target, drop, categorical)
+    table = prepare_for(family, data, target, drop=drop, categorical=categorical)
     program = table_program(table, algorithm, family, hidden, activation, prior, noise, temperature)
     codec = TableCodec(table.inputs, table.target)
-    rows: Rows = {"X": table.X, "y": table.y}
+    rows: Rows = table_rows(table)
     if test is None:
         order = np.random.default_rng(raw_key(seed, _PATH)).permutation(count_rows(rows))
         held, kept = np.split(order, [round(_HELD_OUT_SHARE * len(order))])
@@ -127,10 +127,10 @@ def path(
     block, index = program.blocks[0], pd.Index(given, name="penalty")
     found = sensitivity(program, block, trained.values, rows)
     columns = pd.Index(block.inputs, name="input")
-    importance = pd.DataFrame(table.target.scale * found.importance, index, columns)
+    importance = pd.DataFrame(table.target.output_scale * found.importance, index, columns)
     if block.outputs > 1:
         columns = pd.MultiIndex.from_product(
-            [columns, table.target.classes], names=["input", "class"]
+            [columns, table.target.labels], names=["input", "class"]
         )
     gradient = gradient_by_input(found.gradient, codec, block).reshape(len(index), -1)
     scores = _scores(program, codec, trained.values, held_out)
@@ -151,7 +151,8 @@ def _scores(program: Program, codec: TableCodec, values: Rows, rows: Rows) -> di
     loss = -log_density_in_units(density, codec.target)
     scores = {"loss": loss.mean(axis=1), "loss_se": loss.std(axis=1, ddof=1) / loss.shape[1] ** 0.5}
     if codec.target.classes is None:
-        scores["rmse"] = codec.target.scale * np.sqrt(((mean - rows["y"]) ** 2).mean(axis=1))
+        squares = (codec.target.scales * (mean - rows["y"])) ** 2
+        scores["rmse"] = np.sqrt(squares.reshape(len(mean), -1).mean(axis=1))
     else:
         labels = mean.argmax(axis=2) if mean.ndim == 3 else mean > 0.5
         scores["accuracy"] = (labels == rows["y"]).mean(axis=1)

@@ -1,28 +1,23 @@
 """Fit the built-in model to a table."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_stonet import checks
-from pp_stonet.api.fitting import fit_program
+from pp_stonet.api.defaults import prepare_for, table_program, table_rows
 from pp_stonet.api.options import Options
-from pp_stonet.model.block import DEFAULT_NOISE, noise_by_layer
-from pp_stonet.model.families import CLASS_FAMILIES, FAMILIES
-from pp_stonet.model.inspect import build_program
-from pp_stonet.model.program import Program
-from pp_stonet.model.table import table_model
+from pp_stonet.api.pipeline import fit_program
+from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.codecs import TableCodec
 from pp_stonet.results.fitted import Fit
-from pp_stonet.results.tree import Labels
-from pp_stonet.tables import Prepared, prepare
+from pp_stonet.results.labels import Labels
+from pp_stonet.tables import Prepared
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.estimate import as_trainer
-
-_TIED_SHARE = 0.05
 
 
 def fit(
@@ -31,10 +26,14 @@ def fit(
     *,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    groups: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     family: str | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
-    prior: str | None = None,
+    prior: str | Mapping[str, Any] | None = None,
     noise: float | Sequence[float] = DEFAULT_NOISE,
     temperature: float = 1.0,
     penalty: float | str = "auto",
@@ -44,6 +43,7 @@ def fit(
     sampler: str = "auto",
     seed: int = 0,
     progress: bool = True,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Fit:
     """Fit a sparse StoNet to a table, and sample its posterior.
 
@@ -52,13 +52,23 @@ def fit(
     data
         A pandas or polars frame, a file's path, or an array (row, input).
     target
-        The name of the column to predict, or the responses themselves.
+        The name of the column to predict, or the responses themselves. For several numeric
+        targets, a list of names or a matrix.
     drop, categorical
         Columns to leave out, and columns to read as levels.
+    groups
+        Rows that belong together, such as repeated measures: a column's name, or one label a row.
+        Held-out splits keep a group whole, and the posterior discounts its rows by their
+        correlation. Intervals are then for a row of a new group.
+    weights
+        Frequencies, by name or by value: 2 acts as a repeated row, and 0 as no row.
+    offset, exposure
+        By name or by value. The offset, and the log of the exposure, add to the linear predictor.
     family
-        "adaptive" (the default for numbers: noise may vary with the inputs, be skewed and have
-        heavy tails), "gaussian" (the default if over 5% of the rows share one value), "bernoulli"
-        or "categorical". Text, booleans and a number with two values are classes by default.
+        For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and have
+        heavy tails), "gaussian" (the default if over 5% of the rows share one value), "student",
+        "lognormal", "poisson" or "negbinomial". For classes: "bernoulli", "categorical" or
+        "ordinal". Text, booleans and a number with two values are classes by default.
     hidden
         The hidden layers' widths; `()` is linear. Given widths make exactly the paper's network.
         The default has two layers, sized by the rows, and a linear path to the output;
@@ -69,6 +79,8 @@ def fit(
     prior
         "hierarchical" (a Laplace scale for each input and unit) or "laplace" (plain l1).
         The default is the first for the "hmc" trainer, and the second for the papers' trainers.
+        A dict replaces the priors of the sites that `fit.priors` lists, on the standardised
+        scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`.
     noise
         The standard deviation of the latent noise, for all hidden layers or for each.
     temperature
@@ -89,83 +101,25 @@ def fit(
         The same seed gives the same numbers on the same machine.
     progress
         Whether to show progress on standard error.
+    checkpoint
+        A folder for the fit's progress. After an interruption, the same call resumes from it to
+        the same result. It is removed when the fit ends.
     """
-    options = Options(penalty, trainer, chains, draws, sampler, seed, progress)
-    table = prepare_for(family, data, target, drop, categorical)
+    options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
+    roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
+    table = prepare_for(family, data, target, drop=drop, categorical=categorical, **roles)
     program = table_program(
         table, as_trainer(trainer), family, hidden, activation, prior, noise, temperature
     )
     return fit_program(
         program,
-        {"X": table.X, "y": table.y},
-        TableCodec(table.inputs, table.target),
+        table_rows(table),
+        TableCodec(table.inputs, table.target, table.named),
         Labels(table.index, _constant_data(table), notes=table.notes),
         options,
         {name: program.fixed[name] for name in ("family", "temperature")},
+        table.groups,
     )
-
-
-def prepare_for(
-    family: str | None, data: Any, target: Any, drop: Sequence[str], categorical: Sequence[str]
-) -> Prepared:
-    """Encode a table, reading its target as the family needs."""
-    classes = (
-        None if family is None else checks.one_of("family", family, FAMILIES) in CLASS_FAMILIES
-    )
-    return prepare(data, target, drop=drop, categorical=categorical, classes=classes)
-
-
-def table_program(
-    table: Prepared,
-    trainer: Trainer,
-    family: str | None,
-    hidden: Sequence[int] | None,
-    activation: str | None,
-    prior: str | None,
-    noise: float | Sequence[float],
-    temperature: float,
-) -> Program:
-    """The built-in model for a table, with every default filled in from the training rows."""
-    classes = table.target.classes
-    family = family or _default_family(table)
-    if classes and family == "bernoulli" and len(classes) != 2:
-        raise ValueError(
-            f"family='bernoulli' needs two classes, and {table.target.name!r} has "
-            f"{len(classes)}. Use family='categorical'."
-        )
-    if checks.number("temperature", temperature) != 1 and not classes:
-        raise ValueError("temperature applies to classes only. Leave it out for regression.")
-    if temperature != 1 and trainer.name != "hmc":
-        raise ValueError(
-            f"trainer={trainer.name!r} does not use temperature. For 'sghmc' and 'iro', give it "
-            "as the last of the trainer's variances."
-        )
-    hidden = trainer.hidden if hidden is None else hidden
-    widths = _default_widths(len(table.y)) if hidden is None else checks.widths(hidden)
-    fixed = {
-        "inputs": tuple(table.inputs.names[i] for i in table.inputs.owner),
-        "hidden": widths,
-        "outputs": len(classes) if classes and family == "categorical" else 1,
-        "activation": activation or ("mixed" if hidden is None else "tanh"),
-        "noise": noise_by_layer(noise, len(widths)),
-        "prior": prior or trainer.prior,
-        "skip": hidden is None,
-        "family": family,
-        "temperature": float(temperature),
-    }
-    return build_program(table_model, {"X": table.X, "y": table.y}, fixed, "y")
-
-
-def _default_widths(count: int) -> tuple[int, ...]:
-    return (32, 32) if count < 5000 else (64, 64)
-
-
-def _default_family(table: Prepared) -> str:
-    if table.target.classes:
-        return "bernoulli" if len(table.target.classes) == 2 else "categorical"
-    # Noise that adapts would collapse onto a value that many rows share, such as a rating or 0.
-    commonest = np.unique(table.y, return_counts=True)[1].max()
-    return "gaussian" if commonest > max(_TIED_SHARE * len(table.y), 4) else "adaptive"
 
 
 def _constant_data(table: Prepared) -> xr.Dataset:

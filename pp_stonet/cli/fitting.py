@@ -7,11 +7,23 @@ import pp_stonet as ps
 from pp_stonet.cli import shared
 
 _FITTING = ("penalty", "chains", "draws", "sampler")
+_ROLES = {
+    "groups": "says which rows belong together",
+    "weights": "each row's frequency",
+    "offset": "adds to the linear predictor",
+    "exposure": "multiplies the mean, under a log link",
+}
 
 
 def configure(parser: ArgumentParser) -> None:
     shared.add_table(parser)
     parser.add_argument("--out", required=True, help="the netCDF file to write")
+    parser.add_argument(
+        "--also", nargs="+", action="extend", metavar="COLUMN", help="further numeric targets"
+    )
+    for role, text in _ROLES.items():
+        parser.add_argument(f"--{role}", metavar="COLUMN", help=text)
+    parser.add_argument("--held-out", metavar="TABLE", help="rows to conformalize the fit on")
     shared.add_model(parser)
     fitting = parser.add_argument_group("fitting")
     fitting.add_argument("--penalty", type=_penalty, help="lambda, or auto (the default)")
@@ -24,12 +36,17 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from pp_stonet.cli.output import describe
 
-    shared.check_output(arguments.out, arguments.table)
-    options = shared.given(arguments, *shared.DATA, *shared.MODEL, *_FITTING)
-    result = ps.fit(
-        shared.read(arguments), arguments.target, progress=not arguments.quiet, **options
-    )
-    result.save(arguments.out)
+    shared.check_output(arguments.out, arguments.table, arguments.held_out or "")
+    options = shared.given(arguments, *shared.DATA, *shared.MODEL, *_FITTING, *_ROLES)
+    target = [arguments.target, *arguments.also] if arguments.also else arguments.target
+    table = shared.read(arguments)
+    held_out = arguments.held_out and shared.read(arguments, arguments.held_out)
+    checkpoint = f"{arguments.out}.checkpoint"
+    result = ps.fit(table, target, progress=not arguments.quiet, checkpoint=checkpoint, **options)
+    result.save(arguments.out)  # first, so that bad held-out rows do not lose the fit
+    if held_out is not None:
+        result = result.conformalize(held_out)
+        result.save(arguments.out)
     describe(result)
     print(f"Saved the fit as {arguments.out}", file=sys.stderr)
 

@@ -11,7 +11,7 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_table(parser, target=False)
     parser.add_argument("--level", type=float, help="the intervals' level (default 0.9)")
     parser.add_argument("--of", help="observation (the default) or mean")
-    parser.add_argument("--method", help="posterior (the default) or eve")
+    parser.add_argument("--method", help="posterior (the default), eve or conformal")
     parser.add_argument("--out", help="the CSV file to write, in place of standard output")
 
 

@@ -27,11 +27,17 @@ def add_table(parser: argparse.ArgumentParser, target: bool = True) -> None:
     reading.add_argument("--separator", help="the character between cells")
     reading.add_argument("--decimal", help="the decimal mark, . or ,")
     reading.add_argument("--encoding", help="the text encoding, such as cp1252")
+    reading.add_argument("--dates", help="day-first or month-first, for dates such as 01/02/2024")
+    reading.add_argument("--sheet", help="the sheet of a workbook")
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("model and trainer")
-    model.add_argument("--family", help="adaptive, gaussian, bernoulli or categorical")
+    model.add_argument(
+        "--family",
+        help="adaptive, gaussian, student, lognormal, poisson, negbinomial, "
+        "bernoulli, categorical or ordinal",
+    )
     model.add_argument(
         "--hidden", nargs="*", type=int, metavar="WIDTH", help="hidden layers; none is linear"
     )
@@ -45,10 +51,13 @@ def add_quiet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
-def read(arguments: Namespace) -> "pd.DataFrame":
+def read(arguments: Namespace, path: str | None = None) -> "pd.DataFrame":
     from pp_stonet.tables import read_table
 
-    return read_table(arguments.table, **given(arguments, "separator", "decimal", "encoding"))
+    return read_table(
+        path or arguments.table,
+        **given(arguments, "separator", "decimal", "encoding", "dates", "sheet"),
+    )
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:

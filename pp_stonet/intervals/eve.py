@@ -16,8 +16,8 @@ from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.program import Program, Rows
-from pp_stonet.model.regression import require_regression
-from pp_stonet.model.rows import count_rows, take
+from pp_stonet.model.regression import offset_of, require_regression
+from pp_stonet.model.rows import DOUBT, count_rows, take
 
 
 class Eve:
@@ -39,7 +39,7 @@ class Eve:
     ) -> None:
         self.program = program
         self.estimates = [take(estimates, k) for k in range(count_rows(estimates))]
-        kind = require_regression(program, rows, "Eve's law", 'method="posterior"')
+        kind = require_regression(program, rows, "Eve's law", 'method="posterior"', extras=True)
         self.logistic = kind == "logistic"
         self.optimism = max(optimism, 1.0)
         self.regressions = [
@@ -68,18 +68,20 @@ class Eve:
     def _one(
         self, values: Rows, regressions: Regressions, rows: Rows, quantile: float, of: str
     ) -> np.ndarray:
+        rows = dict(rows)
+        doubt = np.asarray(rows.pop(DOUBT, 0.0), float).reshape(-1, 1)
         found = layers_at(self.program, values, rows)
         slopes = _slopes(self.program.blocks[0].activation, [x.value for x in found[:-1]])
         layers = in_double(found, count_rows(rows))
         covariance = propagate(layers, jax.device_get(slopes), regressions.neurons)
-        centre = np.asarray(layers[-1].value)
+        centre = np.asarray(layers[-1].value) + np.reshape(offset_of(rows), (-1, 1))
         if self.logistic:
             centre, variance = _log_odds(centre, covariance)
         else:
             variance = np.diagonal(covariance, axis1=1, axis2=2)
             if of == "observation":
                 variance = variance + self.optimism * regressions.residual_variance
-        half = quantile * np.sqrt(variance)
+        half = quantile * np.sqrt(variance + doubt**2)
         ends = np.stack([centre, centre - half, centre + half])
         return expit(ends) if self.logistic else ends
 

@@ -13,7 +13,8 @@ from scipy.special import expit, softmax
 
 from pp_stonet.model.block import Layer
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import chunks, count_rows, padded_size
+from pp_stonet.model.regression import offset_of
+from pp_stonet.model.rows import chunks, count_rows, padded_size, weights_of, without_weights
 from pp_stonet.train.impute import impute
 from pp_stonet.train.runner import as_key, raw_key
 
@@ -49,14 +50,15 @@ def fit_regressions(
     The selected regressors are those whose weights are not zero. Plain stochastic gradients leave
     few exact zeros, so with `reselect` a Lasso chooses among a linear output's regressors.
     """
-    count = count_rows(rows)
+    count = round(weights_of(rows).sum())
     sums: list[list[np.ndarray]] = []
     squared_error = np.zeros(())
-    for layers, output, y in _imputed_layers(program, values, rows, seed):
+    for layers, output, y, weight in _imputed_layers(program, values, rows, seed):
         if not logistic:
-            squared_error = squared_error + ((y - output) ** 2).sum(axis=0)
-        parts = [_moments(layer, layer.value) for layer in layers[:-1]]
-        parts.append(_information(layers[-1]) if logistic else _moments(layers[-1], y))
+            squared_error = squared_error + weight @ (y - output) ** 2
+        parts = [_moments(layer, layer.value, weight) for layer in layers[:-1]]
+        last = layers[-1]
+        parts.append(_information(last, weight) if logistic else _moments(last, y, weight))
         sums = jax.tree.map(np.add, sums, parts) if sums else parts
 
     neurons = []
@@ -141,17 +143,18 @@ def in_double(layers: tuple[Layer, ...], count: int) -> list[Layer]:
 
 def _imputed_layers(
     program: Program, values: Values, rows: Rows, seed: int
-) -> Iterator[tuple[list[Layer], Array, np.ndarray]]:
-    """By chunk: the layers at imputed latents, the noise-free output, and the responses."""
+) -> Iterator[tuple[list[Layer], Array, np.ndarray, np.ndarray]]:
+    """By chunk: the imputed layers, the noise-free output, responses less offsets, and weights."""
     size = min(_CHUNK_ROWS, padded_size(count_rows(rows)))
     for i, (chunk, real) in enumerate(chunks(rows, size)):
+        weight, chunk = weights_of(chunk)[:real], without_weights(chunk)
         layers = quiet = in_double(layers_at(program, values, chunk), real)
         if program.row_sites:
             key = as_key(raw_key(seed, _IMPUTE, i))
             latents = impute(program, program.row_sites, _SWEEPS, values, chunk, key)
             layers = in_double(layers_at(program, {**values, **latents}, chunk), real)
-        y = np.asarray(chunk[program.target], float)[:real].reshape(real, -1)
-        yield layers, quiet[-1].value, y
+        y = (np.asarray(chunk[program.target], float).T - np.asarray(offset_of(chunk))).T
+        yield layers, quiet[-1].value, y[:real].reshape(real, -1), weight
 
 
 def _used(layer: Layer) -> np.ndarray:
@@ -162,14 +165,15 @@ def _design(layer: Layer) -> np.ndarray:
     return np.column_stack([layer.design[:, _used(layer)], np.ones(len(layer.design))])
 
 
-def _moments(layer: Layer, response: np.ndarray | Array) -> list[np.ndarray]:
+def _moments(layer: Layer, response: np.ndarray | Array, weight: np.ndarray) -> list[np.ndarray]:
     # Regressing the Lasso's residual gives the same least-squares residual, without cancellation.
     design = _design(layer)
     residual = np.asarray(response - layer.design @ layer.weight - layer.bias)
-    return [design.T @ design, design.T @ residual, (residual**2).sum(axis=0)]
+    weighted = design.T * weight
+    return [weighted @ design, weighted @ residual, weight @ residual**2]
 
 
-def _information(layer: Layer) -> list[np.ndarray]:
+def _information(layer: Layer, weight: np.ndarray) -> list[np.ndarray]:
     design = _design(layer)
     p = expit(layer.value) if layer.value.shape[1] == 1 else softmax(layer.value, axis=1)
-    return [np.stack([(design.T * weight) @ design for weight in (p * (1 - p)).T])]
+    return [np.stack([(design.T * own) @ design for own in (p * (1 - p)).T * weight])]

@@ -32,18 +32,24 @@ class Interval(NamedTuple):
 def posterior_interval(
     program: Program, draws: Draws, rows: Rows, level: float, of: str, seed: int
 ) -> Interval:
-    """The equal-tailed interval for a new "observation", or for the "mean" E[y | x]."""
+    """The equal-tailed interval for a new "observation", the "mean" E[y | x], or a named site."""
     probabilities = np.array([0.5, (1 - level) / 2, (1 + level) / 2])
     on_device = jax.device_put(dict(draws))
 
     def summarise(chunk: Rows, keys: Array) -> Interval:
-        if of == "mean":
-            means = np.asarray(evaluate.on_grid(evaluate.mean, program, on_device, chunk, keys))
+        if of != "observation":
+            means = np.asarray(evaluate.on_grid(quantity(of), program, on_device, chunk, keys))
             return Interval(means.mean(axis=0, dtype=float), *np.quantile(means, probabilities, 0))
         return Interval(*_predictive(program, on_device, chunk, keys, jnp.asarray(probabilities)))
 
     keys = evaluate.row_keys(program, rows, seed, distinct=False)
     return evaluate.over_chunks(summarise, rows, keys, axis=0)
+
+
+def quantity(of: str) -> evaluate.OneRow:
+    """What to evaluate for `of`."""
+    own = {"observation": evaluate.observation, "mean": evaluate.mean}
+    return own.get(of, evaluate.SiteValue(of))
 
 
 def mixture_quantile(components: Any, probability: Array) -> Array:

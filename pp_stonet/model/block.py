@@ -1,7 +1,7 @@
 """The StoNet of the paper's equation (2), as a block for NumPyro models."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import NamedTuple
 
@@ -57,15 +57,19 @@ class StoNet:
         """Sample each row's latent layers and return the output layer, before its own noise."""
         return self.sample_layers(X).output
 
-    def sample_layers(self, X: ArrayLike) -> Pass:
-        """Sample each row's latent layers and return them all."""
-        layout = self.layout
-        inputs = jnp.asarray(X)
+    def checked(self, X: ArrayLike) -> Array:
+        """`X` as an array with this block's columns."""
+        layout, inputs = self.layout, jnp.asarray(X)
         if inputs.ndim != 2 or inputs.shape[1] != len(layout.owner):
             raise ValueError(
                 f"Block {layout.name!r} takes an array of shape (rows, {len(layout.owner)}), "
                 f"not {inputs.shape}. Pass one column for each of its inputs."
             )
+        return inputs
+
+    def sample_layers(self, X: ArrayLike) -> Pass:
+        """Sample each row's latent layers and return them all."""
+        layout, inputs = self.layout, self.checked(X)
         offsets = {}
         for layer, (units, noise) in enumerate(zip(layout.hidden, layout.noise, strict=True), 1):
             if noise > 0:
@@ -106,6 +110,7 @@ def stonet(
     noise: float | Sequence[float] = DEFAULT_NOISE,
     prior: str = "hierarchical",
     skip: bool = False,
+    centre: ArrayLike | None = None,
 ) -> StoNet:
     """Sample the weights of a StoNet inside a NumPyro model, and return the network.
 
@@ -134,6 +139,9 @@ def stonet(
         "hierarchical" (a scale for each input and unit) or "laplace" (plain l1).
     skip
         Whether the inputs also enter the output layer directly.
+    centre
+        Rows (row, column) over which the output is to average zero, so that the block leaves the
+        level to your own intercept. Every step evaluates them, so give a few hundred at most.
     """
     if not isinstance(name, str) or not name or "/" in name:
         raise ValueError(f"name must be a text without '/', such as 'f', not {name!r}.")
@@ -156,7 +164,11 @@ def stonet(
         )
         for layer, units in enumerate((*widths, layout.outputs), 1)
     )
-    return StoNet(layout, sample_weights(layout), biases)
+    net = StoNet(layout, sample_weights(layout), biases)
+    if centre is None:
+        return net
+    level = net.forward(net.checked(centre)).layers[-1].value.mean(axis=0)
+    return replace(net, biases=(*biases[:-1], biases[-1] - level))
 
 
 def noise_by_layer(noise: float | Sequence[float], depth: int) -> tuple[float, ...]:

@@ -1,6 +1,7 @@
 """Evaluate a program at many draws on many rows, in chunks of bounded memory."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,16 +10,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import logsumexp
-from numpyro.distributions import Distribution
+from numpyro import distributions as dist
+from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribution
 
 from pp_stonet.model.program import Program, Rows, Run, Values
-from pp_stonet.model.rows import chunks, count_rows
+from pp_stonet.model.rows import DOUBT, WEIGHT, chunks, count_rows, take
 
 # Every chunk has this many rows, so that a row's result does not depend on how many came with it.
 CHUNK_ROWS = 256
 # Prior draws that integrate a row's latents out, in models that have any.
 _LATENT_DRAWS = 128
 _KEYS = "row keys"
+_PARTLY_SEEN = (
+    dist.MaskedDistribution,
+    dist.LeftCensoredDistribution,
+    dist.RightCensoredDistribution,
+    dist.IntervalCensoredDistribution,
+)
 
 Draws = Mapping[str, Any]  # unconstrained global sites, each (draw, ...)
 OneRow = Callable[[Program, Values, Rows, Array], Any]
@@ -74,7 +82,7 @@ def row_keys(program: Program, rows: Rows, seed: int, *, distinct: bool) -> np.n
     rng = np.random.default_rng(seed)
     count = count_rows(rows)
     digest = np.full(count, rng.integers(2**63), np.uint64)
-    for name in sorted(rows.keys() - {program.target}):
+    for name in sorted(rows.keys() - {program.target, WEIGHT, DOUBT}):
         value = np.asarray(rows[name], np.float32)
         words = value.reshape(count, int(np.prod(value.shape[1:]))).view(np.uint32)
         digest += words @ rng.integers(2**64, size=words.shape[1], dtype=np.uint64)
@@ -92,7 +100,17 @@ def run_row(program: Program, values: Values, row: Rows, key: Array) -> Run:
 
 def response(program: Program, values: Values, row: Rows, key: Array) -> Distribution:
     """The response's distribution, given one draw of the row's latents."""
-    return run_row(program, values, row, key).response
+    fn = run_row(program, values, row, key).response
+    # A mask or censoring says what was seen of the response, not how it is distributed.
+    while isinstance(fn, _PARTLY_SEEN):
+        fn = fn.base_dist
+    return fn
+
+
+def response_shape(program: Program, values: Draws, rows: Rows) -> Distribution:
+    """The response's distribution at one row, with shapes in place of its numbers."""
+    row = take(rows, slice(1))
+    return jax.eval_shape(partial(response, program), values, row, jax.random.key(0))
 
 
 def observation(program: Program, values: Values, row: Rows, key: Array) -> Array:
@@ -106,23 +124,39 @@ def mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
 
     def given_latents(key: Array) -> Array:
         fn = response(program, values, row, key)
-        return (fn.probs if is_categorical(fn) else fn.mean)[0]
+        if is_categorical(fn):
+            return fn.probs[0]
+        return fn.mean[0] if offers(fn, "mean") else fn.sample(key, (_LATENT_DRAWS,)).mean(0)[0]
 
     return jax.vmap(given_latents)(_latent_keys(program, key)).mean(axis=0)
 
 
 def log_likelihood(program: Program, values: Values, row: Rows, key: Array) -> Array:
-    """log p(y | x) with the row's latents integrated out, and without any temperature."""
+    """log p(y | x) with the row's latents integrated out, and without any temperature or weight.
+
+    Factors count, as they usually stand for a response that was only partly seen.
+    """
 
     def given_latents(key: Array) -> Array:
-        return response(program, values, row, key).log_prob(row[program.target]).sum()
+        run = run_row(program, values, row, key)
+        return run.response.log_prob(row[program.target]).sum() + run.log_factors[0]
 
     densities = jax.vmap(given_latents)(_latent_keys(program, key))
     return logsumexp(densities) - jnp.log(len(densities))
 
 
+@dataclass(frozen=True)
+class SiteValue:
+    """A function like those above, for the value of a named site that has a row axis."""
+
+    name: str
+
+    def __call__(self, program: Program, values: Values, row: Rows, key: Array) -> Array:
+        return run_row(program, values, row, key).values[self.name][0]
+
+
 def is_categorical(fn: Distribution) -> bool:
-    return type(fn).__name__ in ("CategoricalLogits", "CategoricalProbs")
+    return isinstance(fn, CategoricalLogits | CategoricalProbs)
 
 
 def _latent_keys(program: Program, key: Array) -> Array:

@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify
 from numpyro import handlers
-from numpyro.distributions import biject_to, constraints
+from numpyro.distributions import Unit, biject_to, constraints
 from numpyro.util import is_prng_key
 
-from pp_stonet.model.program import Program, Recorder, Rows, Site, Values, log_density
-from pp_stonet.model.rows import chunks, count_rows, evenly, take
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.program import Program, Recorder, Rows, Site, Values, innermost, log_density
+from pp_stonet.model.rows import chunks, count_rows, evenly, take, without_weights
 
 # Two batch sizes: a site whose first axis follows them belongs to the rows.
 _PROBES = (2, 3)
@@ -27,8 +28,8 @@ def build_program(
     model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], target: str
 ) -> Program:
     """Find the sites and blocks of `model`, by tracing it on two small batches."""
-    (small, *_), (large, blocks, computation) = (
-        _shapes(model, rows, fixed, size) for size in _PROBES
+    (small, small_derived, *_), (large, derived, blocks, computation) = (
+        _shapes(model, without_weights(rows), fixed, size) for size in _PROBES
     )
     if target not in large or not large[target]["observed"]:
         observed = [name for name, site in large.items() if site["observed"]]
@@ -55,9 +56,20 @@ def build_program(
             )
         if not site["observed"]:
             own = shape[1:] if per_row else shape
-            sites.append(Site(name, own, per_row, site["role"], site["hold"], site["positive"]))
+            traits = (site[trait] for trait in ("role", "hold", "positive", "separable"))
+            sites.append(Site(name, own, per_row, *traits))
     fingerprint = _fingerprint(fixed), computation
-    return Program(model, dict(fixed), fingerprint, target, tuple(sites), blocks)
+    shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
+    by_row = (
+        *(name for name, shape in derived.items() if name not in shared and shape[0] == _PROBES[1]),
+        *(site.name for site in sites if site.per_row and site.role is None),
+        *(
+            n
+            for n, site in large.items()
+            if site["observed"] and not site["factor"] and n != target
+        ),
+    )
+    return Program(model, dict(fixed), fingerprint, target, tuple(sites), blocks, shared, by_row)
 
 
 def check_rows_independent(program: Program, rows: Rows) -> None:
@@ -105,7 +117,8 @@ def check_indices(program: Program, values: Values, rows: Rows) -> None:
         if _index_errors(program, values, chunk).get() is not None:
             raise ValueError(
                 f"One of {integers} holds a negative index, or an index that the model has no "
-                "entry for. Number groups from 0, and use only those that it knows."
+                "entry for. Number groups from 0. To predict for new groups, raise their count "
+                "with fixed=."
             )
 
 
@@ -118,6 +131,17 @@ def signature(program: Program, rows: Rows) -> np.ndarray:
     probe = take(rows, evenly(count_rows(rows), _CHECKED_ROWS))
     values |= {s.name: np.full((count_rows(probe), *s.shape), 0.5) for s in program.row_sites}
     return np.asarray(_log_rows(program, values, probe))
+
+
+def as_used(program: Program, block: Layout, values: Rows, rows: Rows) -> Values:
+    """A sparse estimate with the output bias that the block uses, which centring moves."""
+    bias = _output_bias(program, block, values, take(rows, slice(1)))
+    return {**values, block.bias(block.depth + 1): np.asarray(bias)}
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _output_bias(program: Program, block: Layout, values: Values, row: Rows) -> jax.Array:
+    return program.run(values, row, draw=program.own_row_sites).passes[block.name].net.biases[-1]
 
 
 @partial(jax.jit, static_argnums=0)
@@ -147,12 +171,13 @@ def _together_and_alone(program: Program, values: Values, rows: Rows) -> tuple[A
 
 def _shapes(
     model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], size: int
-) -> tuple[dict[str, dict[str, Any]], tuple[Any, ...], Hashable]:
-    """Each sample site's description, the blocks' layouts, and a digest of the computation.
+) -> tuple[dict[str, dict[str, Any]], dict[str, Any], tuple[Any, ...], Hashable]:
+    """The sample sites, the deterministic ones' shapes, the blocks, and the computation's digest.
 
     The digest changes when a global that the model reads does, so stale code is never reused.
     """
     found: dict[str, dict[str, Any]] = {}
+    derived: dict[str, tuple[int, ...]] = {}
     recorder = Recorder()
 
     def describe(batch: Rows) -> list[Any]:
@@ -162,6 +187,8 @@ def _shapes(
         for name, site in trace.items():
             if site["type"] == "param":
                 raise ValueError(f"{name!r} is a numpyro.param. Give it a prior with sample().")
+            if site["type"] == "deterministic":
+                derived[name] = jnp.shape(site["value"])
             if site["type"] != "sample":
                 continue
             if site["is_observed"]:
@@ -176,6 +203,8 @@ def _shapes(
             found[name] = {
                 "shape": shape,
                 "observed": site["is_observed"],
+                "factor": isinstance(site["fn"], Unit),
+                "separable": len(innermost(site["fn"]).event_shape) < len(site["fn"].shape()),
                 "role": site["infer"].get("stonet"),
                 "hold": site["infer"].get("hold"),
                 "positive": _is_positive(site["fn"].support),
@@ -185,7 +214,7 @@ def _shapes(
     traced = jax.make_jaxpr(describe)({name: value[[0] * size] for name, value in rows.items()})
     constants = [np.asarray(value) for value in traced.consts if not is_prng_key(value)]
     digest = hashlib.sha256(str(traced.jaxpr).encode()).hexdigest(), _fingerprint(constants)
-    return found, tuple(run.net.layout for run in recorder.passes.values()), digest
+    return found, derived, tuple(run.net.layout for run in recorder.passes.values()), digest
 
 
 def _is_positive(support: Any) -> bool:

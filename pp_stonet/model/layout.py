@@ -46,6 +46,11 @@ class Layout:
         """Whether the latent noise is large enough for chains and predictions to draw it."""
         return any(noise > NEGLIGIBLE_NOISE for noise in self.noise)
 
+    @property
+    def sparsity(self) -> str | None:
+        """The site that sets how sparse the weights within a unit are, if there is one."""
+        return f"{self.name}_sparsity" if self.hidden and self.prior == "hierarchical" else None
+
     def bias(self, layer: int) -> str:
         return f"{self.name}_b{layer}"
 

@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro import handlers
-from numpyro.distributions import Distribution, biject_to
+from numpyro.distributions import Distribution, ExpandedDistribution, Independent, Unit, biject_to
 from numpyro.primitives import Messenger
 
 from pp_stonet.model.block import MESSAGE, Pass
 from pp_stonet.model.layout import Layout
+from pp_stonet.model.rows import WEIGHT, count_rows, without_weights
+from pp_stonet.model.rows import Rows as Rows
 
 Values = dict[str, Any]  # by site: NumPy or JAX arrays
-Rows = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Site:
     role: str | None  # "weight", "bias", "scale", "latent", "noise", or None for a user's own
     hold: float | None
     positive: bool
+    separable: bool  # whether its prior makes the entries of its first axis independent
 
 
 class Run(NamedTuple):
@@ -36,7 +38,9 @@ class Run(NamedTuple):
     values: Values  # every latent and deterministic site, constrained
     log_prior: Values  # by global site: the log density of its unconstrained value
     log_latents: Array  # (row,)
-    log_likelihood: Array  # (row,), with the model's own scaling and masks
+    log_likelihood: Array  # (row,), with the model's own scaling and masks, and the rows' weights
+    log_factors: Array  # (row,): the part of that from numpyro.factor, unweighted
+    log_others: Array  # (row,): and from observed sites other than the target
     response: Distribution
     passes: dict[str, Pass]
 
@@ -56,6 +60,8 @@ class Program:
     target: str
     sites: tuple[Site, ...]
     blocks: tuple[Layout, ...]
+    derived: tuple[str, ...]  # the deterministic sites that have no row axis
+    by_row: tuple[str, ...]  # every site that has one, but the target, factors and latent noise
 
     @property
     def global_sites(self) -> tuple[Site, ...]:
@@ -98,11 +104,12 @@ class Program:
         setter = _Setter(values, {site.name for site in draw})
         seed = jax.random.key(0) if key is None else key
         with handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
-            self.model(**{self.target: None, **rows}, **self.fixed)
+            self.model(**{self.target: None, **without_weights(rows)}, **self.fixed)
 
-        count = len(next(iter(rows.values())))
+        count = count_rows(rows)
         shared = {site.name for site in self.global_sites}
         log_prior, log_latents, log_likelihood = {}, jnp.zeros(count), jnp.zeros(count)
+        log_factors = log_others = jnp.zeros(count)
         for name, site in trace.items():
             if site["type"] != "sample" or name in setter.held:
                 continue
@@ -111,6 +118,10 @@ class Program:
                 log_prior[name] = density.sum() + jnp.sum(setter.log_jacobian.get(name, 0.0))
             elif site["is_observed"] or name == self.target:
                 log_likelihood += by_row(density, count)
+                if isinstance(site["fn"], Unit):
+                    log_factors += by_row(density, count)
+                elif name != self.target:
+                    log_others += by_row(density, count)
             else:
                 log_latents += by_row(density, count)
                 if name in setter.log_jacobian:
@@ -121,7 +132,10 @@ class Program:
             if site["type"] in ("sample", "deterministic")
         }
         response = trace[self.target]["fn"]
-        return Run(found, log_prior, log_latents, log_likelihood, response, setter.passes)
+        if WEIGHT in rows:
+            log_likelihood *= rows[WEIGHT]
+        densities = log_latents, log_likelihood, log_factors, log_others
+        return Run(found, log_prior, *densities, response, setter.passes)
 
     def draw_latents(
         self, values: Mapping[str, Array], rows: Rows, key: Array, sites: tuple[Site, ...]
@@ -145,6 +159,13 @@ def log_density(site: dict[str, Any]) -> Array:
     """The log density of a traced sample site, with any scaling that handlers applied."""
     density = site["fn"].log_prob(site["value"])
     return density if site["scale"] is None else site["scale"] * density
+
+
+def innermost(fn: Distribution) -> Distribution:
+    """A distribution without the wrappers of `expand` and `to_event`."""
+    while isinstance(fn, ExpandedDistribution | Independent):
+        fn = fn.base_dist
+    return fn
 
 
 def by_row(density: Array, count: int) -> Array:

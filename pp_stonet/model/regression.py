@@ -14,33 +14,48 @@ from numpyro import distributions as dist
 
 from pp_stonet.model.johnson import JohnsonSU
 from pp_stonet.model.program import Program, Rows, Values, by_row
-from pp_stonet.model.rows import count_rows, evenly, take
+from pp_stonet.model.rows import OFFSET, WEIGHT, count_rows, evenly, take, without_weights
 
 _PROBED_ROWS = 64
 
 
-def output_kind(program: Program, rows: Rows) -> str | None:
-    """The output layer's regression, "linear" or "logistic", or None for any other model."""
+def output_kind(program: Program, rows: Rows, *, extras: bool = False) -> str | None:
+    """The output layer's regression, "linear" or "logistic", or None for any other model.
+
+    With `extras`, rows may have weights, and a linear output may be added to `rows[OFFSET]`.
+    """
+    if WEIGHT in rows and not extras:
+        return None
     if len(program.blocks) > 1 or program.own_row_sites:
         return None
     rng = np.random.default_rng(0)
-    values = {site.name: rng.uniform(0.1, 0.5, site.shape) for site in program.global_sites}
-    probe = take(rows, evenly(count_rows(rows), _PROBED_ROWS))
-    alike, linear, logistic = _output_is_response(program, values, probe)
+    free = (site for site in program.global_sites if site.hold is None)
+    values = {site.name: rng.uniform(0.1, 0.5, site.shape) for site in free}
+    probe = take(without_weights(rows), evenly(count_rows(rows), _PROBED_ROWS))
+    alike, linear, logistic = _output_is_response(
+        program, values, probe, offset_of(probe) if extras else 0.0
+    )
     if not alike:
         return None
     return "linear" if linear else "logistic" if logistic else None
 
 
-def require_regression(program: Program, rows: Rows, method: str, remedy: str) -> str:
+def require_regression(
+    program: Program, rows: Rows, method: str, remedy: str, *, extras: bool = False
+) -> str:
     """The kind of the output layer, or an error that says that `method` does not fit the model."""
-    kind = output_kind(program, rows)
+    kind = output_kind(program, rows, extras=extras)
     if kind is None:
         raise ValueError(
             f"{method} needs a model with one StoNet, whose output is itself the mean of a normal "
-            f"response or the logits of classes, and no row weights. For this model, use {remedy}."
+            f"response or the logits of classes{'' if extras else ', and no weights or offset'}. "
+            f"For this model, use {remedy}."
         )
     return kind
+
+
+def offset_of(rows: Rows) -> Any:
+    return rows.get(OFFSET, 0.0)
 
 
 def working_loss(kind: str, output: Array, y: Array) -> Array:
@@ -56,7 +71,9 @@ def working_loss(kind: str, output: Array, y: Array) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def _output_is_response(program: Program, values: Values, rows: Rows) -> tuple[Any, Any, Any]:
+def _output_is_response(
+    program: Program, values: Values, rows: Rows, offset: Array
+) -> tuple[Any, Any, Any]:
     """Whether rows weigh alike, and the output is the response's location, or its logits."""
     run = program.run(values, rows)
     own = by_row(run.response.log_prob(rows[program.target]), count_rows(rows))
@@ -65,7 +82,13 @@ def _output_is_response(program: Program, values: Values, rows: Rows) -> tuple[A
     fn = run.response.base_dist if isinstance(run.response, dist.Independent) else run.response
     output = run.passes[program.blocks[0].name].output
     if isinstance(fn, dist.BernoulliLogits):
-        return alike, False, output.ndim == 1 and jnp.array_equal(fn.logits, output)
+        return (
+            alike,
+            False,
+            output.ndim == 1 and jnp.array_equal(fn.logits, output) & jnp.all(offset == 0),
+        )
     if isinstance(fn, dist.CategoricalLogits):
-        return alike, False, jnp.array_equal(fn.logits, output)
-    return alike, isinstance(fn, dist.Normal | JohnsonSU) and jnp.array_equal(fn.loc, output), False
+        return alike, False, jnp.array_equal(fn.logits, output) & jnp.all(offset == 0)
+    if not isinstance(fn, dist.Normal | dist.StudentT | JohnsonSU) or fn.loc.shape != output.shape:
+        return alike, False, False
+    return alike, jnp.allclose(fn.loc, (output.T + offset).T, rtol=1e-5, atol=1e-6), False

@@ -1,17 +1,29 @@
-"""Rows on the device: padding, slicing and mini-batches."""
+"""Rows on the device: weights, padding, slicing and mini-batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_stonet.model.program import Rows
+Rows = Mapping[str, Any]
+# The entry of some rows that says how many observations each stands for. The model never sees it.
+WEIGHT = "row_weight"
+# Entries that the built-in model takes, and that Eve's law understands.
+OFFSET, DOUBT = "offset", "doubt"
 
 
 def count_rows(rows: Rows) -> int:
     return len(next(iter(rows.values())))
+
+
+def weights_of(rows: Rows) -> np.ndarray:
+    return np.asarray(rows[WEIGHT], float) if WEIGHT in rows else np.ones(count_rows(rows))
+
+
+def without_weights(rows: Rows) -> dict[str, Any]:
+    return {name: value for name, value in rows.items() if name != WEIGHT}
 
 
 def take(rows: Rows, index: Array | np.ndarray | slice | int) -> dict[str, Any]:
@@ -34,6 +46,17 @@ def pad(rows: Rows, size: int | None = None) -> dict[str, Array]:
     count = count_rows(rows)
     index = np.arange(size or padded_size(count)) % count
     return {name: jnp.asarray(np.asarray(value)[index]) for name, value in rows.items()}
+
+
+def sample_of(rows: Rows, most: int) -> tuple[dict[str, Array], np.ndarray]:
+    """At most `most` evenly spaced rows, padded and unweighted, and each one's share of the table.
+
+    The shares are 0 for the padding, and sum to 1.
+    """
+    subset = take(rows, evenly(count_rows(rows), most))
+    weights = weights_of(subset)
+    share = np.pad(weights, (0, padded_size(len(weights)) - len(weights))) / weights.sum()
+    return pad(without_weights(subset)), share
 
 
 def chunks(rows: Rows, size: int) -> Iterator[tuple[dict[str, Array], int]]:

@@ -14,7 +14,7 @@ from numpyro.infer import NUTS
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import batches, count_rows, pad, padded_size, take
+from pp_stonet.model.rows import batches, count_rows, pad, padded_size, take, weights_of
 from pp_stonet.posterior.langevin import BLOCK_STEPS, Langevin
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.train.runner import pick, raw_key, run_chunks
@@ -49,6 +49,7 @@ class _Static:
 class _Data(NamedTuple):
     rows: Rows
     weight: Array  # how many of the table's rows each row of a batch stands for
+    share: Array  # the Hessian over the mean square of a batch's gradient
 
 
 def sample_chains(
@@ -116,7 +117,10 @@ def _run(
     weight = (
         np.full(_BATCH_ROWS, count / _BATCH_ROWS) if batched else 1.0 * (np.arange(size) < count)
     )
-    data = _Data(pad(rows, size), jnp.asarray(weight))
+    # A row's weight enters the Hessian once, and the noise between batches twice.
+    own = weights_of(rows)
+    share = 1 / (1 + (weight[0] - 1) * (own @ own) / own.sum())
+    data = _Data(pad(rows, size), jnp.asarray(weight), jnp.asarray(share))
 
     def feed(chain: int, chunk: int) -> np.ndarray | None:
         if not batched:
@@ -143,7 +147,7 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
 
     if static.sampler == "nuts":
         return NUTS(potential_fn=potential, max_tree_depth=_TREE_DEPTH, target_accept_prob=0.96)
-    return Langevin(potential, static.thinning, 1 / data.weight[0])
+    return Langevin(potential, static.thinning, data.share)
 
 
 @partial(jax.jit, static_argnums=0)

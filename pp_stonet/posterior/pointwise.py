@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -27,17 +28,26 @@ class Pointwise(NamedTuple):
 
 
 def pointwise(program: Program, draws: Draws, rows: Rows, seed: int) -> Pointwise:
-    kept = evenly(count_rows(rows), max(_MOST_VALUES // count_rows(draws), 100))
+    fn = evaluate.response_shape(program, take(draws, 0), rows)
+    width = jax.eval_shape(lambda fn: fn.probs, fn).size if evaluate.is_categorical(fn) else 1
+    # Means are kept for each class, and with many classes they are the largest array.
+    most = _MOST_VALUES // count_rows(draws) // max(width // 4, 1)
+    kept = evenly(count_rows(rows), max(most, 100))
     return Pointwise(kept, *evaluate.evaluate(_one, program, draws, take(rows, kept), seed))
 
 
 def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array | None, ...]:
     fn = evaluate.response(program, values, row, key)
-    plain = not (fn.support.is_discrete or program.live_sites) and fn.shape() == (1,)
+    seen_whole = type(fn) is type(evaluate.run_row(program, values, row, key).response)
+    plain = not (fn.support.is_discrete or program.live_sites)
     return (
         evaluate.log_likelihood(program, values, row, key),
         evaluate.observation(program, values, row, key),
         evaluate.mean(program, values, row, key),
-        jnp.ravel(fn.variance)[0] if plain and evaluate.offers(fn, "variance") else None,
-        fn.cdf(row[program.target])[0] if plain and evaluate.offers(fn, "cdf") else None,
+        jnp.broadcast_to(fn.variance, fn.shape())[0]
+        if plain and evaluate.offers(fn, "variance")
+        else None,
+        fn.cdf(row[program.target])[0]
+        if plain and seen_whole and evaluate.offers(fn, "cdf")
+        else None,
     )

@@ -8,12 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from pp_stonet.model.layout import Layout, Path
+from pp_stonet.model.priors import unsharpen
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows, take
 
 # A pruned input or unit starts at this scale: too small to change the fit, yet quick to revive.
 _LEAST_SCALE = 0.1
 _JITTER = 0.3
+_SPARSITY = 0.7
 
 
 def chain_start(
@@ -54,12 +56,13 @@ def _split_weights(block: Layout, values: dict[str, np.ndarray], rng: np.random.
         if path.source_scale is not None:
             so_far = source_scales.get(path.source_scale, _LEAST_SCALE)
             source_scales[path.source_scale] = np.maximum(so_far, size / layer_scales[path])
+    if block.sparsity:
+        values[block.sparsity] = np.log(_SPARSITY / (1 - _SPARSITY))
     for path, scale in layer_scales.items():
         values[path.layer_scale] = np.log(scale)
         if path.source_scale is not None:
             values[path.source_scale] = np.log(source_scales[path.source_scale])
             scale = scale * source_scales[path.source_scale][np.array(path.owner), None]
-        weight = values[path.weight]
-        values[path.weight] = np.where(
-            weight == 0, rng.laplace(0, _JITTER, weight.shape), weight / scale
-        )
+        u = values[path.weight] / scale
+        moved = unsharpen(u, _SPARSITY) if block.sparsity else u
+        values[path.weight] = np.where(u == 0, rng.laplace(0, _JITTER, u.shape), moved)

@@ -33,6 +33,8 @@ def output_units(contents: Contents) -> str:
         return "units of the block's output"
     if contents.codec.target.classes is not None:
         return "log-odds"
+    if contents.codec.target.parts:
+        return "standard deviations of the targets"
     name = label(contents.codec.target.name)
     logged = family in ("lognormal", "poisson", "negbinomial")
     return f"units of log({name})" if logged else f"units of {name}"

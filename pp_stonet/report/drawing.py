@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-from pp_stonet.report.style import BLUE, GREY, RED, blank, finished, label
+from pp_stonet.report.style import BLUE, RED, blank, finished, label
 from pp_stonet.results.codecs import Codec
 from pp_stonet.results.edges import source_names, unit_names
 from pp_stonet.results.network import Network
@@ -24,7 +24,6 @@ class Edge(NamedTuple):
     source: Node
     unit: Node
     weight: float
-    signed: bool  # false for the basis columns of an input, which are drawn as one edge
 
 
 def network_figure(network: Network, codec: Codec) -> Figure:
@@ -48,8 +47,6 @@ def network_figure(network: Network, codec: Codec) -> Figure:
             text = axes.annotate(label(name), (layer, y), (9 * side, 0), textcoords="offset points")
             text.set(ha="left" if layer else "right", va="center")
     keys = {"positive": (BLUE, "-"), "negative": (RED, "--")}
-    if not all(edge.signed for edge in shown):
-        keys["through basis columns"] = (GREY, "-")
     lines = [Line2D([], [], color=colour, ls=style) for colour, style in keys.values()]
     figure.legend(lines, list(keys), frameon=False, ncols=3, loc="outside lower center")
     title = f"All {len(edges)} edges" if len(edges) > 1 else "One edge"
@@ -60,18 +57,12 @@ def network_figure(network: Network, codec: Codec) -> Figure:
 
 
 def _edges(network: Network) -> list[Edge]:
-    block, edges = network.block, []
+    edges = []
     for layer, (weight, _) in enumerate(network.layers, 1):
-        owners = network.owners(layer)
-        units = int((owners < 0).sum())
-        plain = units + len(block.owner)
-        for i, j in np.argwhere(weight[:plain]).tolist():
+        units = int((network.owners(layer) < 0).sum())
+        for i, j in np.argwhere(weight).tolist():
             source = (layer - 1, i) if i < units else (0, i - units)
-            edges.append(Edge(source, (layer, j), float(weight[i, j]), signed=True))
-        for owner in np.unique(owners[plain:]):
-            sizes = np.linalg.norm(weight[plain:][owners[plain:] == owner], axis=0)
-            for j in np.flatnonzero(sizes).tolist():
-                edges.append(Edge((0, block.owner.index(owner)), (layer, j), sizes[j], False))
+            edges.append(Edge(source, (layer, j), float(weight[i, j])))
     return edges
 
 
@@ -110,7 +101,7 @@ def _heights(edges: list[Edge], last: int) -> dict[Node, float]:
 def _draw_edge(axes: Axes, edge: Edge, height: dict[Node, float], shown: list[Edge]) -> None:
     start, end = (np.array([node[0], height[node]]) for node in (edge.source, edge.unit))
     share = abs(edge.weight) / max(abs(e.weight) for e in shown if e.unit[0] == edge.unit[0])
-    colour = GREY if not edge.signed else BLUE if edge.weight > 0 else RED
+    colour = BLUE if edge.weight > 0 else RED
     # A skip path bends, or it would seem to pass through the hidden units.
     bend = 0.0 if end[0] - start[0] == 1 else 0.1 if start[1] >= end[1] else -0.1
     axes.add_patch(
@@ -125,7 +116,7 @@ def _draw_edge(axes: Axes, edge: Edge, height: dict[Node, float], shown: list[Ed
             alpha=0.4 + 0.5 * share,
         )
     )
-    if len(shown) <= _MOST_WRITTEN and edge.signed and not bend:
+    if len(shown) <= _MOST_WRITTEN and not bend:
         x, y = 0.72 * start + 0.28 * end
         box = {"fc": "white", "ec": "none", "pad": 1}
         axes.text(x, y, f"{edge.weight:.2g}", ha="center", va="center", size="small", bbox=box)

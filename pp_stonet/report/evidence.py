@@ -15,6 +15,7 @@ from pp_stonet.posterior.pointwise import Pointwise, pointwise
 from pp_stonet.results import frames
 from pp_stonet.results.blocks import NotApplicable
 from pp_stonet.results.contents import Contents
+from pp_stonet.results.diagnostics import repeats_rows
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.scores import interval_scores
 from pp_stonet.tables import read_table
@@ -115,7 +116,7 @@ def _in_units(contents: Contents, y: np.ndarray) -> np.ndarray:
 def _method(contents: Contents) -> str:
     if contents.has_posterior:
         return "posterior"
-    if output_kind(contents.program, contents.rows) is None:
+    if output_kind(contents.program, contents.rows, extras=True) is None:
         raise NotApplicable(
             "This fit has no posterior, and Eve's law does not suit its model, so it gives no "
             "intervals. Fit again with draws."
@@ -140,6 +141,11 @@ def _left_out(contents: Contents) -> Calibration:
             "Calibration was not checked: there is no posterior for leave-one-out, and no "
             "held-out rows were given. Pass them as test."
         )
+    if repeats_rows(contents.about["diagnostics"]):
+        raise NotApplicable(
+            "Calibration was not checked: with groups or weights, leaving out one row leaves its "
+            "repeats in. Pass held-out rows as test, or use ps.kfold."
+        )
     found = pointwise(contents.program, contents.draws, contents.rows, contents.seed)
     y = contents.rows[contents.program.target][found.kept]
     temperature = contents.about["settings"].get("temperature", 1.0)
@@ -152,8 +158,9 @@ def _left_out(contents: Contents) -> Calibration:
         probabilities = np.einsum("dr,drc->rc", weights, means)
         return Calibration(False, len(y), None, probabilities, y.astype(int), unsure)
     pit = np.einsum("dr,dro->or", weights, _cdf(found, y))
+    labels = contents.codec.target.labels or range(len(pit))
     lines = [
-        _coverage(f"[{k}]" if len(pit) > 1 else "", level, np.abs(own - 0.5) <= level / 2)
+        _coverage(f"[{labels[k]}]" if len(pit) > 1 else "", level, np.abs(own - 0.5) <= level / 2)
         for level in _LEVELS
         for k, own in enumerate(pit)
     ]

@@ -52,7 +52,7 @@ def contrasts(contents: Contents, output: np.ndarray) -> np.ndarray:
     target = contents.codec.target
     if target.classes is not None and output.shape[-1] == len(target.classes):
         return output - output.mean(axis=-1, keepdims=True)
-    return output * np.asarray(target.scale)
+    return output * target.output_scale
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -1,5 +1,7 @@
 """What a `Fit` is made of: its program, and its DataTree read back as arrays."""
 
+import copy
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -8,15 +10,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pp_stonet.intervals.doubt import Region
 from pp_stonet.intervals.eve import Eve
+from pp_stonet.model.growth import grow
 from pp_stonet.model.inspect import build_program, check_indices
 from pp_stonet.model.program import Program
-from pp_stonet.model.rows import take
+from pp_stonet.model.rows import DOUBT, take
 from pp_stonet.results import storage
 from pp_stonet.results.codecs import Arrays, TableCodec
 from pp_stonet.results.kinds import codec_from_dict
+from pp_stonet.results.labels import pooled
 from pp_stonet.results.storage import OWN_GROUP
-from pp_stonet.results.tree import pooled
+from pp_stonet.tables.cells import counted
 from pp_stonet.train.estimate import as_trainer
 
 
@@ -78,10 +83,55 @@ class Contents:
         given = {name: value for name, value in given.items() if value is not None}
         if unknown := sorted(given.keys() - set(self.codec.extras)):
             raise TypeError(f"This fit takes no {unknown[0]}=. Leave it out.")
+        if isinstance(self.codec, TableCodec):
+            rows, index, unknown_cells = self.codec.encode_flagged(new, observed, y, given)
+            return {**rows, DOUBT: self._doubt(self.codec, rows["X"], unknown_cells, index)}, index
         rows, index = self.codec.encode(new, observed=observed, y=y, **given)
         if self.codec.model is None:
-            check_indices(self.program, take(self.estimates, 0), rows)
+            check_indices(
+                self.program, take(self.draws if self.has_posterior else self.estimates, 0), rows
+            )
         return rows, index
+
+    def with_fixed(self, fixed: Mapping[str, Any] | None) -> "Contents":
+        """The same fit, with some of the model's fixed arguments changed."""
+        if not fixed:
+            return self
+        if self.codec.model is not None:
+            raise TypeError("fixed= is for a model of your own. Leave it out.")
+        if unknown := sorted(fixed.keys() - self.program.fixed.keys()):
+            raise ValueError(f"fixed= names {unknown}, but the fit has {list(self.program.fixed)}.")
+        old, changed = self.program, copy.copy(self)
+        changed.program = build_program(old.model, self.rows, {**old.fixed, **fixed}, old.target)
+        changed.draws = grow(old, changed.program, self.draws, self.rows, self.seed)
+        return changed
+
+    @cached_property
+    def _region(self) -> Region:
+        assert isinstance(self.codec, TableCodec)
+        importance = self.tree[OWN_GROUP].dataset["sparse_importance"].values.mean(axis=0)
+        if self.has_posterior:
+            drawn = self.tree["posterior"].dataset["importance"].values
+            importance = np.median(drawn, axis=(0, 1)) / self.codec.target.output_scale
+        inputs = self.codec.inputs
+        numeric = np.isfinite(inputs.per_unit)
+        return Region(self.rows["X"], np.array(inputs.owner), numeric, importance)
+
+    def _doubt(
+        self, codec: TableCodec, X: np.ndarray, unknown: np.ndarray, index: pd.Index
+    ) -> np.ndarray:
+        size, far, column = self._region.doubt(X, unknown)
+        if far.any():
+            first = int(np.argmax(far))
+            cause = repr(codec.inputs.columns[column[first]])
+            warnings.warn(
+                f"Found {counted(int(far.sum()), 'row')} far outside the training data, first at "
+                f"index {index[first : first + 1].tolist()[0]!r}, in "
+                f"{cause if column[first] >= 0 else 'a combination of inputs'}. Their intervals "
+                "are widened, but no data check them.",
+                stacklevel=4,
+            )
+        return size
 
 
 def training_rows(tree: xr.DataTree, about: Mapping[str, Any]) -> Arrays:

@@ -16,6 +16,8 @@ from pp_stonet.posterior.pointwise import Pointwise
 
 RHAT_GOOD = 1.05
 _RHAT_BAD = 1.5
+# Where there is almost no noise, chains differ by many times their own spread and still by little.
+_NEGLIGIBLE_DIFFERENCE = 0.05  # of the predictions' spread between rows
 _LEAST_ESS = 100
 _LEAST_DRAWS = 100
 _MOST_DIVERGENT = 0.1
@@ -40,6 +42,7 @@ def measure(
         ess = np.nan_to_num(effective_sample_size(_normal_scores(means)), nan=1.0)
         figures = {
             "rhat_predictions": float(np.median(rhat(means))),
+            "chain_difference": _chain_difference(found.mean[:, rows], chains),
             "ess_predictions": float(np.median(np.abs(ess))),
             "rhat": {name: float(np.median(rhat(value))) for name, value in posterior.items()},
         }
@@ -52,15 +55,35 @@ def measure(
     }
 
 
+def repeats_rows(figures: Mapping[str, Any]) -> bool:
+    """Whether rows have weights or groups, so that leaving one out leaves its repeats in."""
+    return figures["effective_rows"] != figures["rows"] or figures["group_correlation"] is not None
+
+
 def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
     """The verdict: `problems` make a fit untrustworthy, and `cautions` limit its use."""
     problems: list[str] = []
     cautions: list[str] = []
+    if figures["constant_target"]:
+        problems.append(
+            "The target is constant, so the fit only repeats its value. Check that it is the "
+            "right column."
+        )
     if figures["optimism"] is None and figures["weights_left"] > figures["rows"] / 4:
         cautions.append(
             f"The sparse estimates keep {figures['weights_left']:,} weights for "
             f"{figures['rows']:,} rows, so their training error, and with it Eve's intervals, "
             'may be too small. Use penalty="auto", which checks on held-out rows.'
+        )
+    if figures["inputs"] > figures["rows"]:
+        # Leave-one-out weights fail here, and a chain may stay near a start that interpolates.
+        text = (
+            "There are more inputs than rows, so the training rows cannot show that the intervals "
+            "hold. Check them with ps.kfold."
+        )
+        overfitted = figures["weights_left"] > figures["rows"] / 2
+        (problems if overfitted else cautions).append(
+            text + " The sparse estimates nearly interpolate: use a larger penalty." * overfitted
         )
     if "chains" not in figures:
         cautions.append(
@@ -79,7 +102,7 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
     value, ess = figures["rhat_predictions"], figures["ess_predictions"]
     if figures["chains"] * figures["draws"] < _LEAST_DRAWS:
         found.append((True, f"There are too few draws to place an interval's ends. {longer}"))
-    elif value > _RHAT_BAD:
+    elif value > _RHAT_BAD and not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
         found.append(
             (True, f"The chains disagree on the predictions (R-hat {value:.2f}). {longer}")
         )
@@ -122,6 +145,12 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
     return found
 
 
+def _chain_difference(means: np.ndarray, chains: int) -> float:
+    """The spread of the chains' predictions at one row, over the spread between rows."""
+    by_chain = means.reshape(chains, -1, *means.shape[1:]).mean(axis=1, dtype=float)
+    return float(np.sqrt(by_chain.var(axis=0).mean() / by_chain.mean(axis=0).var(axis=0).mean()))
+
+
 def _normal_scores(values: np.ndarray) -> np.ndarray:
     pooled = values.reshape(values.shape[0] * values.shape[1], -1)
     scores = ndtri((rankdata(pooled, axis=0) - 0.375) / (len(pooled) + 0.25))
@@ -135,5 +164,6 @@ def _loo_coverage(found: Pointwise, cdf: np.ndarray) -> float:
     flatters rows that the network has memorised, so it can only ever raise an alarm.
     """
     weights = np.minimum(softmax(-found.log_likelihood, axis=0), len(cdf) ** -0.5)
+    weights = weights.reshape(weights.shape + (1,) * (cdf.ndim - 2))
     pit = (weights * cdf).sum(axis=0) / weights.sum(axis=0)
     return float(np.mean(np.abs(pit - 0.5) <= _LEVEL / 2))

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.intervals.neurons import in_double, layers_at
+from pp_stonet.model.inspect import as_used
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.regression import require_regression
@@ -35,7 +35,7 @@ def edge_table(
     if len(program.blocks) > 1:
         raise ValueError("This model has several blocks. Read to_arviz()['sparse_estimates'].")
     block = program.blocks[0]
-    layers = weights_by_layer(block, values)
+    layers = weights_by_layer(block, as_used(program, block, values, rows))
     facts = {}
     if c is not None:
         rate = _rate(program, values, rows, layers, variances)
@@ -82,6 +82,8 @@ def weights_by_layer(block: Layout, values: Mapping[str, Any]) -> list[Weights]:
 def unit_names(codec: Codec, block: Layout, layer: int) -> list[str]:
     if layer <= block.depth:
         return [f"h{layer}[{j}]" for j in range(block.hidden[layer - 1])]
+    if codec.target.parts:
+        return list(codec.target.labels)
     target, classes = codec.target.name, codec.target.classes or ()
     labels = classes if len(classes) == block.outputs else range(block.outputs)
     return [target] if block.outputs == 1 else [f"{target}[{label}]" for label in labels]
@@ -89,16 +91,10 @@ def unit_names(codec: Codec, block: Layout, layer: int) -> list[str]:
 
 def source_names(codec: Codec, block: Layout, layer: int) -> list[str]:
     """A name for each row of a layer's weights."""
-    if layer > 1:
-        skip = len(block.into(layer)) > 1
-        return unit_names(codec, block, layer - 1) + _column_names(codec, block) * skip
-    names = _column_names(codec, block)
-    for basis in block.into(1)[1:]:
-        seen = Counter[int]()
-        for i in basis.owner:
-            seen[i] += 1
-            names.append(f"{block.inputs[i]}[basis {seen[i]}]")
-    return names
+    if layer == 1:
+        return _column_names(codec, block)
+    skip = len(block.into(layer)) > 1
+    return unit_names(codec, block, layer - 1) + _column_names(codec, block) * skip
 
 
 def _column_names(codec: Codec, block: Layout) -> list[str]:

@@ -16,6 +16,7 @@ from pp_stonet.model import evaluate
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.rows import count_rows, evenly, take
+from pp_stonet.model.values import VALUE_EFFECT
 from pp_stonet.results import frames
 from pp_stonet.results.blocks import NotApplicable, block_inputs, block_output, contrasts
 from pp_stonet.results.codecs import TableCodec
@@ -143,7 +144,9 @@ def _obstacle(grids: Sequence[Grid]) -> str | None:
 
 def _draws(contents: Contents, most: int) -> Draws:
     draws = contents.draws if contents.has_posterior else contents.estimates
-    return jax.device_put(take(draws, evenly(count_rows(draws), most)))
+    # The effects of single values would make a curve jump at whichever lie on its grid.
+    smooth = {name: value for name, value in draws.items() if name != VALUE_EFFECT}
+    return jax.device_put(take(smooth, evenly(count_rows(draws), most)))
 
 
 def _band(contents: Contents, draws: np.ndarray, level: float) -> dict[str, np.ndarray]:

@@ -1,32 +1,30 @@
-"""The result of fitting: predictions, chosen inputs, diagnostics, saving and loading."""
+"""The result of fitting, as users see it. The work is done in the modules beside this one."""
 
 import copy
 import os
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.intervals.posterior import posterior_interval
-from pp_stonet.model import evaluate
-from pp_stonet.model.inspect import build_program, signature
+from pp_stonet.intervals.conformal import likeliest
 from pp_stonet.model.program import Program
 from pp_stonet.model.rows import count_rows, take
-from pp_stonet.results import frames, storage
-from pp_stonet.results.contents import Contents, training_rows
+from pp_stonet.results import frames, predictions, storage
+from pp_stonet.results import held_out as held_out_rows
+from pp_stonet.results.contents import Contents
 from pp_stonet.results.edges import edge_table
+from pp_stonet.results.effects import effect_table, interaction_table
+from pp_stonet.results.formula import Formula, formula
 from pp_stonet.results.importances import importance_table, selected_inputs
-from pp_stonet.results.kinds import codec_from_dict
-from pp_stonet.results.storage import OWN_GROUP
+from pp_stonet.results.priors import prior_groups, prior_table
 from pp_stonet.results.summary import summarise, verdict
-from pp_stonet.results.tree import SAMPLE
 
-_OF = ("observation", "mean")
-_METHODS = ("posterior", "eve")
+_METHODS = ("posterior", "eve", "conformal")
 
 
 class Fit:
@@ -40,18 +38,24 @@ class Fit:
     def __repr__(self) -> str:
         return f"<Fit of {self._codec.target.name!r}. {verdict(self._about['diagnostics'])}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._program, self._tree)
+
     def predict(
         self,
         new: Any,
         level: float = 0.9,
         of: str = "observation",
         method: str = "posterior",
+        *,
+        fixed: Mapping[str, Any] | None = None,
         **given: Any,
     ) -> pd.DataFrame:
         """Predictions with intervals, on `new`'s index and in the target's units.
 
-        The columns are mean, median, lower and upper. For classes they are label, then mean[c],
-        lower[c] and upper[c] for the probability of each class c, whatever `of` says.
+        The columns are mean, median, lower and upper, or mean[t] and so on for each target t. For
+        classes they are label, then mean[c], lower[c] and upper[c] for the probability of each
+        class c, whatever `of` says.
 
         Parameters
         ----------
@@ -60,65 +64,90 @@ class Fit:
         level
             The probability that an interval should cover.
         of
-            "observation" for a new response, or "mean" for E[y | x].
+            "observation" for a new response, "mean" for E[y | x], or in a model of your own the
+            name of a site that has a row axis.
         method
-            "posterior", or "eve" for the paper's Eve's-law formula.
+            "posterior"; "eve" for the paper's Eve's-law formula; or "conformal", on the fit that
+            `conformalize` returns.
+        fixed
+            For a model of your own: changes to its fixed arguments. A larger count of groups
+            draws the new groups from the population.
+        **given
+            `offset=` or `exposure=`, if the fit has one that is not a column of `new`, and `base=`
+            for a fit from `ps.post_stonet`.
         """
-        level = checks.level(level)
-        checks.one_of("of", of, _OF)
-        checks.one_of("method", method, _METHODS)
-        if self._codec.target.classes is not None:
-            of = "mean"
-        rows, index = self._contents.encode(new, **given)
-        if method == "posterior":
-            interval = posterior_interval(
-                self._program, self._contents.draws, rows, level, of, self._contents.seed
-            )
+        level, target = checks.level(level), predictions.target_of(self._contents, of)
+        if checks.one_of("method", method, _METHODS) != "posterior" and fixed:
+            raise ValueError('fixed= needs method="posterior".')
+        contents = self._contents.with_fixed(fixed)
+        rows, index = contents.encode(new, **given)
+        if method == "conformal":
+            interval = self._conformal.interval(rows, level, of)
         else:
-            interval = self._contents.eve.interval(rows, level, of)
-            if of == "mean":
-                warnings.warn(
-                    "Eve's law under-covers the mean (and so class probabilities), often by "
-                    "half: it treats each neuron's inputs and the network's structure as known. "
-                    'Use method="posterior".',
-                    stacklevel=2,
-                )
+            of = of if target.classes is None else "mean"
+            interval = predictions.interval(contents, rows, level, of, method)
         frames.require_finite(interval, index)
-        return frames.interval_frame(interval, self._codec.target, index)
+        return frames.interval_frame(interval, target, index)
 
-    def predict_draws(self, new: Any, of: str = "observation", **given: Any) -> xr.DataArray:
-        """Posterior draws (chain, draw, row) of new responses or of their mean, joint across rows.
+    def predict_set(
+        self, new: Any, level: float = 0.9, method: str | None = None, **given: Any
+    ) -> pd.Series:
+        """For each row, a set of labels that holds the true one with probability `level`.
+
+        By "posterior", it is the fewest classes with that much probability. By "conformal", the
+        default on a conformalized fit, it carries the finite-sample guarantee.
+        """
+        level, target = checks.level(level), self._codec.target
+        if target.classes is None:
+            raise ValueError(f"{target.name!r} has no classes. For intervals, use predict.")
+        if method is None:
+            method = "conformal" if held_out_rows.GROUP in self._tree.children else "posterior"
+        checks.one_of("method", method, ("posterior", "conformal"))
+        choose = self._conformal.members if method == "conformal" else likeliest
+        rows, index = self._contents.encode(new, **given)
+        probabilities = predictions.probabilities(self._contents, rows)
+        frames.require_finite([probabilities], index)
+        sets = [set(compress(target.classes, row)) for row in choose(probabilities, level)]
+        return pd.Series(sets, index, object, target.name)
+
+    def conformalize(
+        self, held_out: Any, y: Any = None, *, groups: Any = None, **given: Any
+    ) -> "Fit":
+        """A new fit whose `method="conformal"` is adjusted on rows that were kept out of this one.
+
+        If those and a new row are exchangeable, its interval or set covers with probability at
+        least `level`, on average over rows. A level needs level / (1 - level) rows, or groups.
+
+        `held_out` holds the target, unless it is given as `y`; and likewise `groups`.
+        """
+        tree = held_out_rows.with_held_out(self._contents, held_out, y, groups, given)
+        return Fit(self._program, tree)
+
+    def predict_draws(
+        self,
+        new: Any,
+        of: str = "observation",
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        **given: Any,
+    ) -> xr.DataArray:
+        """Posterior draws (chain, draw, row), joint across rows. The arguments are `predict`'s.
 
         For classes, "observation" gives labels, and "mean" probabilities along an axis "class".
         """
-        checks.one_of("of", of, _OF)
-        rows, index = self._contents.encode(new, **given)
-        fn = evaluate.mean if of == "mean" else evaluate.observation
-        draws = evaluate.evaluate(
-            fn, self._program, self._contents.draws, rows, self._contents.seed
-        )
-        frames.require_finite([draws.swapaxes(0, 1)], index)
-        target = self._codec.target
-        if target.classes is None:
-            return self._labelled(frames.in_units(draws, target), index)
-        labels = pd.Index(target.classes).to_numpy()
-        if of == "observation":
-            return self._labelled(labels[draws.astype(int)], index)
-        probabilities = draws if draws.ndim == 3 else frames.both_classes(draws)
-        return self._labelled(probabilities, index, "class").assign_coords({"class": labels})
+        contents = self._contents.with_fixed(fixed)
+        return predictions.draws(contents, *contents.encode(new, **given), of)
 
-    def log_likelihood(self, new: Any, y: Any = None, **given: Any) -> xr.DataArray:
+    def log_likelihood(
+        self, new: Any, y: Any = None, *, fixed: Mapping[str, Any] | None = None, **given: Any
+    ) -> xr.DataArray:
         """log p(y | x) at each draw (chain, draw, row), in the target's units.
 
         `new` holds the target, unless it is given as `y`.
         """
-        rows, index = self._contents.encode(new, observed=True, y=y, **given)
-        fn = evaluate.log_likelihood
-        draws = evaluate.evaluate(
-            fn, self._program, self._contents.draws, rows, self._contents.seed
-        )
-        frames.require_finite([np.where(draws == -np.inf, 0, draws).T], index)
-        return self._labelled(frames.log_density_in_units(draws, self._codec.target), index)
+        contents = self._contents.with_fixed(fixed)
+        rows, index = contents.encode(new, observed=True, y=y, **given)
+        return predictions.log_likelihood(contents, rows, index)
 
     @property
     def selected(self) -> list[str]:
@@ -132,7 +161,7 @@ class Fit:
 
         importance, lower, upper
             The root mean square change of the output for a change of one standard deviation in
-            the input, in the target's units (log-odds for classes), and its posterior interval.
+            the input, in the target's units or on the link's scale, and its posterior interval.
         gradient
             The paper's average output gradient, for one unit of the input. NaN for levels.
         prob_relevant
@@ -152,6 +181,24 @@ class Fit:
             for block in self._program.blocks
         }
         return pd.concat(tables, names=["block"]) if len(tables) > 1 else tables.popitem()[1]
+
+    def effect(
+        self, input: Any, other: str | None = None, *, level: float = 0.9, points: int = 20
+    ) -> pd.DataFrame:
+        """The accumulated local effect of an input, or the interaction of two, with its band.
+
+        The index holds up to `points` of the input's values, or its levels. The columns are mean,
+        lower and upper, in the target's units, or for each class in probability.
+        """
+        return effect_table(self._contents, input, other, level, points)
+
+    def interactions(self, *, level: float = 0.9) -> pd.DataFrame:
+        """Pairs of the most important inputs, by the size of their interaction."""
+        return interaction_table(self._contents, level)
+
+    def formula(self, start: int = 0) -> Formula:
+        """One sparse estimate as a formula in the user's units, if it is small enough to read."""
+        return formula(self._contents, start)
 
     def edges(
         self, start: int = 0, *, c: float | None = None, minimal: bool = False
@@ -192,70 +239,35 @@ class Fit:
         """The verdict (`trusted`, `problems`, `cautions`) and the figures behind it."""
         return copy.deepcopy(self._about["diagnostics"])
 
+    @property
+    def priors(self) -> pd.DataFrame:
+        """The prior and the shape of each site, on the scale that the model sees."""
+        return prior_table(self._contents)
+
+    def report(self, path: str | os.PathLike[str], test: Any = None, **given: Any) -> None:
+        """Write one self-contained HTML page. `test` is a table of held-out rows to score."""
+        from pp_stonet.report.page import write_report
+
+        write_report(self, path, test, **given)
+
     def to_arviz(self) -> xr.DataTree:
         """A copy of everything that the fit found, in ArviZ's layout."""
-        return self._tree.copy(deep=True)
+        return self._whole.copy(deep=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which ArviZ can open. It holds the training rows."""
-        storage.write(self._tree, path)
+        storage.check_writable(path)
+        storage.write(self._whole, path)
 
-    def _labelled(self, draws: np.ndarray, index: pd.Index, last: str = "output") -> xr.DataArray:
-        sizes = self._tree["sample_stats"].sizes
-        shape = (sizes["chain"], sizes["draw"])
-        return xr.DataArray(
-            draws.reshape(*shape, *draws.shape[1:]),
-            dims=(*SAMPLE, "row", last)[: draws.ndim + 1],
-            coords={
-                **dict(zip(SAMPLE, map(np.arange, shape), strict=True)),
-                "row": index.to_flat_index().to_numpy(),
-            },
-            name=self._codec.target.name,
-        )
+    @cached_property
+    def _conformal(self) -> held_out_rows.Conformal:
+        return held_out_rows.Conformal(self._contents)
 
-
-def load(
-    path: str | os.PathLike[str],
-    model: Callable[..., Any] | None = None,
-    *,
-    fixed: Mapping[str, Any] | None = None,
-) -> Fit:
-    """Open a saved fit. Loading runs no code from the file.
-
-    A fit of your own model needs its `model` function back, and in `fixed` any of its fixed
-    arguments that were not numbers, texts or arrays.
-    """
-    tree = storage.read(path)
-    try:
-        about = storage.from_json(tree[OWN_GROUP].attrs["about"])
-        rows, built_in = training_rows(tree, about), codec_from_dict(about["codec"]).model
-        saved = {name: x.shape[1:] for name, x in tree["sparse_estimates"].data_vars.items()}
-        arguments = {**about["fixed"], **(fixed or {})}
-    except (KeyError, ValueError) as error:
-        raise ValueError(f"{str(path)!r} is damaged ({error!r}). Restore it or refit.") from error
-    if built_in is not None:
-        if model is not None or fixed:
-            raise ValueError(f"{str(path)!r} is a fit of the built-in model. Pass the path alone.")
-        model = built_in
-    elif model is None:
-        raise ValueError(
-            f"{str(path)!r} is a fit of your own model, and a file holds no code. "
-            "Pass the function back, in Python: ps.load(path, model=model)."
-        )
-    if lost := [name for name, value in arguments.items() if isinstance(value, storage.LeftOut)]:
-        raise ValueError(f"The file could not hold the model's arguments {lost}. Pass fixed=.")
-    program = build_program(model, rows, arguments, about["target"])
-    sites = {site.name: site.shape for site in program.global_sites if site.hold is None}
-    if different := sorted({str(name) for name, _ in sites.items() ^ saved.items()}):
-        raise ValueError(
-            f"This is not the model that was fitted: the sites {different} differ. "
-            "Pass the same function."
-        )
-    if built_in is None:
-        known = tree[OWN_GROUP].dataset["signature"].values
-        if not np.allclose(signature(program, rows), known, rtol=1e-3, atol=1e-3, equal_nan=True):
-            raise ValueError(
-                "This is not the model that was fitted: it gives the training rows other "
-                "densities. Pass the same function, with any globals that it reads unchanged."
-            )
-    return Fit(program, tree)
+    @cached_property
+    def _whole(self) -> xr.DataTree:
+        """The tree with its prior groups, which a fit does not wait for."""
+        tree = self._tree.copy()
+        if self._contents.has_posterior and "log_prior" not in tree.children:
+            for title, group in prior_groups(self._contents).items():
+                tree[title] = group
+        return tree

@@ -52,11 +52,6 @@ def formula(contents: Contents, start: int = 0) -> Formula:
             f"most {MOST_WEIGHTS}. List them with edges(), or fit a smaller network, with "
             "hidden=(4,) or a larger penalty."
         )
-    if network.layers[0][0][len(block.owner) :].any():
-        raise NotApplicable(
-            "This sparse estimate uses piecewise-linear basis columns, which make no short "
-            "formula. See them with effect(), or give hidden= for a network without them."
-        )
     terms, X = variables(contents.codec, block), probe(contents, block)
     exact, values = _in_units(contents, network, terms), terms.values(X)
     # The model itself is the judge of the rewritten and rounded weights.
@@ -87,8 +82,12 @@ def _outputs(contents: Contents, start: int, X: np.ndarray) -> np.ndarray:
 def _units(contents: Contents) -> tuple[np.ndarray, np.ndarray]:
     """The centre and scale of the left side. Only a table's block gives the target itself."""
     target = contents.codec.target
-    centre = target.centre if isinstance(contents.codec, TableCodec) else 0.0
-    return np.asarray(centre), np.asarray(target.scale)
+    if not isinstance(contents.codec, TableCodec):
+        return np.asarray(0.0), np.asarray(target.scale)
+    level = contents.program.fixed["level"]
+    if target.reads == "real":
+        return np.asarray(target.centres + level), np.asarray(target.scales)
+    return np.asarray(level + np.log(target.scale)), np.asarray(target.spread)
 
 
 def _in_units(contents: Contents, network: Network, terms: Variables) -> list[Weights]:

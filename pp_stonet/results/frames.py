@@ -11,12 +11,12 @@ from pp_stonet.tables import TargetEncoder
 
 def in_units(values: np.ndarray, target: TargetEncoder) -> np.ndarray:
     """Standardised responses in the target's units, in double precision."""
-    return target.centre + target.scale * np.asarray(values, float)
+    return target.centres + target.scales * np.asarray(values, float)
 
 
 def log_density_in_units(values: np.ndarray, target: TargetEncoder) -> np.ndarray:
     """The log density of the target, from that of the standardised response."""
-    return np.asarray(values, float) - np.log(target.scale)
+    return np.asarray(values, float) - np.log(target.scales).sum()
 
 
 def both_classes(probability: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ def interval_frame(interval: Interval, target: TargetEncoder, index: pd.Index) -
     if mean.ndim > 1:
         width = int(np.prod(mean.shape[1:]))
         flat = {name: values.reshape(len(index), width) for name, values in columns.items()}
-        columns = _by_label(flat, range(width))
+        columns = _by_label(flat, target.labels or range(width))
     return pd.DataFrame(columns, index=index)
 
 

@@ -6,10 +6,10 @@ import xarray as xr
 
 from pp_stonet.model.layout import Layout
 from pp_stonet.results.codecs import Codec, TableCodec
+from pp_stonet.results.labels import block_name
 from pp_stonet.results.storage import OWN_GROUP
-from pp_stonet.results.tree import block_name
 
-# In the block's own units: 5% of the target's standard deviation, or 0.05 in log-odds.
+# In the block's own units: 5% of the target's standard deviation, or 0.05 on a link's scale.
 DEFAULT_THRESHOLD = 0.05
 
 
@@ -22,7 +22,7 @@ def importance_table(
     tree: xr.DataTree, codec: Codec, block: Layout, threshold: float | None, level: float
 ) -> pd.DataFrame:
     """One row for each input, the most important first."""
-    scale = codec.target.scale
+    scale = codec.target.output_scale
     sparse = tree[OWN_GROUP].dataset[block_name(codec, block, "sparse_importance")].values
     gradients = _gradients(tree, codec, block)
     if "posterior" in tree.children:
@@ -52,7 +52,8 @@ def gradient_by_input(gradient: np.ndarray, codec: Codec, block: Layout) -> np.n
     numeric = np.isfinite(per_unit)
     result = np.full((*gradient.shape[:-2], len(block.inputs), block.outputs), np.nan)
     result[..., owner[numeric], :] = gradient[..., numeric, :] * per_unit[numeric, None]
-    return codec.target.scale * result
+    target = codec.target
+    return (target.scales if target.parts else target.output_scale) * result
 
 
 def _gradients(tree: xr.DataTree, codec: Codec, block: Layout) -> dict[str, np.ndarray]:
@@ -60,6 +61,6 @@ def _gradients(tree: xr.DataTree, codec: Codec, block: Layout) -> dict[str, np.n
     gradient = gradient_by_input(stored, codec, block)
     if block.outputs == 1:
         return {"gradient": gradient[:, 0]}
-    classes = codec.target.classes or ()
+    classes = codec.target.labels
     labels = classes if len(classes) == block.outputs else range(block.outputs)
     return {f"gradient[{label}]": gradient[:, k] for k, label in enumerate(labels)}

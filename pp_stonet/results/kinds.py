@@ -13,5 +13,5 @@ def codec_from_dict(saved: Mapping[str, Any]) -> Codec:
         return PostCodec.from_dict(saved)
     target = TargetEncoder.from_dict(saved["target"])
     if saved["kind"] == "table":
-        return TableCodec(InputEncoder.from_dict(saved["inputs"]), target)
-    return ModelCodec(saved["arrays"], target)
+        return TableCodec(InputEncoder.from_dict(saved["inputs"]), target, saved["named"])
+    return ModelCodec(saved["arrays"], target, saved["optional"])

@@ -9,6 +9,7 @@ import numpy as np
 
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
+from pp_stonet.model.inspect import as_used
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.rows import count_rows, evenly, take
 from pp_stonet.results.blocks import NotApplicable, block_inputs, block_output, contrasts
@@ -91,7 +92,8 @@ def sparse_network(contents: Contents, start: int) -> Network:
             "Read to_arviz()['sparse_estimates']."
         )
     block = contents.program.blocks[0]
-    layers = weights_by_layer(block, take(contents.estimates, start))
+    values = as_used(contents.program, block, take(contents.estimates, start), contents.rows)
+    layers = weights_by_layer(block, values)
     pairs = list(zip(layers, layers[1:], strict=False))
     for (weight, bias), (outgoing, next_bias) in pairs:
         constant = np.flatnonzero(~weight.any(axis=0))

@@ -36,7 +36,7 @@ def summarise(
     diagnostics, settings = about["diagnostics"], about["settings"]
     inputs = len({name for block in blocks for name in block.inputs})
     named = ", ".join(selected[:_MOST_NAMED]) + (", ..." if len(selected) > _MOST_NAMED else "")
-    how = "as given" if diagnostics["optimism"] is None else "chosen on held-out rows"
+    how = "chosen on held-out rows" if settings["penalty"] == "auto" else "as given"
     family = f", family {settings['family']}" if "family" in settings else ""
     notes = about["notes"]
     more = [f"... and {len(notes) - _MOST_NOTES:,} more notes"] * (len(notes) > _MOST_NOTES)
@@ -45,6 +45,7 @@ def summarise(
         "Model": [
             f"{target}, on {diagnostics['rows']:,} rows{family}",
             *map(_describe, blocks),
+            *_counting(diagnostics),
         ],
         "Training": [
             f"{settings['chains']} starts of the {settings['trainer']} trainer; penalty "
@@ -52,7 +53,7 @@ def summarise(
         ],
         "Selected": [
             f"{len(selected)} of {inputs} inputs: {named or 'none'}",
-            "This choice carries no error guarantee.",
+            "This choice carries no error guarantee; ps.select gives one that does.",
         ],
         "Posterior": _posterior(diagnostics, settings),
         "Data": [*notes[:_MOST_NOTES], *more],
@@ -66,6 +67,18 @@ def summarise(
             for i, text in enumerate(texts)
         )
     )
+
+
+def _counting(diagnostics: Mapping[str, Any]) -> list[str]:
+    lines = []
+    if diagnostics["observations"] != diagnostics["rows"]:
+        lines.append(f"The weights add up to {diagnostics['observations']:,.0f} observations")
+    if diagnostics["group_correlation"] is not None:
+        lines.append(
+            f"Residuals in a group have correlation {diagnostics['group_correlation']:.2f}, so the "
+            f"posterior counts the rows as {diagnostics['effective_rows']:,.0f} independent ones"
+        )
+    return lines
 
 
 def _describe(block: Layout) -> str:

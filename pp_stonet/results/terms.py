@@ -83,6 +83,8 @@ def conventions(contents: Contents, inputs: set[int]) -> list[str]:
                 f"{encoding.scale:.8g} from {encoding.centre:.12g} counts as "
                 f"{LINEAR_RANGE:g} + log(z − {LINEAR_RANGE - 1:g}) times"
             )
+    if contents.about["settings"].get("family") == "ordinal":
+        lines.append("the probability of class k or lower is sigmoid(cutpoints[k] − latent)")
     if contents.about["settings"].get("family") == "categorical":
         lines.append("the probabilities are the softmax of the logits")
     return lines
@@ -102,7 +104,9 @@ def left_sides(contents: Contents, block: Layout) -> list[str]:
     else:
         outputs = unit_names(contents.codec, block, block.depth + 1)
         sides = [_LEFT_SIDES.get(family, "{}").format(quoted(output)) for output in outputs]
-    return [f"{side} − offset" for side in sides] if "offset" in contents.rows else sides
+    terms = {"offset": " − offset", "exposure": " − log(exposure)"}
+    less = "".join(term for role, term in terms.items() if role in contents.codec.named)
+    return [side + less for side in sides]
 
 
 def quoted(name: str) -> str:

@@ -8,6 +8,7 @@ import math
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.stats import chi2
@@ -15,7 +16,7 @@ from scipy.stats import chi2
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, evenly, pad, padded_size, take
+from pp_stonet.model.rows import sample_of, weights_of
 
 _MOST_ROWS = 16_384
 _MOST_CANDIDATES = 500
@@ -37,24 +38,22 @@ def choose_inputs(
     exceed `log n + 2 log p`, or for a set of levels the chi-squared quantile with the same tail.
     The deviance is divided by `dispersion`, which undoes overfitting and any temperature.
     """
-    count = count_rows(rows)
-    subset = take(rows, evenly(count, _MOST_ROWS))
-    used = count_rows(subset)
-    padded, real = pad(subset), np.arange(padded_size(used)) < used
+    count = weights_of(rows).sum()
+    padded, share = sample_of(rows, _MOST_ROWS)
     strength = importance.mean(axis=0)
     candidates = [i for i in np.argsort(-strength)[:_MOST_CANDIDATES] if strength[i] > 0]
     owner = np.array(block.owner)
 
     def deviance(held: np.ndarray) -> tuple[float, np.ndarray]:
-        value, inputs = _deviance(program, block, dict(estimates), padded, real, held)
-        return float(value) * count / used / dispersion, inputs
+        value, inputs = _deviance(program, block, dict(estimates), padded, share, held)
+        return float(value) * count / dispersion, inputs
 
-    whole, inputs = deviance(np.zeros(len(owner), bool))
-    rise = {i: deviance(owner == i)[0] - whole for i in candidates}
-    tail = chi2.sf(math.log(count) + 2 * math.log(len(block.inputs)), 1)
+    whole, inputs = deviance(np.zeros(len(block.inputs), bool))
+    rise = {i: deviance(np.arange(len(block.inputs)) == i)[0] - whole for i in candidates}
+    tail = chi2.sf(math.log(max(count, 2)) + 2 * math.log(len(block.inputs)), 1)
     needed = chi2.isf(tail, np.maximum(np.bincount(owner) - 1, 1))
     margin = {i: rise[i] / needed[i] for i in candidates if rise[i] > needed[i]}
-    X = np.asarray(inputs, float)[:used]
+    X = np.asarray(inputs, float)[share > 0]
     while margin:
         own = _unexplained(X, owner, list(margin)) * np.array(list(margin.values()))
         if own.min() > 1:
@@ -75,20 +74,24 @@ def _unexplained(X: np.ndarray, owner: np.ndarray, inputs: list[int]) -> np.ndar
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _deviance(
-    program: Program, block: Layout, estimates: Draws, rows: Rows, real: Array, held: Array
+    program: Program, block: Layout, estimates: Draws, rows: Rows, share: Array, held: Array
 ) -> tuple[Array, Array]:
-    """The mean deviance of the estimates with the `held` columns at their means, and the inputs."""
+    """The estimates' mean deviance a row with the `held` inputs at their means; the inputs."""
     own = program.own_row_sites
 
     def one(values: Values) -> tuple[Array, Array]:
-        inputs = program.run(values, rows, draw=own).passes[block.name].inputs
-        centre = held * (real @ inputs) / real.sum()
-        values = dict(values)
-        for layer in range(1, block.depth + 2):
-            for path in (path for path in block.into(layer) if path.from_inputs):
-                values[block.bias(layer)] += centre @ values[path.weight]
-                values[path.weight] *= ~held[:, None]
-        return -2 * (real * program.run(values, rows, draw=own).log_likelihood).sum(), inputs
+        called = program.run(values, rows, draw=own).passes[block.name]
+        values, inputs = dict(values), called.inputs
+        for layer, regression in enumerate(called.layers, 1):
+            paths = block.into(layer)
+            ends = np.cumsum([len(path.owner) for path in paths])
+            centres = jnp.split(share @ regression.design, ends[:-1])
+            for path, centre in zip(paths, centres, strict=True):
+                if path.from_inputs:
+                    gone = held[np.array(path.owner)]
+                    values[block.bias(layer)] += (gone * centre) @ values[path.weight]
+                    values[path.weight] *= ~gone[:, None]
+        return -2 * (share * program.run(values, rows, draw=own).log_likelihood).sum(), inputs
 
     deviances, inputs = jax.lax.map(one, dict(estimates))
     return deviances.mean(), inputs[0]

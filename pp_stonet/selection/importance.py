@@ -11,7 +11,7 @@ from jax import Array
 from pp_stonet.model.evaluate import Draws, is_categorical, map_draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, evenly, pad, padded_size, take
+from pp_stonet.model.rows import sample_of
 
 # Averages over rows use an evenly spaced subset of at most this many.
 _MOST_ROWS = 2048
@@ -34,10 +34,8 @@ def sensitivity(program: Program, block: Layout, draws: Draws, rows: Rows) -> Se
     In a linear model this is the standard deviation of the input's term, for a number and for a
     set of levels alike. Several outputs are averaged, and the logits of classes centred first.
     """
-    subset = take(rows, evenly(count_rows(rows), _MOST_ROWS))
-    used = count_rows(subset)
-    share = (np.arange(padded_size(used)) < used) / used
-    found = _sensitivity(program, block, dict(draws), pad(subset), jnp.asarray(share))
+    sample, share = sample_of(rows, _MOST_ROWS)
+    found = _sensitivity(program, block, dict(draws), sample, jnp.asarray(share))
     return Sensitivity(*(np.asarray(value, float) for value in found))
 
 
@@ -54,7 +52,8 @@ def _sensitivity(
 
         def outputs(x: Array) -> Array:
             value = called.net.forward(x).layers[-1].value
-            return value - value.mean(1, keepdims=True) if is_categorical(run.response) else value
+            logits = is_categorical(run.response) and block.outputs > 1
+            return value - value.mean(1, keepdims=True) if logits else value
 
         value, pull_back = jax.vjp(outputs, called.inputs)
         centred = called.inputs - share @ called.inputs

@@ -46,7 +46,8 @@ def is_day_first(column: Column) -> bool | None:
     if unclear.any():
         raise ValueError(
             f"{column.locate(unclear)}, which could have the day or the month first. "
-            "Write the dates as year-month-day, such as 2024-01-31, or drop the column."
+            "Say which with --dates day-first or month-first (dates= in read_table), or write the "
+            "dates as year-month-day, such as 2024-01-31."
         )
     return None
 

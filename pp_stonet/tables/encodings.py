@@ -24,8 +24,8 @@ class Encoding:
         """The label and d(encoded)/d(value) of each column but the indicator."""
         raise NotImplementedError
 
-    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, list[str]]:
-        """Fill the value columns; return the mask of missing cells, and any surprises."""
+    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fill the value columns; return the masks of missing cells and of unseen levels."""
         raise NotImplementedError
 
     def columns(self) -> list[tuple[str, float]]:
@@ -36,15 +36,22 @@ class Encoding:
             label = f"{label[:-1]} cell]"
         return [*columns, (label, np.nan)] if self.missing else columns
 
-    def write(self, column: Column, out: np.ndarray) -> list[str]:
-        """Fill `out` (row x this input's columns); describe what training had not seen."""
-        absent, surprises = self.write_values(column, out)
+    def write(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """Fill `out` (row x this input's columns); mask and describe what training had not seen."""
+        absent, unseen = self.write_values(column, out)
+        surprises = []
+        if unseen.any():
+            levels = [column.texts[i] for i in np.unique(column.distinct[0][unseen])]
+            surprises.append(
+                f"{self.name!r} has levels not seen in training ({listing(levels, 5)})"
+            )
         if self.missing:
             out[:, -1] = absent - self.missing
-        elif absent.any():
+            return unseen, surprises
+        if absent.any():
             cells = counted(int(absent.sum()), "missing cell")
             surprises.append(f"{self.name!r} has {cells} but was complete in training")
-        return surprises
+        return unseen | absent, surprises
 
     def to_dict(self) -> dict[str, Any]:
         """The kind and the fields, as plain JSON."""
@@ -70,11 +77,11 @@ class Scaled(Encoding):
     def value_columns(self) -> list[tuple[str, float]]:
         return [(self.name, 1 / self.scale)]
 
-    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = self.read(column)
         absent = np.isnan(values)
         out[:, 0] = np.where(absent, 0.0, standardise(values, self.centre, self.scale))
-        return absent, []
+        return absent, np.zeros_like(absent)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +128,7 @@ class Levels(Encoding):
     def value_columns(self) -> list[tuple[str, float]]:
         return [(f"{self.name}[{level}]", np.nan) for level in self.levels[self._first :]]
 
-    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes = match_levels(column, self.levels)
         if not self.missing:
             # pandas.read_csv turns the level "NA" into a null, which can then mean nothing else.
@@ -138,9 +145,7 @@ class Levels(Encoding):
         block[codes < 0] = 0.0
         rows = np.flatnonzero(codes >= self._first)
         block[rows, codes[rows] - self._first] = (1 - shares)[codes[rows] - self._first]
-        unseen = [column.texts[i] for i in np.unique(column.distinct[0][codes == UNSEEN])]
-        surprise = f"{self.name!r} has levels not seen in training ({listing(unseen, 5)})"
-        return codes == MISSING, [surprise] if unseen else []
+        return codes == MISSING, codes == UNSEEN
 
 
 def encoding_from_dict(saved: dict[str, Any]) -> Encoding:

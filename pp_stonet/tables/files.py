@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pp_stonet import checks
 from pp_stonet.tables import limits
 from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, listing, tidy
+from pp_stonet.tables.dates import read_days
 from pp_stonet.tables.delimited import decode, split_text
+from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.layout import find_header, has_totals, name_columns, title_note
 from pp_stonet.tables.numerals import decimal_votes, split_number, with_point
 
@@ -30,11 +33,14 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
     """Read delimited text, Parquet or an xlsx file's first table, any of them gzipped.
 
     The separator, decimal mark and encoding are worked out unless given. Titles, empty rows and
     a last row of totals are left out. In columns of text, words such as `NA` are kept.
+    `dates` is "day-first" or "month-first", and `sheet` names a workbook's sheet.
 
     Raises:
         ValueError: if the file is missing, unreadable or ambiguous.
@@ -44,21 +50,33 @@ def read_table(
         raise ValueError(f"separator must be one character, such as ';' or tab, not {separator!r}.")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    if dates is not None:
+        checks.one_of("dates", dates, ("day-first", "month-first"))
     try:
         raw = _read_bytes(Path(path).expanduser())
         if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\x00" in raw[:1000]):
-            return _read_parquet(raw)
+            return _with_dates(_read_parquet(raw), dates)
         if raw.startswith(b"\xd0\xcf\x11\xe0"):
             raise ValueError("it is an old or encrypted Excel file. Save it as xlsx or CSV.")
         if raw.startswith(b"PK\x03\x04"):
-            header, body, notes = _read_workbook(raw)
+            header, body, notes = _read_workbook(raw, sheet)
         else:
             text, notes = decode(raw, encoding)
             header, body, decimal, titles = split_text(text, separator, decimal)
             notes += titles
-        return _finish(name_columns(body, header), decimal, notes)
+        return _with_dates(_finish(name_columns(body, header), decimal, notes), dates)
     except ValueError as error:
         raise ValueError(f"Cannot read {os.fspath(path)}: {str(error).strip()}") from error
+
+
+def _with_dates(frame: pd.DataFrame, order: str | None) -> pd.DataFrame:
+    """The frame with its dates read in the given order, if there is one."""
+    for name in frame.columns if order else ():
+        column = Column(name, frame[name])
+        if column.values.dtype.kind == "O" and kind_of(column)[0] == "date":
+            seconds = np.round(read_days(column, order == "day-first") * 86_400)
+            frame[name] = pd.to_datetime(seconds, unit="s")
+    return frame
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -96,8 +114,8 @@ def _read_parquet(raw: bytes) -> pd.DataFrame:
         raise ValueError(f"it is not a whole Parquet file ({error}). Write it again.") from error
 
 
-def _read_workbook(raw: bytes) -> tuple[list[str], pd.DataFrame, list[str]]:
-    """The header, body and notes of the first sheet long enough to fit, else the longest."""
+def _read_workbook(raw: bytes, name: str | None) -> tuple[list[str], pd.DataFrame, list[str]]:
+    """The header, body and notes of a sheet: by default the first long enough, or the longest."""
     try:
         sheets = pd.read_excel(
             io.BytesIO(raw),
@@ -116,9 +134,12 @@ def _read_workbook(raw: bytes) -> tuple[list[str], pd.DataFrame, list[str]]:
             "zip archive."
         ) from error
     rows = {name: len(sheet.dropna(how="all")) for name, sheet in sheets.items()}
-    name = max(rows, key=lambda name: min(rows[name], limits.MIN_ROWS + 1))
-    notes = [f"Read the sheet {name!r}, of {listing(list(rows))}."] if len(rows) > 1 else []
-    sheet = sheets[name]
+    notes = []
+    if name is None:
+        name = max(rows, key=lambda name: min(rows[name], limits.MIN_ROWS + 1))
+        note = f"Read the sheet {name!r}, of {listing(list(rows))}; --sheet names another."
+        notes = [note] if len(rows) > 1 else []
+    sheet = sheets[checks.one_of("sheet", name, rows)]
     top = [["" if pd.isna(v) else tidy(v) for v in row] for row in sheet.head(100).to_numpy()]
     start = find_header(top)
     return top[start], sheet.iloc[start + 1 :], notes + title_note(top[:start])

@@ -48,30 +48,42 @@ class InputEncoder:
         """For each encoded column, d(encoded)/d(value): per day for dates, NaN for 0/1 columns."""
         return tuple(slope for e in self.encodings for _, slope in e.columns())
 
-    def transform(self, data: Any) -> np.ndarray:
-        """Encode a table as float32, row x column. Each row is encoded on its own.
+    @cached_property
+    def gaps(self) -> tuple[int, ...]:
+        """The encoded columns that are positive where a cell is missing."""
+        ends = np.cumsum(np.bincount(self.owner)) - 1
+        return tuple(int(end) for end, e in zip(ends, self.encodings, strict=True) if e.missing)
 
-        Warns once if it holds unseen levels, or missing cells where training had none.
+    def transform(self, data: Any) -> np.ndarray:
+        """Encode a table as float32, row x column. Each row is encoded on its own."""
+        return self.encode(data)[0]
+
+    def encode(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The encoded table, and a mask (row, input) of cells of a kind that training lacked.
+
+        Those are unseen levels, and missing cells where training had none. They warn once.
         """
         frame = as_frame(data)
         sources = self._sources(frame)
         check_size(len(frame), len(self.columns), "The encoded table")
         X = np.empty((len(frame), len(self.columns)), dtype=np.float32)
+        unknown = np.zeros((len(frame), len(self.names)), bool)
         if not len(frame):
-            return X
+            return X, unknown
         edges = np.searchsorted(self.owner, np.arange(len(self.names) + 1))
         surprises = []
         for i, (encoding, source) in enumerate(zip(self.encodings, sources, strict=True)):
             column = Column(encoding.name, frame[source])
-            surprises += encoding.write(column, X[:, edges[i] : edges[i + 1]])
+            unknown[:, i], own = encoding.write(column, X[:, edges[i] : edges[i + 1]])
+            surprises += own
         if surprises:
             more = f"; and {len(surprises) - 8:,} more" if len(surprises) > 8 else ""
             warnings.warn(
                 f"{'; '.join(surprises[:8])}{more}. Those cells were given the training average, "
-                "so their rows' predictions are less sure than they look.",
+                "and their rows' intervals are wider for it.",
                 stacklevel=2,
             )
-        return X
+        return X, unknown
 
     def _sources(self, frame: pd.DataFrame) -> list[str]:
         """The frame's column for each input."""

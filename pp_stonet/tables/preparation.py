@@ -10,10 +10,20 @@ import pandas as pd
 
 from pp_stonet.tables.cells import Column, counted, listing
 from pp_stonet.tables.files import MISSING_WORDS_USED, NOTES
-from pp_stonet.tables.frames import as_frame, as_series, find_columns, is_bare
+from pp_stonet.tables.frames import as_frame, find_columns, is_bare
 from pp_stonet.tables.inputs import InputEncoder
 from pp_stonet.tables.kinds import SetAside, choose_encoding
-from pp_stonet.tables.levels import find_levels, match_levels
+from pp_stonet.tables.limits import MIN_ROWS
+from pp_stonet.tables.responses import adapt, together
+from pp_stonet.tables.roles import (
+    OFFSETS,
+    check_total,
+    column_for,
+    group_codes,
+    read_offset,
+    read_weights,
+    split_targets,
+)
 from pp_stonet.tables.target import TargetEncoder, learn_target
 
 
@@ -29,6 +39,12 @@ class Prepared:
         groups: an int32 code for each row's group, from 0 with no gaps, or None.
         inputs, target: the encoders, for new rows.
         notes: sentences on what was done to rows and columns.
+        weights: each row's frequency, above 0, or None.
+        offset: what each row adds to the linear predictor, in its units, or None.
+        level: the usual size of the linear predictor, less the offset.
+        named: for each role that was given (groups, weights, offset, exposure), the name of its
+            column, or None if it came as values.
+        given: the values of the target and of those roles, for the rows kept.
     """
 
     X: np.ndarray
@@ -39,6 +55,11 @@ class Prepared:
     inputs: InputEncoder
     target: TargetEncoder
     notes: tuple[str, ...]
+    weights: np.ndarray | None
+    offset: np.ndarray | None
+    level: float
+    named: dict[str, str | None]
+    given: dict[str, Any]
 
 
 def prepare(
@@ -48,18 +69,24 @@ def prepare(
     drop: Iterable[str] | str | None = (),
     categorical: Iterable[str] | str | None = (),
     classes: bool | None = None,
+    reads: str | None = None,
     groups: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
 ) -> Prepared:
     """Learn a table's encoding and apply it. Rows without a target are dropped.
 
     Args:
         data: anything that `as_frame` takes.
-        target: a column's name, or one response a row.
+        target: a column's name or one response a row; for several, names or a matrix.
         drop: columns to leave out.
         categorical: columns to take as levels, exactly as spelt. It may name the target.
         classes: whether the target holds classes. By default numbers mean regression, unless
             they take two values.
-        groups: a column's name (it is then no input), or one label a row.
+        reads: the kind of target that the family needs, which settles `classes`.
+        groups, weights, offset, exposure: each a column's name (it is then no input), or one
+            value a row. Rows of weight 0 are dropped.
     """
     frame = as_frame(data)
     if target is None:
@@ -71,77 +98,96 @@ def prepare(
     as_levels = set(find_columns(frame, _names(categorical), "categorical"))
     from_array = is_bare(frame) and "x0" in frame.columns
     aligned = isinstance(data, pd.DataFrame | pd.Series) and not from_array
-    response, target_name = _column(frame, target, "target", aligned)
-    grouping, groups_name = (
-        (None, None) if groups is None else _column(frame, groups, "groups", aligned)
-    )
-    if target_name in dropped or (target_name is not None and target_name == groups_name):
-        raise ValueError(f"The target {target_name!r} cannot also be named in drop or groups.")
-    exact = target_name in as_levels
-    if exact and classes is False:
-        raise ValueError(
-            f"The target {target_name!r} is named in categorical, but the family needs numbers."
-        )
+    targets = [column_for(frame, one, "target", aligned) for one in split_targets(frame, target)]
+    roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
+    found = {r: column_for(frame, one, r, aligned) for r, one in roles.items() if one is not None}
+    named = {role: name for role, (_, name) in found.items()}
+    if reads is not None:
+        classes = reads in ("classes", "ordered")
+    if len(targets) > 1:
+        if reads not in (None, "real") or named.keys() & set(OFFSETS):
+            raise ValueError(
+                "Several targets need family 'adaptive', 'gaussian' or 'student', and no offset. "
+                "Fit them one at a time, or use ps.fit_model."
+            )
+        classes = False
+    for name in (name for _, name in targets if name is not None):
+        if name in dropped or name in named.values():
+            raise ValueError(
+                f"The target {name!r} cannot also be named in drop, groups, weights or an offset."
+            )
+        if name in as_levels and classes is False:
+            raise ValueError(
+                f"The target {name!r} is named in categorical, but the family needs numbers."
+            )
 
-    encoder, kept, target_notes = learn_target(response, True if exact else classes, exact)
     notes = list(frame.attrs.get(NOTES, ()))
-    rows = np.flatnonzero(kept)
+    rows = np.arange(len(frame))
+    if "weights" in found:
+        rows = np.flatnonzero(read_weights(found["weights"][0]))
+        if len(rows) < len(frame):
+            notes.append(f"Dropped {counted(len(frame) - len(rows), 'row')} of weight 0.")
+    learnt = [
+        learn_target(_cut(column, rows), name in as_levels or classes, name in as_levels)
+        for column, name in targets
+    ]
+    kept = np.all([present for _, present, _ in learnt], axis=0)
     if not kept.all():
-        notes.append(f"Dropped {counted(len(kept) - len(rows), 'row')} without a target.")
+        notes.append(f"Dropped {counted(int((~kept).sum()), 'row')} without a target.")
+    rows = rows[kept]
+    if len(rows) < MIN_ROWS:
+        raise ValueError(
+            f"Too few rows have every target: {len(rows)}, and a fit needs {MIN_ROWS}."
+        )
+    if len(rows) < len(frame):
         frame = frame.iloc[rows]
-    layout = [name for name in frame.columns if name not in (target_name, groups_name)]
+    columns = {role: _cut(column, rows) for role, (column, _) in found.items()}
+    responses = [_cut(column, rows) for column, _ in targets]
+    shift = read_offset(columns)
+    parts = [adapt(e, own, reads, shift) for (e, *_), own in zip(learnt, responses, strict=True)]
+    encoder = together([part for part, _ in parts])
+    if "exposure" in columns and encoder.reads == "real":
+        raise ValueError(
+            "exposure needs a family with a log link: 'poisson', 'negbinomial' or 'lognormal'."
+        )
+    frequencies = read_weights(columns["weights"]) if "weights" in columns else None
+    if frequencies is not None:
+        check_total(frequencies)
+
+    taken = {*named.values(), *(name for _, name in targets)}
+    layout = [name for name in frame.columns if name not in taken]
     inputs, input_notes = _learn_inputs(frame, rows, layout, dropped, as_levels)
     frame = frame[list(inputs.names)]
     X = inputs.transform(frame)
-    y = encoder.transform(response.values.iloc[rows])
+    values = pd.concat({own.name: own.values for own in responses}, axis=1)
+    response = values if encoder.parts else values.iloc[:, 0]
+    y = encoder.transform(response)
+    target_notes = [note for *_, own in learnt for note in own if encoder.reads == "real"]
     return Prepared(
         X=X,
         y=y,
         frame=frame,
         index=frame.index,
-        groups=None if grouping is None else _group_codes(grouping, rows),
+        groups=group_codes(columns["groups"]) if "groups" in columns else None,
         inputs=inputs,
         target=encoder,
         notes=(*notes, *target_notes, *input_notes, *_copies(X, y, inputs)),
+        weights=frequencies,
+        offset=None if shift is None else encoder.encode_offset(shift),
+        level=parts[0][1],
+        named=named,
+        given={"target": response, **{role: own.values for role, own in columns.items()}},
     )
+
+
+def _cut(column: Column, rows: np.ndarray) -> Column:
+    return Column(column.name, column.values.iloc[rows], rows)
 
 
 def _names(names: Any) -> list[Any]:
     if names is None:
         return []
     return [names] if np.isscalar(names) else list(names)
-
-
-def _column(frame: pd.DataFrame, given: Any, role: str, aligned: bool) -> tuple[Column, str | None]:
-    """The values of the target or the groups, and their name if they are one of the columns."""
-    if isinstance(given, str | int):
-        name = find_columns(frame, [given], role)[0]
-        return Column(name, frame[name]), name
-    values = as_series(given, role)
-    if len(values) != len(frame):
-        raise ValueError(
-            f"The table has {counted(len(frame), 'row')}, but the {role} argument has "
-            f"{counted(len(values), 'value')}. Give one a row, or the name of one column."
-        )
-    labelled = isinstance(given, pd.Series | pd.DataFrame)
-    if aligned and labelled and not values.index.equals(frame.index):
-        if values.index.isin(frame.index).all() and frame.index.isin(values.index).all():
-            if not (values.index.is_unique and frame.index.is_unique):
-                raise ValueError(
-                    f"The index of the {role} is in another order than the table's, and has "
-                    "repeated labels. Pass .to_numpy() to match rows by position."
-                )
-            values = values.reindex(frame.index)
-        elif not any(i.equals(pd.RangeIndex(len(frame))) for i in (frame.index, values.index)):
-            raise ValueError(
-                f"The index of the {role} has other labels than the table's. Give them the same "
-                "index, or pass .to_numpy() to match rows by position."
-            )
-    named = isinstance(values.name, str) and values.name and not is_bare(values.to_frame())
-    name = str(values.name) if named else "y" if role == "target" else role
-    values = values.set_axis(frame.index)
-    is_own_column = role == "target" and name in frame.columns and frame[name].equals(values)
-    return Column(name, values), name if is_own_column else None
 
 
 def _learn_inputs(
@@ -170,14 +216,6 @@ def _learn_inputs(
         remedy = "Add a column that varies, or name one in categorical to keep it as levels."
         raise ValueError(" ".join(["The table has no usable input.", *reasons, remedy]))
     return InputEncoder(tuple(encodings), tuple(layout)), reasons + notes
-
-
-def _group_codes(grouping: Column, rows: np.ndarray) -> np.ndarray:
-    column = Column(grouping.name, grouping.values.iloc[rows], rows)
-    codes = match_levels(column, find_levels(column, (), exact=True)[0])
-    if (codes < 0).any():
-        raise ValueError(f"{column.locate(codes < 0)}. Give every row a group.")
-    return codes.astype(np.int32)
 
 
 def _copies(X: np.ndarray, y: np.ndarray, inputs: InputEncoder) -> list[str]:

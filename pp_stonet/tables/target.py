@@ -8,11 +8,14 @@ import numpy as np
 
 from pp_stonet.tables import limits
 from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, counted, listing, tidy
-from pp_stonet.tables.frames import as_series
+from pp_stonet.tables.frames import as_frame, as_series, find_columns, is_bare
 from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.levels import MISSING, UNSEEN, find_levels, match_levels
 from pp_stonet.tables.numerals import read_numbers
 from pp_stonet.tables.scaling import find_wild, is_constant, moments
+
+# A constant target has no scale of its own. This share of its size hides what the network adds.
+_CONSTANT_SCALE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,51 @@ class TargetEncoder:
     centre: float = 0.0
     scale: float = 1.0
     unit: str = ""
+    reads: str = "real"  # or, under a log link, "positive" or "count"
+    spread: float = 1.0  # under a log link: the predictor's change for one unit of output
+    parts: tuple["TargetEncoder", ...] = ()  # of several targets
+
+    @property
+    def each(self) -> tuple["TargetEncoder", ...]:
+        """The encoder of each target."""
+        return self.parts or (self,)
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """What the outputs are called, where there are several."""
+        return self.classes or tuple(part.name for part in self.parts)
+
+    @property
+    def output_scale(self) -> float:
+        """One unit of the block's output: in the target's units, or on the link's scale."""
+        return self.scale if self.reads == "real" else self.spread
+
+    @property
+    def centres(self) -> Any:
+        """`centre`, as an array where there are several targets."""
+        return np.array([part.centre for part in self.parts]) if self.parts else self.centre
+
+    @property
+    def scales(self) -> Any:
+        """`scale`, as an array where there are several targets."""
+        return np.array([part.scale for part in self.parts]) if self.parts else self.scale
 
     def transform(self, values: Any) -> np.ndarray:
         """Responses as float32 in standard units, or as int32 positions in `classes`."""
+        if self.parts:
+            frame = as_frame(values)
+            if frame.shape[1] != len(self.parts):
+                raise ValueError(f"y needs a column for each of {listing(self.labels)}.")
+            names = frame.columns if is_bare(frame) else find_columns(frame, self.labels, "target")
+            pairs = zip(self.parts, names, strict=True)
+            return np.column_stack([part.transform(frame[name]) for part, name in pairs])
         column = Column(self.name, as_series(values, "target"))
         if self.classes is None:
             numbers = read_numbers(column, self.unit)
             _require(column, np.isnan(numbers), "Fill in the target, or leave such rows out.")
+            check_support(column, numbers, self.reads)
+            if self.reads == "count":
+                return numbers.astype(np.int32)
             with np.errstate(over="ignore"):
                 y = ((numbers - self.centre) / self.scale).astype(np.float32)
             _require(column, np.isinf(y), "That is too far from the training values to be right.")
@@ -40,11 +81,17 @@ class TargetEncoder:
         _require(column, codes == UNSEEN, f"Use the training classes: {listing(self.classes)}.")
         return codes.astype(np.int32)
 
+    def encode_offset(self, offset: np.ndarray) -> np.ndarray:
+        """An offset in the units of the linear predictor."""
+        return (offset / (self.scale if self.reads == "real" else 1.0)).astype(np.float32)
+
     def to_dict(self) -> dict[str, Any]:
         """The encoder as plain JSON."""
         if self.classes is not None:
             return {"name": self.name, "classes": list(self.classes)}
-        return {"name": self.name, "centre": self.centre, "scale": self.scale, "unit": self.unit}
+        numbers = ("name", "centre", "scale", "unit", "reads", "spread")
+        parts = [part.to_dict() for part in self.parts]
+        return {**{name: getattr(self, name) for name in numbers}, "parts": parts}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
@@ -55,12 +102,32 @@ class TargetEncoder:
             centre, scale = float(saved["centre"]), float(saved["scale"])
             if not (np.isfinite(centre) and 0 < scale < np.inf):
                 raise ValueError("no usable centre and scale")
-            return cls(saved["name"], None, centre, scale, saved["unit"])
+            rest = saved["unit"], saved["reads"], float(saved["spread"])
+            parts = tuple(map(cls.from_dict, saved["parts"]))
+            return cls(saved["name"], None, centre, scale, *rest, parts)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"The saved target encoder is damaged or from a newer release ({error!r}). "
                 "Upgrade pp-stonet, or fit again."
             ) from error
+
+
+def check_support(column: Column, numbers: np.ndarray, reads: str) -> None:
+    """Raise unless the numbers are of the kind that a family reads. Missing ones pass."""
+    if reads == "positive":
+        _require(column, numbers <= 0, "This family needs a target above 0. Use another family.")
+    if reads == "count":
+        _require(
+            column,
+            (numbers < 0) | (numbers % 1 > 0),
+            "This family needs counts: whole numbers from 0. For a rate, give its count as the "
+            "target and its denominator as the exposure.",
+        )
+        _require(
+            column,
+            numbers > limits.MAX_COUNT,
+            f"Counts above {limits.MAX_COUNT:,} are lost to rounding. Use family='lognormal'.",
+        )
 
 
 def learn_target(
@@ -84,7 +151,13 @@ def learn_target(
         seen = numbers[present]
         _check_rows(column, present)
         if is_constant(seen):
-            raise _constant(column, seen[0])
+            if classes:
+                raise _constant(column, seen[0])
+            note = (
+                f"The target {column.name!r} is constant, so every prediction is {tidy(seen[0])}."
+            )
+            scale = _CONSTANT_SCALE * max(abs(seen[0]), _CONSTANT_SCALE)
+            return TargetEncoder(column.name, None, float(seen[0]), scale, unit), present, [note]
         count = len(np.unique(seen))
         labels_in_digits = not (column.is_numeric or unit) and count <= min(20, len(seen) / 2)
         if classes is False or (classes is None and count != 2 and not labels_in_digits):

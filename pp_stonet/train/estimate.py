@@ -6,7 +6,7 @@ import numpy as np
 
 from pp_stonet import checks
 from pp_stonet.model.program import Program, Rows
-from pp_stonet.model.rows import count_rows
+from pp_stonet.model.rows import WEIGHT, count_rows, weights_of
 from pp_stonet.train.base import Job, Trained, Trainer
 from pp_stonet.train.iro import IRO
 from pp_stonet.train.proximal import HMC, Lasso
@@ -45,21 +45,34 @@ def estimate(
     starts: int,
     seed: int,
     progress: bool,
+    groups: np.ndarray | None = None,
+    search: Search | None = None,
 ) -> Estimates:
-    """Choose lambda if `penalty` is "auto", then train from each start on all rows.
+    """Choose lambda if `penalty` is "auto" and no `search` has, then train from each start.
 
+    With `groups`, held-out groups are scored at a given lambda too.
     Raises FloatingPointError if a run diverged.
     """
-    search = None
-    if isinstance(penalty, str):
-        label = "choosing penalty" if progress else None
-        search = choose_penalty(program, rows, trainer, seed=seed, progress=label)
-        penalty = search.chosen
+    count = round(weights_of(rows).sum())
+    if WEIGHT in rows:  # lambda stands beside the mean loss of one observation
+        rows = {**rows, WEIGHT: rows[WEIGHT] / rows[WEIGHT].mean()}
+    if search is None and (isinstance(penalty, str) or groups is not None):
+        search = choose_penalty(
+            program,
+            rows,
+            trainer,
+            seed=seed,
+            progress="choosing penalty" if progress else None,
+            groups=groups,
+            only=None if isinstance(penalty, str) else penalty,
+            count=count,
+        )
+    chosen = search.chosen if search else float(penalty)
     pool = np.arange(count_rows(rows))
-    jobs = [Job(penalty, pool, (seed, _TRAIN, start)) for start in range(starts)]
+    jobs = [Job(chosen, pool, (seed, _TRAIN, start)) for start in range(starts)]
     trained = trainer.run(program, rows, jobs, "training" if progress else None)
     require_converged(trained)
-    return Estimates(trained, float(penalty), search, trainer.working_variances(program))
+    return Estimates(trained, chosen, search, trainer.working_variances(program))
 
 
 def require_converged(trained: Trained) -> None:

@@ -22,7 +22,7 @@ from jax import Array
 
 from pp_stonet.model.program import Program, Rows, Site, Values
 from pp_stonet.model.regression import working_loss
-from pp_stonet.model.rows import batches, count_rows, pad, take
+from pp_stonet.model.rows import batches, count_rows, pad, take, without_weights
 from pp_stonet.train.base import Job, Trained, with_steps
 from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_step
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
@@ -191,7 +191,9 @@ def _impute(
     else:
         key, fresh = jax.random.split(key)
         latents = program.draw_latents(state.values, batch, fresh, static.imputed)
-    latents, accepted = hmc_step(program, state.values, latents, batch, state.step_size, key)
+    latents, accepted = hmc_step(
+        program, state.values, latents, without_weights(batch), state.step_size, key
+    )
     state = state._replace(
         latents={name: old.at[index].set(latents[name]) for name, old in state.latents.items()},
         step_size=adapt_step_size(state.step_size, accepted.mean()),

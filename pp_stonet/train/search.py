@@ -3,13 +3,17 @@
 import math
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro import distributions as dist
 
 from pp_stonet.model import evaluate
+from pp_stonet.model.johnson import JohnsonSU
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, take
+from pp_stonet.model.rows import count_rows, take, weights_of
 from pp_stonet.train.base import Job, Trainer
+from pp_stonet.train.groups import correlation, make_folds
 from pp_stonet.train.runner import raw_key
 
 _MOST_EXTENSIONS = 2
@@ -27,37 +31,85 @@ class Search(NamedTuple):
     loss_se: np.ndarray  # standard error of the difference from the best
     chosen: float
     optimism: float  # at the chosen lambda: held-out over in-sample squared error
+    correlation: float | None = None  # at the chosen lambda: of held-out residuals within a group
+
+
+class _Scores(NamedTuple):
+    """Arrays are (penalty, held-out row, ...), and `optimism` is (penalty,)."""
+
+    loss: np.ndarray
+    residual: np.ndarray
+    optimism: np.ndarray
+    normal: np.ndarray  # (penalty,): whether `loss` leaves out a normal target's own term
 
 
 def choose_penalty(
-    program: Program, rows: Rows, trainer: Trainer, *, seed: int, progress: str | None
+    program: Program,
+    rows: Rows,
+    trainer: Trainer,
+    *,
+    seed: int,
+    progress: str | None,
+    groups: np.ndarray | None = None,
+    only: float | None = None,
+    count: int | None = None,
 ) -> Search:
-    """The largest lambda whose held-out loss is within one standard error of the best."""
-    count = count_rows(rows)
-    order = np.random.default_rng(raw_key(seed, _SEARCH)).permutation(count)
-    folds = np.array_split(order, _FOLDS)
-    folds = folds[: math.ceil(_ENOUGH_HELD_OUT / len(folds[0]))]
+    """The largest lambda whose held-out loss is within one standard error of the best.
 
-    def score(penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    Folds keep `groups` whole. `only` is a lambda to score in place of the search, and `count` is
+    the number of observations, where rows stand for several.
+    """
+    units = np.arange(count_rows(rows)) if groups is None else groups
+    folds = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _SEARCH)))
+    if groups is None:
+        folds = folds[: math.ceil(_ENOUGH_HELD_OUT / len(folds[0]))]
+    held = np.concatenate([fold[:_MOST_SCORED] for fold in folds])
+    weight, unit = weights_of(rows)[held], np.unique(units[held], return_inverse=True)[1]
+    share = weight / weight.sum()
+
+    def score(penalties: np.ndarray) -> _Scores:
         return _cross_validate(program, rows, trainer, folds, penalties, seed, progress)
 
-    penalties = trainer.penalties(program, count)
-    losses, optimism = score(penalties)
-    for _ in range(_MOST_EXTENSIONS):
-        best = int(np.argmin(losses.mean(axis=1)))
-        if best < len(penalties) - 1:
+    penalties = (
+        trainer.penalties(program, count or len(units)) if only is None else np.array([only])
+    )
+    scores = score(penalties)
+    losses = _comparable(scores, share)
+    for _ in range(_MOST_EXTENSIONS if only is None else 0):
+        if np.argmin(losses @ share) < len(penalties) - 1:
             break
         more = penalties[-1] * np.array([2.0, 4.0])
         penalties = np.concatenate([penalties, more])
-        losses, optimism = map(np.concatenate, zip((losses, optimism), score(more), strict=True))
+        scores = _Scores(*map(np.concatenate, zip(scores, score(more), strict=True)))
+        losses = _comparable(scores, share)
 
-    loss = losses.mean(axis=1)
+    loss = losses @ share
     if not np.isfinite(loss).any():
         raise FloatingPointError("the loss was not finite at any penalty")
     with np.errstate(invalid="ignore"):
-        se = (losses - losses[np.argmin(loss)]).std(axis=1, ddof=1) / math.sqrt(losses.shape[1])
+        centred = losses - loss[:, None]
+        terms = share * (centred - centred[np.argmin(loss)])
+    se = np.array([np.linalg.norm(np.bincount(unit, own)) for own in terms])
     chosen = np.flatnonzero(loss <= loss.min() + se)[-1]
-    return Search(penalties, loss, se, float(penalties[chosen]), float(optimism[chosen]))
+    within = None if groups is None else correlation(scores.residual[chosen], unit)
+    return Search(
+        penalties, loss, se, float(penalties[chosen]), float(scores.optimism[chosen]), within
+    )
+
+
+def _comparable(scores: _Scores, share: np.ndarray) -> np.ndarray:
+    """The losses, with normal responses scored at one noise size: the least held-out error.
+
+    Each estimate's own noise size is its training error. Where there is little noise, that would
+    punish a good fit for its confidence, and choose a much worse one.
+    """
+    losses = scores.loss
+    if scores.normal.all():
+        squares = np.where(np.isfinite(scores.residual), scores.residual, np.inf) ** 2
+        variance = np.maximum((share @ squares).min(axis=0), 1e-30)
+        with np.errstate(invalid="ignore"):
+            losses = losses + 0.5 * (squares / variance + np.log(2 * np.pi * variance)).sum(axis=2)
+    return np.where(np.isfinite(losses), losses, np.inf)
 
 
 def _cross_validate(
@@ -68,8 +120,7 @@ def _cross_validate(
     penalties: np.ndarray,
     seed: int,
     progress: str | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Held-out losses (penalty, row), and each penalty's optimism."""
+) -> _Scores:
     pools = [np.setdiff1d(np.arange(count_rows(rows)), fold) for fold in folds]
     jobs = [
         Job(penalty, pool, (seed, _SEARCH, k))
@@ -77,22 +128,31 @@ def _cross_validate(
         for penalty in penalties
     ]
     values = trainer.search(program, rows, jobs, progress).values
-    losses, outside, inside = [], [], []
+    parts, is_held, weights = [], [], []
     for k, (fold, pool) in enumerate(zip(folds, pools, strict=True)):
         own = take(values, slice(k * len(penalties), (k + 1) * len(penalties)))
         held = fold[:_MOST_SCORED]
         scored = np.concatenate([held, pool[:: math.ceil(len(pool) / _MOST_SCORED)]])
-        loss, error = evaluate.evaluate(_loss_and_error, program, own, take(rows, scored))
-        losses.append(np.where(np.isfinite(loss), loss, np.inf)[:, : len(held)])
-        outside.append(error[:, : len(held)])
-        inside.append(error[:, len(held) :])
-    optimism = np.hstack(outside).mean(axis=1) / np.maximum(np.hstack(inside).mean(axis=1), 1e-30)
-    return np.hstack(losses).astype(float), optimism
+        parts.append(evaluate.evaluate(_score_row, program, own, take(rows, scored)))
+        is_held.append(np.arange(len(scored)) < len(held))
+        weights.append(weights_of(rows)[scored])
+    loss, residual, error, normal = (np.hstack(x).astype(float) for x in zip(*parts, strict=True))
+    out, weight = np.concatenate(is_held), np.concatenate(weights)
+    outside, inside = (np.average(error[:, m], 1, weight[m]) for m in (out, ~out))
+    return _Scores(
+        loss[:, out], residual[:, out], outside / np.maximum(inside, 1e-30), normal[:, 0]
+    )
 
 
-def _loss_and_error(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, Array]:
-    fn = evaluate.response(program, values, row, key)
-    loss = -evaluate.log_likelihood(program, values, row, key)
-    if fn.support.is_discrete or not evaluate.offers(fn, "mean"):
-        return loss, loss
-    return loss, ((row[program.target] - fn.mean) ** 2).sum()
+def _score_row(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, ...]:
+    """A row's loss (less the target's, if that is normal), residuals, error, and if it is."""
+    run = evaluate.run_row(program, values, row, key)
+    own = -evaluate.log_likelihood(program, values, row, key)
+    y, mean = row[program.target][0], evaluate.mean(program, values, row, key)
+    if evaluate.is_categorical(run.response):
+        y = jnp.arange(len(mean)) == y
+    residual = jnp.ravel(y - mean)
+    normal = isinstance(run.response, dist.Normal | JohnsonSU) and not program.live_sites
+    loss = -run.log_others[0] - (run.log_factors[0] if normal else -own)
+    error = own if run.response.support.is_discrete else residual @ residual
+    return loss, residual, error, jnp.asarray(normal)

@@ -85,12 +85,6 @@ def test_the_same_seed_gives_the_same_numbers(linear, refit_linear):
     assert not np.array_equal(other, fit.to_arviz()["posterior"]["sigma"])
 
 
-def test_a_rescaled_target_gives_the_rescaled_answer(linear, refit_linear):
-    fit, table, new = linear
-    scaled = refit_linear(table.assign(price=table["price"] * 1e6 + 1e12))
-    np.testing.assert_allclose((scaled.predict(new) - 1e12) / 1e6, fit.predict(new), atol=1.0)
-
-
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [

@@ -8,6 +8,7 @@ from numpyro.infer import MCMC, NUTS, Predictive
 from scipy.special import expit
 
 import pp_stonet as ps
+from pp_stonet.model.priors import sharpen, unsharpen
 
 X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
 PSI = {
@@ -34,9 +35,11 @@ def traced(**options):
 def test_the_block_is_equation_2(activation):
     v = traced(activation=activation, noise=(0.3, 0.1))
     psi = PSI[activation]
-    w1 = v["f_scale1"] * v["f_input_scale"][:, None] * v["f_w1"]
-    w2 = v["f_scale2"] * v["f_unit_scale1"][:, None] * v["f_w2"]
-    w3 = v["f_scale3"] * v["f_unit_scale2"][:, None] * v["f_w3"]
+    k = v["f_sparsity"]
+    u1, u2, u3 = ((1 - k) * v[f"f_w{i}"] + k * v[f"f_w{i}"] ** 3 / 6 for i in (1, 2, 3))
+    w1 = v["f_scale1"] * v["f_input_scale"][:, None] * u1
+    w2 = v["f_scale2"] * v["f_unit_scale1"][:, None] * u2
+    w3 = v["f_scale3"] * v["f_unit_scale2"][:, None] * u3
     y1 = v["f_b1"] + X @ w1 + 0.3 * v["f_z1"]
     y2 = v["f_b2"] + psi(y1) @ w2 + 0.1 * v["f_z2"]
     np.testing.assert_allclose(v["mean"], (v["f_b3"] + psi(y2) @ w3)[:, 0], rtol=1e-3, atol=1e-4)
@@ -81,3 +84,9 @@ def test_numpyro_runs_it_unaided():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         traced(**options)
+
+
+@pytest.mark.parametrize("sparsity", [0.1, 0.7])
+def test_chains_start_from_the_trainers_weights(sparsity):
+    weights = np.array([-40, -0.3, 0, 1e-4, 2])
+    np.testing.assert_allclose(sharpen(unsharpen(weights, sparsity), sparsity), weights)

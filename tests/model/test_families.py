@@ -38,3 +38,28 @@ def test_the_temperature_divides_the_cross_entropy(family, outputs):
     program = build_program(table_model, rows, fixed, "y")
     found = jax.jit(lambda: program.run(values, rows).log_likelihood)()
     np.testing.assert_allclose(found, 4 * log_softmax(logits, 1)[range(6), rows["y"]], rtol=1e-4)
+
+
+def response(family, values, **changes):
+    """The family's response to the predictors -1, 0 and 1.5, where the offset is the last 0.5."""
+    rows = {"X": np.array([[-1.0], [0.0], [1.0]]), "y": np.ones(3, int), "offset": [0, 0, 0.5]}
+    rows["offset"] = np.array(rows["offset"])
+    fixed = {"inputs": 1, "hidden": (), "outputs": 1, "activation": "tanh", "noise": 0}
+    fixed |= {"prior": "laplace", "skip": False, "family": family, "temperature": 1, **changes}
+    values = {"f_w1": np.ones((1, 1)), "f_b1": np.zeros(1), **values}
+    program = build_program(table_model, rows, fixed, "y")
+    return jax.jit(lambda: program.run(values, rows).response)()
+
+
+PREDICTOR = np.array([-1, 0, 1.5])
+
+
+def test_students_t_is_scipys():
+    fn = response("student", {"sigma": np.log(0.5), "noise_df": np.log(1.5)})
+    np.testing.assert_allclose(fn.log_prob(2.0), stats.t(3.5, PREDICTOR, 0.5).logpdf(2), rtol=1e-4)
+
+
+def test_ordinal_is_proportional_odds():
+    fn = response("ordinal", {"cutpoint_gap": np.log([1.0, 2.0])}, classes=4)
+    below = stats.logistic.cdf(np.array([0, 1, 3]) - 4 / 3 - PREDICTOR[:, None])
+    np.testing.assert_allclose(fn.probs, np.diff(below, prepend=0, append=1), rtol=1e-4)

@@ -209,3 +209,21 @@ def test_na_is_a_level_unless_the_file_writes_missing_numbers_so(read, gap, colu
         "alley[paved]",
         *(["alley[gravel]"] if column == "alley[NA]" else []),
     }
+
+
+@pytest.mark.parametrize(("order", "month"), [("day-first", 2), ("month-first", 1)])
+def test_the_order_of_dates_can_be_given(read, order, month):
+    table = read("day,n\n01/02/2024,1\n,2\n03/04/2024,3\n", dates=order)
+    assert table["day"][0] == pd.Timestamp(2024, month, 3 - month)
+    assert pd.isna(table["day"][1])
+
+
+def test_a_sheet_can_be_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for name in ("old", "new"):
+            pd.DataFrame({name: range(20), "y": range(20)}).to_excel(
+                book, sheet_name=name, index=False
+            )
+    assert list(read_table(tmp_path / "book.xlsx", sheet="new")) == ["new", "y"]
+    with pytest.raises(ValueError, match="sheet='nwe' is unknown.*old, new"):
+        read_table(tmp_path / "book.xlsx", sheet="nwe")

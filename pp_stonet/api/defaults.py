@@ -1,0 +1,122 @@
+"""The built-in model for a table, with every default set by a rule on the training rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pp_stonet import checks
+from pp_stonet.model.block import noise_by_layer
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.inspect import build_program
+from pp_stonet.model.program import Program
+from pp_stonet.model.replace import as_replacements
+from pp_stonet.model.rows import OFFSET, WEIGHT
+from pp_stonet.model.table import table_model
+from pp_stonet.tables import Prepared, prepare
+from pp_stonet.train.base import Trainer
+
+_TIED_SHARE = 0.05
+_LARGE_TABLE = 5000
+_MOST_FIRST_WEIGHTS = 2**15
+_LEAST_WIDTH = 8
+# A network can tell fewer values apart by itself, and with fewer repeats an effect is just noise.
+_LEAST_VALUES, _LEAST_REPEATS = 32, 4
+_MOST_REPEATED = 4
+
+
+def prepare_for(family: str | None, data: Any, target: Any, **columns: Any) -> Prepared:
+    """Encode a table, reading its target as the family needs."""
+    reads = None if family is None else FAMILIES[checks.one_of("family", family, FAMILIES)].reads
+    return prepare(data, target, reads=reads, **columns)
+
+
+def table_rows(table: Prepared) -> dict[str, np.ndarray]:
+    rows = {"X": table.X, "y": table.y}
+    if table.offset is not None:
+        rows[OFFSET] = table.offset
+    if table.weights is not None:
+        rows[WEIGHT] = table.weights.astype(np.float32)
+    return rows
+
+
+def table_program(
+    table: Prepared,
+    trainer: Trainer,
+    family: str | None,
+    hidden: Sequence[int] | None,
+    activation: str | None,
+    prior: str | Mapping[str, Any] | None,
+    noise: float | Sequence[float],
+    temperature: float,
+) -> Program:
+    """The built-in model for a table, with every default filled in from the training rows."""
+    classes = table.target.classes
+    family = family or default_family(table)
+    if classes and family == "bernoulli" and len(classes) != 2:
+        raise ValueError(
+            f"family='bernoulli' needs two classes, and {table.target.name!r} has "
+            f"{len(classes)}. Use family='categorical'."
+        )
+    if checks.number("temperature", temperature) != 1 and not classes:
+        raise ValueError("temperature applies to classes only. Leave it out for regression.")
+    if temperature != 1 and trainer.name != "hmc":
+        raise ValueError(
+            f"trainer={trainer.name!r} does not use temperature. For 'sghmc' and 'iro', give it "
+            "as the last of the trainer's variances."
+        )
+    if family == "categorical" and table.offset is not None:
+        raise ValueError("One offset cannot shift several classes' logits. Leave it out.")
+    replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
+    kind = replaced.pop("weights", None)
+    outputs = len(classes) if classes and family == "categorical" else len(table.target.each)
+    hidden = trainer.hidden if hidden is None else hidden
+    widths = _default_widths(*table.X.shape) if hidden is None else checks.widths(hidden)
+    fixed = {
+        "inputs": tuple(table.inputs.names[i] for i in table.inputs.owner),
+        "hidden": widths,
+        "outputs": outputs,
+        "activation": activation or ("mixed" if hidden is None else "tanh"),
+        "noise": noise_by_layer(noise, len(widths)),
+        "prior": trainer.prior if kind is None else kind,
+        "skip": hidden is None,
+        "repeated": _repeated_columns(table, outputs) if hidden is None else (),
+        "family": family,
+        "temperature": float(temperature),
+        "classes": len(classes or ()),
+        "gaps": table.inputs.gaps,
+        "level": table.level,
+        "spread": table.target.spread,
+        "replaced": as_replacements(replaced),
+    }
+    return build_program(table_model, table_rows(table), fixed, "y")
+
+
+def _default_widths(count: int, columns: int) -> tuple[int, ...]:
+    """Wider with more rows, but for a first layer that very many columns would make too large."""
+    width = 32 if count < _LARGE_TABLE else 64
+    affordable = 2 ** (max(_MOST_FIRST_WEIGHTS // columns, _LEAST_WIDTH).bit_length() - 1)
+    return min(width, affordable), width
+
+
+def _repeated_columns(table: Prepared, outputs: int) -> tuple[int, ...]:
+    """In a large table, the numeric columns with the fewest values that still have many."""
+    count = len(table.y)
+    if count < _LARGE_TABLE:
+        return ()
+    numeric = np.flatnonzero(np.isfinite(table.inputs.per_unit))
+    values = {int(j): len(np.unique(table.X[:, j])) for j in numeric}
+    fitting = [j for j in values if _LEAST_VALUES <= values[j] <= count / _LEAST_REPEATS]
+    return tuple(sorted(sorted(fitting, key=values.__getitem__)[: _MOST_REPEATED // outputs]))
+
+
+def default_family(table: Prepared) -> str:
+    if table.target.classes:
+        return "bernoulli" if len(table.target.classes) == 2 else "categorical"
+    columns = table.y.reshape(len(table.y), -1).T
+    return "gaussian" if any(map(is_tied, columns)) else "adaptive"
+
+
+def is_tied(y: np.ndarray) -> bool:
+    """Whether noise that adapts would collapse onto a value that many rows share, such as 0."""
+    return np.unique(y, return_counts=True)[1].max() > max(_TIED_SHARE * len(y), 4)

@@ -1,0 +1,76 @@
+"""What a family is, and the parts that several share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from pp_stonet.model.block import Pass
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.priors import tag
+
+# From a block's pass and the linear predictor (its output, and any offset) to the response.
+Response = Callable[[Pass, Array], dist.Distribution]
+
+# In standard deviations of the target: single precision resolves no less.
+_LEAST_NOISE = 1e-4
+# exp of this is near the largest count that single precision holds exactly.
+_LARGEST_LOG_RATE = 20.0
+
+
+class Setting(NamedTuple):
+    """What a family knows of the model and the table."""
+
+    layout: Layout
+    classes: int
+    gaps: tuple[int, ...]  # the columns that are positive where an input's cell is missing
+    spread: float  # the linear predictor's change for one unit of the block's output
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of a parameter that each target has."""
+        return (self.layout.outputs,) * (self.layout.outputs > 1)
+
+
+class Family(NamedTuple):
+    """`build` samples the family's own parameters, and returns its response."""
+
+    name: str
+    reads: str  # the target: "real", "positive", "count", "classes" or "ordered"
+    build: Callable[[Setting], Response]
+
+
+def each(
+    setting: Setting, name: str, prior: dist.Distribution, hold: float | None = None, *axes: int
+) -> Array:
+    """Sample a parameter for each target, of shape (*axes, target)."""
+    return numpyro.sample(
+        name, prior.expand((*axes, *setting.shape)).to_event(), infer=tag("noise", hold)
+    )
+
+
+def noise_size(setting: Setting) -> Callable[..., Array]:
+    """Sample the noise scale, and return a function of a pass and a factor that gives each row's.
+
+    An input with missing cells adds a variance of its own to the rows that lack it.
+    """
+    sigma = each(setting, "sigma", dist.HalfNormal(1.0))
+    if setting.gaps:
+        added = each(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))
+
+    def size(run: Pass, factor: Array | float = 1.0) -> Array:
+        variance = (sigma * factor) ** 2 + _LEAST_NOISE**2
+        if setting.gaps:
+            variance = variance + (run.inputs[:, np.array(setting.gaps)] > 0) @ added**2
+        return jnp.sqrt(variance)
+
+    return size
+
+
+def rate(predictor: Array) -> Array:
+    """The inverse of the log link, bounded so that an extreme row cannot overflow."""
+    return jnp.exp(jnp.clip(predictor, -3 * _LARGEST_LOG_RATE, _LARGEST_LOG_RATE))

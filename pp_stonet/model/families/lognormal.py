@@ -1,0 +1,13 @@
+"""A positive response whose logarithm is normal; the predictor is its log median."""
+
+import numpyro.distributions as dist
+
+from pp_stonet.model.families.base import Family, Response, Setting, noise_size
+
+
+def _build(setting: Setting) -> Response:
+    size = noise_size(setting)
+    return lambda run, predictor: dist.LogNormal(predictor, setting.spread * size(run))
+
+
+FAMILY = Family("lognormal", "positive", _build)

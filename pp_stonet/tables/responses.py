@@ -1,0 +1,67 @@
+"""Fit the targets' encoding to what a family reads."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pp_stonet.tables.cells import Column, listing
+from pp_stonet.tables.kinds import kind_of
+from pp_stonet.tables.numerals import read_numbers
+from pp_stonet.tables.scaling import is_constant, moments
+from pp_stonet.tables.target import TargetEncoder, check_support
+
+
+def adapt(
+    encoder: TargetEncoder, column: Column, reads: str | None, offset: np.ndarray | None
+) -> tuple[TargetEncoder, float]:
+    """The encoder for a family and an offset, and the usual level of the linear predictor.
+
+    The level and the spread are rounded, so that similar tables share compiled code.
+    """
+    if reads == "ordered":
+        _check_order(encoder, column)
+    if encoder.classes is not None:
+        return encoder, 0.0 if offset is None else float(np.round(-offset.mean()))
+    y = read_numbers(column, encoder.unit)
+    shift = np.zeros(len(y)) if offset is None else offset
+    check_support(column, y, reads or "real")
+    if reads in (None, "real") and offset is None:
+        return encoder, 0.0
+    if reads == "count":
+        if not y.any():
+            raise ValueError(f"{column.name!r} is 0 in every row, so it has no rate to learn.")
+        level = np.round(2 * (np.log(y.sum()) - logsumexp(shift))) / 2
+        return replace(encoder, centre=0.0, scale=1.0, reads=reads), float(level)
+    rest = (np.log(y) if reads == "positive" else y) - shift
+    if is_constant(rest):
+        raise ValueError(
+            f"{column.name!r} is constant, but for any offset: nothing is left to fit."
+        )
+    centre, scale = moments(rest)
+    if reads != "positive":
+        return replace(encoder, centre=centre, scale=scale), 0.0
+    # y is divided by its geometric mean, which leaves the offset's mean in the predictor.
+    level = float(np.round(-shift.mean()))
+    spread = float(2 ** np.round(np.log2(scale)))
+    unit = float(np.exp(centre - level))
+    return replace(encoder, centre=0.0, scale=unit, reads=reads, spread=spread), level
+
+
+def together(parts: Sequence[TargetEncoder]) -> TargetEncoder:
+    """One encoder for several targets."""
+    if len(parts) == 1:
+        return parts[0]
+    if len({part.name for part in parts}) < len(parts):
+        raise ValueError("A target is named twice. Name each once.")
+    return TargetEncoder(", ".join(part.name for part in parts), parts=tuple(parts))
+
+
+def _check_order(encoder: TargetEncoder, column: Column) -> None:
+    ordered = column.values.cat.ordered if column.is_categorical else False
+    if not ordered and kind_of(column)[0] != "number":
+        raise ValueError(
+            f"family='ordinal' needs the order of {listing(encoder.classes or ())}. Give "
+            f"{column.name!r} as numbers, or as an ordered pandas Categorical."
+        )

@@ -75,7 +75,7 @@ class _StoNet(BaseEstimator):
         y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         return column_or_1d(y, warn=True)
 
-    def _fit(self, table: pd.DataFrame, y: np.ndarray, usual: str | None, **rows: Any) -> Self:
+    def _fit(self, table: pd.DataFrame, y: Any, usual: str | None, **rows: Any) -> Self:
         check_consistent_length(table, y)
         options = self.get_params()
         seed = options.pop("random_state")
@@ -132,7 +132,7 @@ class StoNetClassifier(ClassifierMixin, _StoNet):
     Attributes
     ----------
     classes_
-        The labels, sorted; under `family="ordinal"` that is their order.
+        The labels, sorted.
     fit_
         The `Fit`. Its classes are positions in `classes_`.
     feature_importances_
@@ -141,15 +141,24 @@ class StoNetClassifier(ClassifierMixin, _StoNet):
 
     def fit(self, X: Any, y: Any, groups: Any = None, weights: Any = None) -> Self:
         """Fit by position. `groups` and `weights` are as in `ps.fit`, one value a row."""
+        order = getattr(y, "dtype", None)
         table, y = self._table(X, reset=True), self._responses(y, None)
         check_classification_targets(y)
         if self.family in FAMILIES.keys() - _FOR_CLASSES:
             raise ValueError(f"family={self.family!r} is for numbers. Use StoNetRegressor.")
         self.classes_, codes = np.unique(y, return_inverse=True)
+        target: Any = codes
+        if self.family == "ordinal" and getattr(order, "ordered", False):
+            ranked = pd.Index(self.classes_).get_indexer(getattr(order, "categories", []))
+            target = pd.Categorical(codes, ranked[ranked >= 0], ordered=True)
+        elif self.family == "ordinal" and y.dtype.kind not in "biuf":
+            raise ValueError("family='ordinal' needs y as numbers, or as an ordered Categorical.")
         if len(self.classes_) < 2:
             raise ValueError("y holds one class, so there is nothing to learn. Add other rows.")
         usual = "bernoulli" if len(self.classes_) == 2 else "categorical"
-        return self._fit(table, codes, usual, groups=groups, weights=weights)
+        return self._fit(
+            table, pd.Series(target, table.index), usual, groups=groups, weights=weights
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability (row, class) of each of `classes_`."""

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
@@ -58,6 +59,13 @@ def test_the_classifier_gives_back_the_labels(linear):
     assert np.abs(probabilities - truth.predict_proba(X)).mean() < 0.05
     assert np.mean(classifier.predict(X) == truth.predict(X)) > 0.95
     assert np.mean((ends[..., 0] <= probabilities) & (probabilities <= ends[..., 1])) > 0.99
+
+
+@pytest.mark.slow
+def test_an_ordinal_classifier_keeps_the_order_of_a_categorical(linear):
+    X, y = numbers(linear[2]), pd.qcut(linear[2]["price"], 3, ["low", "medium", "high"])
+    classifier = ps.StoNetClassifier(family="ordinal", sampler="langevin", **LINEAR).fit(X, y)
+    assert classifier.score(X, y) > 0.75
 
 
 QUICK = {"hidden": (), "penalty": 0.001, "chains": 1, "draws": 0}

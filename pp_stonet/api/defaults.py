@@ -114,9 +114,10 @@ def default_family(table: Prepared) -> str:
     if table.target.classes:
         return "bernoulli" if len(table.target.classes) == 2 else "categorical"
     columns = table.y.reshape(len(table.y), -1).T
-    return "gaussian" if any(map(is_tied, columns)) else "adaptive"
+    return "gaussian" if any(is_tied(y, table.weights) for y in columns) else "adaptive"
 
 
-def is_tied(y: np.ndarray) -> bool:
+def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:
     """Whether noise that adapts would collapse onto a value that many rows share, such as 0."""
-    return np.unique(y, return_counts=True)[1].max() > max(_TIED_SHARE * len(y), 4)
+    counts = np.bincount(np.unique(y, return_inverse=True)[1], weights)
+    return counts.max() > max(_TIED_SHARE * counts.sum(), 4)

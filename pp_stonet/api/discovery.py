@@ -201,6 +201,8 @@ def select(
     elif penalty != "auto":
         raise ValueError(f'penalty must be "auto" or a number, not {penalty!r}.')
     table = prepare(data, target, drop=drop, categorical=categorical, groups=groups)
+    if table.target.parts:
+        raise ValueError("select takes one target. Call it once for each.")
     names, owner, X = table.inputs.names, np.array(table.inputs.owner), table.X.astype(float)
     named = _named_groups(input_groups, table)
     clusters = _clusters(table)

@@ -9,13 +9,13 @@ from scipy.special import logsumexp
 
 from pp_stonet import checks
 from pp_stonet.api import tabular
-from pp_stonet.api.defaults import default_family, prepare_for
+from pp_stonet.api.defaults import default_family, prepare_for, table_rows
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.scores import interval_scores
 from pp_stonet.tables import Prepared
 from pp_stonet.tables.cells import listing
 from pp_stonet.tables.roles import OFFSETS
-from pp_stonet.train.groups import make_folds
+from pp_stonet.train.groups import cells, make_folds
 from pp_stonet.train.runner import raw_key
 
 _COLUMNS = ("drop", "categorical", "groups", "weights", *OFFSETS)
@@ -66,7 +66,7 @@ def kfold(
     columns = {name: options.pop(name) for name in _COLUMNS if name in options}
     table = prepare_for(options.get("family"), data, target, **columns)
     options["family"] = options.get("family") or default_family(table)
-    units = np.arange(len(table.y)) if table.groups is None else table.groups
+    units = cells(table_rows(table), "y") if table.groups is None else table.groups
     if k > units.max() + 1:
         noun = "rows" if table.groups is None else "groups"
         raise ValueError(f"k={k} is more than the {units.max() + 1} {noun}. Use fewer folds.")

@@ -97,12 +97,24 @@ def _target(
             target, _, notes = learn_target(Column(name, y), categorical, True)
             if scores is None or target.classes is None:
                 target.transform(y)  # refuses text that stands for a missing value
+                if scores is None and categorical is None and target.classes is None:
+                    _refuse_codes(y)
                 return target, notes
         classes = _column_labels(y, base, max(scores.shape[1], 2))
     labels = pd.Index(classes)
     if not labels.is_unique or not 2 <= len(labels) <= MAX_CLASSES:
         raise ValueError(f"classes must list from 2 to {MAX_CLASSES:,} labels, each once.")
     return TargetEncoder(name, tuple(labels.tolist())), []
+
+
+def _refuse_codes(y: pd.Series) -> None:
+    """With no base to tell, the integers 0, 1, ... are more often classes than quantities."""
+    values = np.unique(y)
+    if len(values) <= len(y) / 2 and np.array_equal(values, np.arange(len(values))):
+        raise ValueError(
+            f"y holds the integers 0 to {len(values) - 1}, which may be classes or quantities. "
+            "Say which, with family='categorical' or family='gaussian'."
+        )
 
 
 def _column_labels(y: pd.Series, base: Any, count: int) -> list[Any]:

@@ -20,13 +20,14 @@ from pp_stonet.results.importances import gradient_by_input
 from pp_stonet.selection.importance import sensitivity
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.estimate import as_trainer, require_converged
+from pp_stonet.train.groups import make_folds
 from pp_stonet.train.runner import raw_key
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _POINTS = 16
-_HELD_OUT_SHARE = 0.2
+_FOLDS = 5
 _PATH = 5
 
 
@@ -75,6 +76,7 @@ def path(
     test: Any = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    groups: Any = None,
     family: str | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
@@ -95,20 +97,23 @@ def path(
         The values of lambda. The default is 16, around those that `penalty="auto"` tries.
     test
         Held-out rows: a table with the target, or a pair (inputs, responses). By default a fifth
-        of `data` is held out.
+        of `data`, or of its `groups`, is held out.
 
     The other arguments are those of `ps.fit`.
     """
     algorithm = as_trainer(trainer)
     checks.whole("seed", seed, 0)
     given = None if penalties is None else _checked(penalties)
-    table = prepare_for(family, data, target, drop=drop, categorical=categorical)
+    table = prepare_for(family, data, target, drop=drop, categorical=categorical, groups=groups)
     program = table_program(table, algorithm, family, hidden, activation, prior, noise, temperature)
     codec = TableCodec(table.inputs, table.target)
     rows: Rows = table_rows(table)
     if test is None:
-        order = np.random.default_rng(raw_key(seed, _PATH)).permutation(count_rows(rows))
-        held, kept = np.split(order, [round(_HELD_OUT_SHARE * len(order))])
+        units = np.arange(len(table.y)) if table.groups is None else table.groups
+        held, *others = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _PATH)))
+        if not others:
+            raise ValueError("groups has one value, so none can be held out. Pass test.")
+        kept = np.concatenate(others)
         rows, held_out = take(rows, np.sort(kept)), take(rows, held)
     else:
         inputs, y = test if isinstance(test, tuple) else (test, None)

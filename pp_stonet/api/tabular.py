@@ -16,6 +16,7 @@ from pp_stonet.results.codecs import TableCodec
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.labels import Labels
 from pp_stonet.tables import Prepared
+from pp_stonet.tables.cells import Column
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.estimate import as_trainer
 
@@ -111,11 +112,12 @@ def fit(
     program = table_program(
         table, as_trainer(trainer), family, hidden, activation, prior, noise, temperature
     )
+    known = Column("", table.given["groups"]).texts if table.named.get("groups") else []
     return fit_program(
         program,
         table_rows(table),
         TableCodec(table.inputs, table.target, table.named),
-        Labels(table.index, _constant_data(table), notes=table.notes),
+        Labels(table.index, _constant_data(table), notes=table.notes, groups=known),
         options,
         {name: program.fixed[name] for name in ("family", "temperature")},
         table.groups,

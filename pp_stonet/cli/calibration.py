@@ -73,6 +73,8 @@ def run(arguments: Namespace) -> None:
         numbered = val.y is not None and val.y.dtype.kind in "iuf"
         options["classes"] = [int(x) if numbered else x for x in arguments.classes]
     base = None if arguments.form == "paper" else val.base
+    if base is None and val.base is not None and val.base.shape[1:] > (1,):
+        options.setdefault("family", "categorical")  # as the outputs that were left out show
     fit = ps.post_stonet(val.features, val.y, base, progress=not arguments.quiet, **options)
     if arguments.out:
         fit.save(arguments.out)

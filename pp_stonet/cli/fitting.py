@@ -35,6 +35,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from pp_stonet.cli.output import describe
+    from pp_stonet.train.checkpoint import discarding_later
 
     shared.check_output(arguments.out, arguments.table, arguments.held_out or "")
     options = shared.given(arguments, *shared.DATA, *shared.MODEL, *_FITTING, *_ROLES)
@@ -42,8 +43,10 @@ def run(arguments: Namespace) -> None:
     table = shared.read(arguments)
     held_out = arguments.held_out and shared.read(arguments, arguments.held_out)
     checkpoint = f"{arguments.out}.checkpoint"
-    result = ps.fit(table, target, progress=not arguments.quiet, checkpoint=checkpoint, **options)
-    result.save(arguments.out)  # first, so that bad held-out rows do not lose the fit
+    with discarding_later():
+        quiet = arguments.quiet
+        result = ps.fit(table, target, progress=not quiet, checkpoint=checkpoint, **options)
+        result.save(arguments.out)  # first, so that bad held-out rows do not lose the fit
     if held_out is not None:
         result = result.conformalize(held_out)
         result.save(arguments.out)

@@ -12,10 +12,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--test", dest="table", help="held-out rows with their target, to check the fit on"
     )
-    reading = parser.add_argument_group("reading the test table (found from the file by default)")
-    reading.add_argument("--separator", help="the character between cells")
-    reading.add_argument("--decimal", help="the decimal mark, . or ,")
-    reading.add_argument("--encoding", help="the text encoding, such as cp1252")
+    shared.add_reading(parser)
 
 
 def run(arguments: Namespace) -> None:

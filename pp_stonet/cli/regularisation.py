@@ -9,6 +9,7 @@ from pp_stonet.cli import shared
 def configure(parser: ArgumentParser) -> None:
     shared.add_table(parser)
     parser.add_argument("--penalties", nargs="+", type=float, metavar="LAMBDA", help="default: 16")
+    parser.add_argument("--groups", metavar="COLUMN", help="labels rows that belong together")
     parser.add_argument("--plot", help="a picture to write")
     parser.add_argument("--out", help="the CSV file to write, in place of standard output")
     shared.add_model(parser)
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> None:
         from pp_stonet.report.plots import check_format, save_figure
 
         check_format(arguments.plot)
-    options = shared.given(arguments, *shared.DATA, *shared.MODEL, "penalties")
+    options = shared.given(arguments, *shared.DATA, *shared.MODEL, "penalties", "groups")
     result = ps.path(
         shared.read(arguments), arguments.target, progress=not arguments.quiet, **options
     )

@@ -23,6 +23,10 @@ def add_table(parser: argparse.ArgumentParser, target: bool = True) -> None:
             parser.add_argument(
                 flag, nargs="+", action="extend", metavar="COLUMN", help=f"columns {text}"
             )
+    add_reading(parser)
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group("reading the table (found from the file by default)")
     reading.add_argument("--separator", help="the character between cells")
     reading.add_argument("--decimal", help="the decimal mark, . or ,")

@@ -11,18 +11,17 @@ import numpy as np
 
 from pp_stonet.intervals.posterior import Interval
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-6
 
 
-def threshold(scores: np.ndarray, units: np.ndarray, level: float) -> np.ndarray:
-    """The conformal quantile of scores (row, ...); `units` numbers each row's group from 0."""
-    sizes = np.bincount(units)
-    require_enough(len(sizes), level, "rows" if len(sizes) == len(units) else "groups")
+def threshold(scores: np.ndarray, mass: np.ndarray, level: float, noun: str) -> np.ndarray:
+    """The conformal quantile of scores (row, ...). `mass` is how many units each row counts for."""
+    count = mass.sum()
+    require_enough(math.floor(count + _ROUNDING), level, noun)
     order = np.argsort(scores, axis=0)
-    mass = np.cumsum((1 / sizes[units])[order], axis=0)
-    first = (mass < level * (len(sizes) + 1) - _ROUNDING).sum(axis=0, keepdims=True)
-    ranked = np.take_along_axis(scores, order, axis=0)
-    return np.take_along_axis(ranked, np.minimum(first, len(scores) - 1), axis=0)[0]
+    below = np.cumsum(mass[order], axis=0) < level * (count + 1) - _ROUNDING
+    first = np.minimum(below.sum(axis=0, keepdims=True), len(scores) - 1)
+    return np.take_along_axis(np.take_along_axis(scores, order, axis=0), first, axis=0)[0]
 
 
 def require_enough(count: int, level: float, noun: str) -> None:

@@ -30,9 +30,17 @@ class Region:
     """The range of the training rows along each numeric column, and along their principal axes."""
 
     def __init__(
-        self, X: np.ndarray, owner: np.ndarray, numeric: np.ndarray, importance: np.ndarray
+        self,
+        X: np.ndarray,
+        owner: np.ndarray,
+        numeric: np.ndarray,
+        importance: np.ndarray,
+        linear: bool = False,
     ) -> None:
-        """`numeric` masks the columns, and `importance` is by input."""
+        """`numeric` masks the columns, and `importance` is by input.
+
+        A `linear` model states how it goes on beyond the data, and widens there by itself.
+        """
         self.columns, self.importance = np.flatnonzero(numeric), importance
         self.owner = owner[self.columns]
         values = X[:, self.columns]
@@ -48,7 +56,7 @@ class Region:
         self.margin = (_MARGIN + _FEW_ROWS / count) * length
         # An input that seemed not to matter may begin to where it was never seen.
         squares = np.maximum(importance[self.owner], 0.5 / len(importance)) ** 2
-        self.slopes = np.sqrt(np.concatenate([squares, squares @ self.axes**2]))
+        self.slopes = np.sqrt(np.concatenate([squares, squares @ self.axes**2])) * (not linear)
 
     def doubt(self, X: np.ndarray, unknown: np.ndarray) -> Doubt:
         """`unknown` (row, input) masks the cells that training gives no way to read."""
@@ -63,8 +71,8 @@ class Region:
         # A cell that was filled with its mean breaks relations between inputs, but is not far.
         beyond[unknown[:, self.owner].any(axis=1), width:] = 0
         excess = beyond / self.margin
-        # Ordinary rows often pass the range a little, so the term fades in up to the margin.
-        terms = (beyond * self.slopes * np.minimum(excess, 1) ** 3) ** 2
+        # Ordinary rows often pass the range a little, so the term fades in from the margin.
+        terms = (beyond * self.slopes * np.clip(2 * excess - 2, 0, 1)) ** 2
         outside = np.maximum(terms[:, :width].sum(axis=1), terms[:, width:].sum(axis=1))
         size = np.sqrt(outside + unknown @ self.importance**2)
         # The first candidate wins unless a single column is past its margin.

@@ -123,14 +123,14 @@ def check_indices(program: Program, values: Values, rows: Rows) -> None:
 
 
 def signature(program: Program, rows: Rows) -> np.ndarray:
-    """Densities at one fixed point, by which a saved fit knows its model again."""
+    """Row and prior densities at one fixed point, by which a saved fit knows its model again."""
     values = {
         site.name: 0.5 * np.cos(np.arange(math.prod(site.shape)) + k).reshape(site.shape)
         for k, site in enumerate(program.global_sites)
     }
     probe = take(rows, evenly(count_rows(rows), _CHECKED_ROWS))
     values |= {s.name: np.full((count_rows(probe), *s.shape), 0.5) for s in program.row_sites}
-    return np.asarray(_log_rows(program, values, probe))
+    return np.asarray(_densities(program, values, probe))
 
 
 def as_used(program: Program, block: Layout, values: Rows, rows: Rows) -> Values:
@@ -145,8 +145,9 @@ def _output_bias(program: Program, block: Layout, values: Values, row: Rows) -> 
 
 
 @partial(jax.jit, static_argnums=0)
-def _log_rows(program: Program, values: Values, rows: Rows) -> jax.Array:
-    return program.run(values, rows).log_rows
+def _densities(program: Program, values: Values, rows: Rows) -> jax.Array:
+    run = program.run(values, rows)
+    return jnp.concatenate([run.log_rows, jnp.stack(list(run.log_prior.values()))])
 
 
 @partial(jax.jit, static_argnums=0)

@@ -36,6 +36,7 @@ class Chains(NamedTuple):
     stats: dict[str, np.ndarray]
     sampler: str
     restarts: int
+    failed: int  # the chains that failed again
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,14 @@ def sample_chains(
 ) -> Chains:
     """One chain from each sparse estimate, over the declared prior with every weight free.
 
-    A chain that diverges or sticks is run again from a sound chain's estimate.
+    A chain that diverges, sticks or strays is run again from a sound chain's estimate.
     Raises FloatingPointError if one still is not finite.
     """
     count = count_rows(rows)
     warmup = _CHUNK_DRAWS * math.ceil(max(draws, _LEAST_WARMUP) / _CHUNK_DRAWS)
     thinning = BLOCK_STEPS * round(5 * max(1.0, count / 1000) ** 0.5)
     static = _Static(program, _choose_sampler(program, count, sampler), warmup, thinning)
-    chains = np.arange(count_rows(estimates))
+    chains, observations = np.arange(count_rows(estimates)), max(weights_of(rows).sum(), count)
 
     def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values]:
         label = ("restarting" if attempt else "sampling") if progress else None
@@ -79,7 +80,7 @@ def sample_chains(
         return _run(static, rows, firsts, draws, (seed, _SAMPLE, attempt), label)
 
     values, stats = run(list(chains), 0)
-    failed = _failed(values, stats)
+    failed = _failed(values, stats, observations)
     if failed.any():
         sources = chains[~failed] if not failed.all() else chains
         again = run(list(np.resize(sources, failed.sum())), 1)
@@ -87,7 +88,8 @@ def sample_chains(
             old[failed] = new
         if not _finite(values, stats).all():
             raise FloatingPointError("a posterior chain stopped being finite, twice")
-    return Chains(jax.device_get(values), jax.device_get(stats), static.sampler, int(failed.sum()))
+    counts = int(failed.sum()), int(_failed(values, stats, observations).sum())
+    return Chains(jax.device_get(values), jax.device_get(stats), static.sampler, *counts)
 
 
 def _choose_sampler(program: Program, count: int, sampler: str) -> str:
@@ -181,7 +183,14 @@ def _finite(values: Values, stats: Values) -> np.ndarray:
     return np.all([np.isfinite(x).reshape(len(x), -1).all(axis=1) for x in arrays], axis=0)
 
 
-def _failed(values: Values, stats: Values) -> np.ndarray:
-    """Which chains are not finite, mostly diverged, or hardly moved."""
+def _failed(values: Values, stats: Values, count: float) -> np.ndarray:
+    """Which chains are not finite, mostly diverged, hardly moved, or lie far below the best.
+
+    Sound chains in different modes differ by much less than one nat a row.
+    """
+    finite = _finite(values, stats)
     stuck = np.mean(np.diff(stats["lp"], axis=1) == 0, axis=1) > 0.9
-    return ~_finite(values, stats) | (np.mean(stats["diverging"], axis=1) > 0.5) | stuck
+    level = np.where(finite, stats["lp"].mean(axis=1), -np.inf)
+    size = sum(math.prod(value.shape[2:]) for value in values.values())
+    strayed = level < level.max() - count - size / 2
+    return ~finite | (np.mean(stats["diverging"], axis=1) > 0.5) | stuck | strayed

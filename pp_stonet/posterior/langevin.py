@@ -11,11 +11,15 @@ There is no accept step, so the draws are approximate. Four things keep the erro
   can then be low, and soft directions are crossed ballistically.
 - Any heat that remains shows as a mean square momentum above 1, and shrinks the step.
 
+A network's energy has cliffs that no fixed step is safe on. A transition that falls off one is
+undone and counted as divergent, as in HMC. The chain leaves by a new momentum and a shorter step.
+
 After warm-up the mass and the eigenvalue adapt at the vanishing rate 1 / steps. At any fixed rate
 they follow the position, and that narrows the stiff directions by a third in variance.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -33,6 +37,10 @@ _LEAST_EIGENVALUE = 25.0
 _EARLY_HEAT, _HEAT = 0.5, 0.03
 _MOST_MOMENTUM = 6.0
 _DIVERGENT_TEMPERATURE = 3.0
+# A cliff raises the energy by more than this for each dimension, beside what batches explain; or it
+# multiplies a mass by this factor, which would freeze that coordinate.
+_CLIFF_ENERGY, _CLIFF_MASS = 0.3, 1e3
+_BACK_OFF, _LEAST_SHRINKAGE = 0.8, 0.01
 
 
 class Dynamics(NamedTuple):
@@ -51,11 +59,13 @@ class LangevinState(NamedTuple):
     i: Array
     z: Any
     potential_energy: Array  # the mean over the last transition's mini-batches
+    energy_spread: Array  # and their standard deviation
     step_size: Array
     temperature: Array
     diverging: Array
     num_warmup: Array
     dynamics: Dynamics
+    anchor: Dynamics  # where the last sound transition began; its end may be over the edge
     rng_key: Array
 
 
@@ -118,11 +128,13 @@ class Langevin(MCMCKernel):
             i=jnp.zeros((), int),
             z=unravel(position),
             potential_energy=zero,
+            energy_spread=zero,
             step_size=zero,
             temperature=zero + 1,
             diverging=jnp.zeros((), bool),
             num_warmup=zero + num_warmup,
             dynamics=dynamics,
+            anchor=dynamics,
             rng_key=rng_key,
         )
 
@@ -149,22 +161,43 @@ class Langevin(MCMCKernel):
         blocks = self._num_steps // BLOCK_STEPS
         given = (model_kwargs["batches"],) if model_kwargs and "batches" in model_kwargs else ()
         batches = jax.tree.map(lambda x: x.reshape(blocks, BLOCK_STEPS, *x.shape[1:]), given)
-        keys = jax.random.split(state.rng_key, blocks + 1)
-        now, found = jax.lax.scan(block, state.dynamics, (batches, keys[1:]))
+        keys = jax.random.split(state.rng_key, blocks + 2)
+        now, found = jax.lax.scan(block, state.dynamics, (batches, keys[2:]))
         energy, size = found
         temperature = jnp.mean(now.momentum**2)
         # In few dimensions the mean square of a sound momentum is often large by chance.
         limit = _DIVERGENT_TEMPERATURE + 20 / len(now.momentum)
-        return state._replace(
-            i=state.i + 1,
+        moved = state._replace(
             z=unravel(now.position),
             potential_energy=energy.mean(),
+            energy_spread=energy.std(),
             step_size=size.mean(),
             temperature=temperature,
             diverging=~(temperature < limit),
             dynamics=now,
-            rng_key=keys[0],
+            anchor=state.dynamics,
         )
+        old = state.anchor
+        undone = state._replace(
+            z=unravel(old.position),
+            diverging=jnp.ones((), bool),
+            dynamics=old._replace(
+                momentum=jax.random.normal(keys[1], old.momentum.shape, old.momentum.dtype),
+                shrinkage=jnp.maximum(state.dynamics.shrinkage * _BACK_OFF, _LEAST_SHRINKAGE),
+            ),
+        )
+        kept = jax.tree.map(partial(jnp.where, _fell(state, now, energy[-1])), undone, moved)
+        return kept._replace(i=state.i + 1, rng_key=keys[0])
+
+
+def _fell(before: LangevinState, now: Dynamics, last_energies: Array) -> Array:
+    """Whether a transition went over a cliff. One batch's high energy may be just an outlier."""
+    allowed = 50 + _CLIFF_ENERGY * len(now.position) + 10 * before.energy_spread
+    sound = (last_energies.min() < before.potential_energy + allowed) & jnp.all(
+        now.mass < _CLIFF_MASS * (1 + before.dynamics.mass)
+    )
+    # The first steps have no settled energy or mass to be compared with.
+    return ~sound & (before.anchor.steps > 0)
 
 
 def _adapt(now: Dynamics, gradient: Array, rate: Array, share: Array | float) -> Dynamics:
@@ -206,5 +239,5 @@ def _thermalise(now: Dynamics, noise: Array, heat: Array) -> Dynamics:
     kept = jnp.exp(-friction)
     return now._replace(
         momentum=kept * now.momentum + jnp.sqrt(1 - kept**2) * noise,
-        shrinkage=jnp.clip(now.shrinkage * jnp.exp(friction * spare / 2), 0.01, 1),
+        shrinkage=jnp.clip(now.shrinkage * jnp.exp(friction * spare / 2), _LEAST_SHRINKAGE, 1),
     )

@@ -17,12 +17,14 @@ from pp_stonet.results.blocks import NotApplicable
 from pp_stonet.results.contents import Contents
 from pp_stonet.results.diagnostics import repeats_rows
 from pp_stonet.results.fitted import Fit
+from pp_stonet.results.held_out import frequencies
 from pp_stonet.results.scores import interval_scores
 from pp_stonet.tables import read_table
 
 LEVEL = 0.9
 _LEVELS = (0.5, 0.8, LEVEL, 0.95)
 _SHOWN_ROWS = 200
+_MOST_OBSERVATIONS = 100_000
 # A row whose importance weights amount to fewer draws than this is hardly left out at all.
 _FEW_DRAWS = 10
 
@@ -31,6 +33,7 @@ class HeldOut(NamedTuple):
     new: Any  # as `Fit.predict` takes it
     given: dict[str, Any]  # the arrays that it takes beside `new`
     observed: np.ndarray  # (row, output) in the target's units, or class codes (row,)
+    each: np.ndarray  # the row of `new` behind each row of `observed`
 
 
 class Predictions(NamedTuple):
@@ -100,10 +103,19 @@ def held_out(contents: Contents, test: Any, y: Any = None, **given: Any) -> Held
         return None
     if isinstance(test, str | os.PathLike):
         test = read_table(test)
+    weights = given.pop("weights", None)
     rows, index = contents.encode(test, observed=True, y=y, **given)
     if not len(index):
         raise ValueError("test has no rows. Pass held-out rows with their target, or leave it out.")
-    return HeldOut(test, given, _in_units(contents, rows[contents.program.target]))
+    counts = frequencies(contents, test, len(index), weights)
+    # Scores count each observation. Fractions, and very many repeats, are drawn at random.
+    counts = counts * min(1, max(_MOST_OBSERVATIONS, len(index)) / max(counts.sum(), 1))
+    each = np.repeat(
+        np.arange(len(index)), (counts + np.random.default_rng(0).random(len(index))).astype(int)
+    )
+    if not len(each):
+        raise ValueError("The weights of test add up to no observation. Give frequencies.")
+    return HeldOut(test, given, _in_units(contents, rows[contents.program.target])[each], each)
 
 
 def _in_units(contents: Contents, y: np.ndarray) -> np.ndarray:
@@ -125,7 +137,9 @@ def _method(contents: Contents) -> str:
 
 
 def _predict(fit: Fit, test: HeldOut, level: float) -> pd.DataFrame:
-    return fit.predict(test.new, level=level, method=_method(fit._contents), **test.given)
+    return fit.predict(test.new, level=level, method=_method(fit._contents), **test.given).iloc[
+        test.each
+    ]
 
 
 def _coverage(suffix: str, level: float, inside: np.ndarray) -> dict[str, Any]:

@@ -115,7 +115,8 @@ class Contents:
             importance = np.median(drawn, axis=(0, 1)) / self.codec.target.output_scale
         inputs = self.codec.inputs
         numeric = np.isfinite(inputs.per_unit)
-        return Region(self.rows["X"], np.array(inputs.owner), numeric, importance)
+        linear = not self.program.blocks[0].hidden
+        return Region(self.rows["X"], np.array(inputs.owner), numeric, importance, linear)
 
     def _doubt(
         self, codec: TableCodec, X: np.ndarray, unknown: np.ndarray, index: pd.Index
@@ -128,7 +129,7 @@ class Contents:
                 f"Found {counted(int(far.sum()), 'row')} far outside the training data, first at "
                 f"index {index[first : first + 1].tolist()[0]!r}, in "
                 f"{cause if column[first] >= 0 else 'a combination of inputs'}. Their intervals "
-                "are widened, but no data check them.",
+                "are wider, but no data check them.",
                 stacklevel=4,
             )
         return size

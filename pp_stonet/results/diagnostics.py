@@ -110,8 +110,9 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
         found.append(
             (
                 False,
-                f"The chains have not fully mixed (R-hat of the predictions {value:.2f}, against "
-                f"a goal of {RHAT_GOOD}; {ess:.0f} effective draws). Intervals pool their "
+                f"The chains have not fully mixed (predictions: R-hat {value:.2f} and {ess:.0f} "
+                f"effective draws; the goals are {RHAT_GOOD} and {_LEAST_ESS}). "
+                "Intervals pool their "
                 f"differences, but those for the mean and for importances are rough. {longer}",
             )
         )
@@ -122,6 +123,11 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
                 f"The predictions have mixed, but not {', '.join(slow)} (R-hat > 1.2). {longer}",
             )
         )
+    if figures["failed_chains"]:
+        text = (
+            f"{figures['failed_chains']} chain(s) diverged, stuck or strayed, even when run again."
+        )
+        found.append((True, f"{text} Try another seed, or prior='laplace'."))
     if figures["chains"] == 1:
         found.append((False, "One chain cannot reveal a second mode. Use chains=4."))
     if (share := figures["divergent_share"]) > 0.01:

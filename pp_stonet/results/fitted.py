@@ -111,16 +111,17 @@ class Fit:
         return pd.Series(sets, index, object, target.name)
 
     def conformalize(
-        self, held_out: Any, y: Any = None, *, groups: Any = None, **given: Any
+        self, held_out: Any, y: Any = None, *, groups: Any = None, weights: Any = None, **given: Any
     ) -> "Fit":
         """A new fit whose `method="conformal"` is adjusted on rows that were kept out of this one.
 
         If those and a new row are exchangeable, its interval or set covers with probability at
         least `level`, on average over rows. A level needs level / (1 - level) rows, or groups.
 
-        `held_out` holds the target, unless it is given as `y`; and likewise `groups`.
+        `held_out` holds the target, unless it is given as `y`; and likewise the `groups` and
+        `weights` of a fit that has them.
         """
-        tree = held_out_rows.with_held_out(self._contents, held_out, y, groups, given)
+        tree = held_out_rows.with_held_out(self._contents, held_out, y, groups, weights, given)
         return Fit(self._program, tree)
 
     def predict_draws(
@@ -232,7 +233,10 @@ class Fit:
 
     def summary(self) -> str:
         """The fit in plain words, beginning with whether it can be trusted."""
-        return summarise(self._about, self._codec.target.name, self._program.blocks, self.selected)
+        held = self._tree.children.get(held_out_rows.GROUP)
+        conformal = held and f"{float(held['mass'].sum()):,.0f} held-out {held.attrs['noun']}"
+        name, blocks = self._codec.target.name, self._program.blocks
+        return summarise(self._about, name, blocks, self.selected, conformal or None)
 
     @property
     def diagnostics(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Labels:
     coords: Mapping[str, Any] = field(default_factory=dict)
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    groups: Sequence[str] = ()  # the training rows', where a column named them
 
 
 def block_name(codec: Codec, block: Layout, name: str) -> str:

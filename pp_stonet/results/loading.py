@@ -55,7 +55,7 @@ def load(
         known = tree[OWN_GROUP].dataset["signature"].values
         if not np.allclose(signature(program, rows), known, rtol=1e-3, atol=1e-3, equal_nan=True):
             raise ValueError(
-                "This is not the model that was fitted: it gives the training rows other "
-                "densities. Pass the same function, with any globals that it reads unchanged."
+                "This is not the model that was fitted: its priors or its likelihood "
+                "differ. Pass the same function, with any globals that it reads unchanged."
             )
     return Fit(program, tree)

@@ -16,6 +16,7 @@ from pp_stonet.model.evaluate import Draws, map_draws
 from pp_stonet.model.program import Program, Rows, Site, Values, innermost, log_density
 from pp_stonet.model.replace import arguments_of
 from pp_stonet.model.rows import count_rows, take
+from pp_stonet.model.values import VALUE_EFFECT
 from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.contents import Contents
 from pp_stonet.results.draws import draw_groups
@@ -46,7 +47,7 @@ def prior_groups(contents: Contents) -> dict[str, xr.Dataset]:
     """`prior` and `prior_predictive`, and `log_prior` at the posterior's draws."""
     program, codec, tree = contents.program, contents.codec, contents.tree
     row, shape = take(contents.rows, slice(1)), tree["sample_stats"].dataset["lp"].shape
-    densities = jax.device_get(_log_priors(program, contents.draws, row))
+    densities = jax.device_get(_log_priors(program, codec.model is not None, contents.draws, row))
     groups = {"log_prior": as_dataset({k: x.reshape(shape) for k, x in densities.items()}, SAMPLE)}
     coords = {str(name): x.values for name, x in tree["posterior"].coords.items()}
     kept = tree["observed_data"].coords["row"].values
@@ -91,11 +92,12 @@ def _prior_draws(program: Program, row: Rows, keys: Array) -> Values:
     return map_draws(lambda key: program.unconstrained({}, row, sites, key=key, draw=drawn), keys)
 
 
-@partial(jax.jit, static_argnums=0)
-def _log_priors(program: Program, draws: Draws, row: Rows) -> Values:
+@partial(jax.jit, static_argnums=(0, 1))
+def _log_priors(program: Program, built_in: bool, draws: Draws, row: Rows) -> Values:
     def at_draw(values: Values) -> Values:
         trace = _trace(program, values, row)
-        sites = filter(_is_top_level, program.global_sites)
+        replaced = [name for name, *_ in program.fixed.get("replaced", ())] if built_in else []
+        sites = [s for s in program.global_sites if _is_top_level(s) or s.name in replaced]
         return {site.name: log_density(trace[site.name]).sum() for site in sites}
 
     return map_draws(at_draw, dict(draws))
@@ -104,5 +106,7 @@ def _log_priors(program: Program, draws: Draws, row: Rows) -> Values:
 def _is_top_level(site: Site) -> bool:
     """Power-scaling is for the top of a hierarchy; the weights below it would swamp the sum."""
     if site.role in ("scale", "noise"):
-        return site.shape == () or (site.role == "noise" and site.hold != 0)
+        return (
+            site.name not in ("noise_w", VALUE_EFFECT) if site.role == "noise" else not site.shape
+        )
     return site.role is None

@@ -31,7 +31,11 @@ def verdict(diagnostics: Mapping[str, Any]) -> str:
 
 
 def summarise(
-    about: Mapping[str, Any], target: str, blocks: Sequence[Layout], selected: Sequence[str]
+    about: Mapping[str, Any],
+    target: str,
+    blocks: Sequence[Layout],
+    selected: Sequence[str],
+    conformal: str | None = None,
 ) -> Summary:
     diagnostics, settings = about["diagnostics"], about["settings"]
     inputs = len({name for block in blocks for name in block.inputs})
@@ -56,6 +60,7 @@ def summarise(
             "This choice carries no error guarantee; ps.select gives one that does.",
         ],
         "Posterior": _posterior(diagnostics, settings),
+        "Conformal": [f'method="conformal" is adjusted on {conformal}'] if conformal else [],
         "Data": [*notes[:_MOST_NOTES], *more],
     }
     return Summary(

@@ -62,7 +62,7 @@ def build_tree(
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
     if codec.model is None:
-        own["signature"] = "signed_row", signature(program, rows)
+        own["signature"] = "signed_density", signature(program, rows)
     draws = pooled(chains.draws) if chains else None
     dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)
     importances = {}
@@ -90,6 +90,7 @@ def build_tree(
         posterior = {str(name): value.values for name, value in groups["posterior"].items()}
         figures |= diagnostics.measure(by_row, posterior, chains.stats)
         figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
+        figures["failed_chains"] = chains.failed
         if diagnostics.repeats_rows(figures):
             figures["loo_coverage"] = None
     observed = {variable_name(codec): responses(codec, rows[program.target][kept])}
@@ -105,6 +106,7 @@ def build_tree(
         "settings": dict(settings),
         "diagnostics": diagnostics.judge(figures),
         "variances": estimates.variances,
+        "groups": list(labels.groups),
         "dims": {name: list(axes) for name, axes in labels.dims.items()},
         "notes": list(labels.notes),
         "version": pp_stonet.__version__,

@@ -36,6 +36,7 @@ class _Store:
     calls: int = 0
 
 
+_waiting: ContextVar[list[Path | None] | None] = ContextVar("waiting", default=None)
 _store: ContextVar[_Store | None] = ContextVar("checkpoint", default=None)
 
 
@@ -55,8 +56,24 @@ def checkpointing(folder: Path | None, fingerprint: str) -> Iterator[None]:
         _store.reset(token)
 
 
+@contextmanager
+def discarding_later() -> Iterator[None]:
+    """Within this block `discard` waits, and takes effect only if the block ends well."""
+    waiting: list[Path | None] = []
+    token = _waiting.set(waiting)
+    try:
+        yield
+    finally:
+        _waiting.reset(token)
+    for folder in waiting:
+        discard(folder)
+
+
 def discard(folder: Path | None) -> None:
     """Remove a checkpoint's files, and then the folder if nothing else is in it."""
+    if (waiting := _waiting.get()) is not None:
+        waiting.append(folder)
+        return
     if folder is None or not Path(folder).is_dir():
         return
     for entry in list(Path(folder).iterdir()):

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from pp_stonet.model.rows import WEIGHT, Rows, count_rows
+
+_LEAST_CELLS = 10
+
 
 def make_folds(units: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """The row numbers of up to `count` folds. `units` numbers each row's group from 0."""
@@ -10,6 +14,19 @@ def make_folds(units: np.ndarray, count: int, rng: np.random.Generator) -> list[
     ends = np.cumsum(np.bincount(units)[order])
     last_groups = [part[-1] for part in np.array_split(np.arange(len(order)), count) if len(part)]
     return np.split(rows, ends[last_groups[:-1]])
+
+
+def cells(rows: Rows, target: str) -> np.ndarray:
+    """The unit of each row where there are no groups: itself, or under weights its inputs.
+
+    A frequency table has a row for each response at the same inputs. A fit that saw only some of
+    them would be misled on the others.
+    """
+    if WEIGHT not in rows:
+        return np.arange(count_rows(rows))
+    inputs = [x.reshape(len(x), -1) for name, x in rows.items() if name not in (target, WEIGHT)]
+    units = np.unique(np.hstack(inputs), axis=0, return_inverse=True)[1].ravel()
+    return units if units.max() >= _LEAST_CELLS - 1 else np.arange(len(units))
 
 
 def correlation(residuals: np.ndarray, units: np.ndarray) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from pp_stonet import checks
 from pp_stonet.model.program import Program, Rows, Site
 from pp_stonet.model.regression import output_kind
-from pp_stonet.model.rows import count_rows
+from pp_stonet.model.rows import count_rows, padded_size
 from pp_stonet.train.base import Job, Trained, Trainer, lasso_grid
 from pp_stonet.train.finish import fit_others
 from pp_stonet.train.loop import Plan, default_steps, train
@@ -28,7 +28,9 @@ class _Proximal(Trainer):
 
     def _plan(self, rows: Rows, imputed: tuple[Site, ...], working: str | None = None) -> Plan:
         steps = self.steps or default_steps(count_rows(rows))
-        return Plan(imputed, working, steps, self.batch, self.rate)
+        return Plan(
+            imputed, working, steps, min(self.batch, padded_size(count_rows(rows))), self.rate
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

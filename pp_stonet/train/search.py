@@ -13,7 +13,7 @@ from pp_stonet.model.johnson import JohnsonSU
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows, take, weights_of
 from pp_stonet.train.base import Job, Trainer
-from pp_stonet.train.groups import correlation, make_folds
+from pp_stonet.train.groups import cells, correlation, make_folds
 from pp_stonet.train.runner import raw_key
 
 _MOST_EXTENSIONS = 2
@@ -59,7 +59,7 @@ def choose_penalty(
     Folds keep `groups` whole. `only` is a lambda to score in place of the search, and `count` is
     the number of observations, where rows stand for several.
     """
-    units = np.arange(count_rows(rows)) if groups is None else groups
+    units = cells(rows, program.target) if groups is None else groups
     folds = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _SEARCH)))
     if groups is None:
         folds = folds[: math.ceil(_ENOUGH_HELD_OUT / len(folds[0]))]

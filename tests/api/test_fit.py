@@ -35,6 +35,13 @@ def test_the_defaults_intervals_hold_their_level_and_follow_the_noise(default):
     assert width(found[test["x1"] > 0.5]) > 1.8 * width(found[test["x1"] < -0.5])
 
 
+def test_far_from_the_data_a_bounded_network_is_still_unsure(default):
+    fit, test, _ = default
+    with pytest.warns(UserWarning, match="far outside"):
+        far = fit.predict(test[:20].assign(x5=15.0), method="eve")
+    assert width(far) > 4 * width(fit.predict(test[:20], method="eve"))
+
+
 def test_classes_from_a_table_with_text_booleans_and_gaps(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(

@@ -102,7 +102,7 @@ def weighted(X, w, y=None):
 
 def test_a_layerwise_trainer_does_not_drop_row_weights():
     rows = {"X": np.ones((20, 1)), "w": np.linspace(1, 2, 20), "y": np.zeros(20)}
-    with pytest.raises(ValueError, match="no row weights"):
+    with pytest.raises(ValueError, match="no weights or offset"):
         ps.fit_model(weighted, rows, trainer="sghmc")
 
 

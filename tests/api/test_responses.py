@@ -108,6 +108,11 @@ def test_weights_are_frequencies():
     np.testing.assert_allclose(eve["upper"] - eve["mean"], 1.645 * error, rtol=0.03)
     np.testing.assert_allclose(eve["mean"], repeated["base"] + design @ beta, atol=0.05)
 
+    held = table.assign(y=table["y"] + rng.normal(0, table["w"]))
+    expanded = held.loc[repeated.index].assign(w=1)
+    ends = [fit.conformalize(x).predict(table, method="conformal") for x in (held, expanded)]
+    np.testing.assert_allclose(*ends)
+
 
 def test_copies_in_a_group_count_once(linear, refit_linear):
     fit, table, new = linear
@@ -117,6 +122,8 @@ def test_copies_in_a_group_count_once(linear, refit_linear):
     assert width(grouped.predict(new, of="mean")) == pytest.approx(
         width(fit.predict(new, of="mean")), rel=0.15
     )
+    with pytest.raises(ValueError, match="were in training too"):
+        grouped.conformalize(new.rename_axis("case").reset_index())
     with pytest.raises(ValueError, match="Too few held-out groups"):
         grouped.conformalize(new.assign(case=np.arange(300) % 5)).predict(new, method="conformal")
 

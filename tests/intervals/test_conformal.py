@@ -13,10 +13,10 @@ from pp_stonet.intervals.conformal import likeliest, threshold
 )
 def test_the_threshold_is_the_finite_sample_order_statistic(count, level, rank):
     scores = np.random.default_rng(0).permutation(count) + 1.0
-    assert threshold(scores, np.arange(count), level) == rank
+    assert threshold(scores, np.ones(count), level, "rows") == rank
     # A group of copies counts as one row.
     sizes = np.arange(count) % 4 + 1
-    assert threshold(scores.repeat(sizes), np.arange(count).repeat(sizes), level) == rank
+    assert threshold(scores.repeat(sizes), 1 / sizes.repeat(sizes), level, "groups") == rank
 
 
 def test_the_likeliest_classes_reach_the_level():
@@ -43,7 +43,7 @@ def test_what_conformal_refuses(linear):
     with pytest.raises(ValueError, match="conformalize"):
         fit.predict(new, method="conformal")
     with pytest.raises(ValueError, match="are training rows"):
-        fit.conformalize(table)
+        fit.conformalize(pd.concat([table, new[:40]]))
     with pytest.raises(ValueError, match="level 0.95 needs at least 19, and there are 18"):
         fit.conformalize(new[:18]).predict(new, 0.95, method="conformal")
     with pytest.raises(ValueError, match="say nothing of of='mean'"):
@@ -53,12 +53,12 @@ def test_what_conformal_refuses(linear):
 
 
 @pytest.mark.parametrize("method", ["posterior", "eve"])
-def test_far_rows_warn_and_widen(linear, method):
+def test_far_rows_warn_and_a_linear_model_widens_by_itself(linear, method):
     fit, _, new = linear
-    far = new[:20].assign(a=12.0)
     with pytest.warns(UserWarning, match="20 rows far outside.*'case 0'.*'a'"):
-        found = fit.predict(far, method=method)
-    assert width(found) > 5 * width(fit.predict(new[:20], method=method))
+        found = fit.predict(new[:20].assign(a=12.0), method=method)
+    leverage = 12**2 / 120
+    assert width(found) == pytest.approx(2 * 1.645 * 10 * (1 + leverage) ** 0.5, rel=0.2)
 
 
 @pytest.mark.parametrize("method", ["posterior", "eve"])

@@ -40,3 +40,15 @@ def test_in_mini_batches_it_agrees_with_nuts_on_a_small_network():
     spread = exact.std("sample")
     assert float(abs((ours.mean("sample") - exact.mean("sample")) / spread).mean()) < 0.25
     assert 0.87 < float((ours.std("sample") / spread).mean()) < 1.15
+
+
+def test_a_cliff_is_not_fallen_off():
+    def potential(z):
+        return 0.5 * (z**2).sum() + jax.numpy.exp(300 * jax.numpy.minimum(z[0] - 2.5, 0.1))
+
+    mcmc = MCMC(Langevin(potential), num_warmup=200, num_samples=2000, progress_bar=False)
+    mcmc.run(jax.random.key(0), init_params=np.zeros(50, "f"))
+    draws = np.asarray(mcmc.get_samples())
+    assert draws[:, 0].max() < 3.2
+    assert 0.75 < draws[:, 0].var() < 1.15
+    assert 0.9 < draws[:, 1:].var() < 1.1

@@ -1,4 +1,4 @@
-"""The estimators in scikit-learn's tools. All its checks run with `./run tests -m slow`."""
+"""The estimators in scikit-learn's tools. All its checks run with `./run tests -m sklearn`."""
 
 import pickle
 
@@ -71,7 +71,7 @@ def test_an_ordinal_classifier_keeps_the_order_of_a_categorical(linear):
 QUICK = {"hidden": (), "penalty": 0.001, "chains": 1, "draws": 0}
 
 
-@pytest.mark.slow
+@pytest.mark.sklearn
 @parametrize_with_checks(
     [ps.StoNetRegressor(family="gaussian", **QUICK), ps.StoNetClassifier(**QUICK)]
 )

@@ -34,6 +34,7 @@ def agrees(fit, name, truth):
     return abs(draws(fit, name).mean() - truth) < 3 * draws(fit, name).std()
 
 
+@pytest.mark.slow
 def test_regression():
     fit, _, new, mean = fitted(regression, penalty=0.015)
     assert fit.selected == ["x0", "x1", "x2", "x3", "x4"]
@@ -52,6 +53,7 @@ def test_classifier_and_its_sets():
         assert sets.map(len).mean() < 2.3
 
 
+@pytest.mark.slow
 def test_each_block_finds_its_own_inputs():
     fit, _, new, sigma = fitted(varying_noise)
     chosen = fit.importance().query("selected").index
@@ -61,6 +63,7 @@ def test_each_block_finds_its_own_inputs():
         fit.predict(new, of="noise")
 
 
+@pytest.mark.slow
 def test_counts():
     fit, _, new, rate = fitted(counts)
     assert agrees(fit, "dispersion", 0.25)
@@ -90,6 +93,7 @@ def test_random_intercepts_and_a_new_group(tmp_path):
     assert fresh.std() == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.slow
 def test_a_treatment_effect_is_not_confounded():
     fit, effect, new, _ = fitted(partially_linear)
     assert agrees(fit, "effect", effect)
@@ -97,6 +101,7 @@ def test_a_treatment_effect_is_not_confounded():
     assert np.polyfit(new["t"], new["y"], 1)[0] > effect + 0.4
 
 
+@pytest.mark.slow
 def test_censored_times():
     fit, _, new, median = fitted(survival)
     assert agrees(fit, "shape", 2.0)

@@ -14,7 +14,8 @@ from pp_stonet.model.rows import evenly
 _CHUNK_ROWS = 8192
 _MOST_ROTATED = 200
 _ROWS_FOR_AXES = 20_000
-# A row is far when it passes the range by this share of its length, and more with few rows.
+# A row is far when it passes the range by this share of its length. Few rows leave
+# some ranges short by chance, and the more so among many columns.
 _MARGIN, _FEW_ROWS = 0.25, 5
 # In standard deviations. An exact relation between inputs leaves a range of rounding errors.
 _LEAST_RANGE = 0.5
@@ -53,7 +54,7 @@ class Region:
         self.low = np.concatenate([x.min(axis=0) for x in along])
         self.high = np.concatenate([x.max(axis=0) for x in along])
         length = np.maximum(self.high - self.low, _LEAST_RANGE)
-        self.margin = (_MARGIN + _FEW_ROWS / count) * length
+        self.margin = (_MARGIN + _FEW_ROWS * np.log(width + 2) / count) * length
         # An input that seemed not to matter may begin to where it was never seen.
         squares = np.maximum(importance[self.owner], 0.5 / len(importance)) ** 2
         self.slopes = np.sqrt(np.concatenate([squares, squares @ self.axes**2])) * (not linear)

@@ -76,8 +76,8 @@ class _Static:
 
 
 def default_steps(count: int) -> int:
-    """The length of a run: 2,000 steps on small tables, and slowly more on large ones."""
-    return CHUNK_STEPS * round(20 * max(1.0, count / 1000) ** 0.5)
+    """The length of a run: 2,000 steps from 200 to 1,000 rows, fewer below and more above."""
+    return CHUNK_STEPS * round(20 * max(min(1.0, max(count, 50) / 200), count / 1000) ** 0.5)
 
 
 def train(

@@ -134,6 +134,7 @@ def noisy_model(X, y=None):
 
 
 @pytest.mark.filterwarnings("ignore:This fit cannot be trusted")
+@pytest.mark.slow
 def test_large_latent_noise_is_sampled_and_integrated_out():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 1))

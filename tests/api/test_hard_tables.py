@@ -83,6 +83,7 @@ def test_separable_classes_and_a_class_with_one_row(linear):
     assert 0 < found["mean[5]"].mean() < 0.02
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_by_chunks(linear):
     fit, _, new = linear
     many = pd.concat([new] * 200)
@@ -112,6 +113,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(linear, refit_linear, tmp
     assert not folder.exists()
 
 
+@pytest.mark.slow
 def test_64_bit_mode(linear, tmp_path):
     _, table, new = linear
     table.to_csv(tmp_path / "table.csv", index=False)

@@ -89,6 +89,7 @@ def test_the_command_fits_saves_and_applies(calibrated, tmp_path, capsys, monkey
     np.testing.assert_allclose(pd.read_csv("new.csv"), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_regression_corrects_the_base_and_finds_its_noise():
     def network(rows, seed):
         rng = np.random.default_rng(seed)

@@ -23,6 +23,7 @@ def inputs(count, seed):
     return pd.DataFrame(rng.normal(size=(count, 2)), columns=["a", "b"]), rng
 
 
+@pytest.mark.slow
 def test_counts_with_exposure_rank_beside_a_plain_numpyro_glm():
     table, rng = inputs(250, 0)
     years = rng.uniform(1, 9, 250)

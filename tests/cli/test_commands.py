@@ -73,6 +73,7 @@ def test_labels_stay_text_in_a_spreadsheet(capsys):
     ]
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path, capsys, monkeypatch):
     # A linear fit keeps this quick; the CI script runs the real demo from a wheel.
     fit, quick = ps.fit, {"hidden": (), "family": "gaussian", "penalty": 0.002, "chains": 2}

@@ -59,6 +59,7 @@ def test_columns_with_one_name_share_a_scale():
     np.testing.assert_allclose(v["mean"], v["f_b1"] + X @ weight, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_numpyro_runs_it_unaided():
     y = 2 * np.tanh(X[:, 0])
     prior = Predictive(model, num_samples=5)(jax.random.key(0), X)

@@ -27,6 +27,7 @@ def test_the_groups_carry_the_users_names_and_units(linear):
     np.testing.assert_allclose(fit.log_likelihood(table), exact, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_loo_agrees_with_refitted_folds_in_the_targets_units(linear, refit_linear):
     fit, table, _ = linear
     loo = arviz_stats.loo(fit.to_arviz(), pointwise=True).elpd_i.values

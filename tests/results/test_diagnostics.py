@@ -9,16 +9,19 @@ from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.results.diagnostics import judge, measure, rhat
 
 SPARSE = {"rows": 200, "weights_left": 10, "optimism": 1.1}
+SPARSE |= {"inputs": 5, "constant_target": False, "failed_chains": 0}
 
 
-def verdict(apart=0.0, noise=1.0, diverging=0.0):
+def verdict(apart=0.0, noise=1.0, diverging=0.0, **figures):
     """Four chains of the mean of standard normal rows, which may be made to go wrong."""
     rng = np.random.default_rng(0)
     y = rng.normal(size=200)
     mean = 0.05 * (rng.normal(size=(4, 100, 200)) + apart * np.arange(4)[:, None, None])
     mean = mean.reshape(400, 200)
     found = Pointwise(y, norm.logpdf(y, mean, noise), mean, mean, None, norm.cdf(y, mean, noise))
-    return judge(SPARSE | measure(found, {}, {"diverging": rng.random((4, 100)) < diverging}))
+    return judge(
+        SPARSE | figures | measure(found, {}, {"diverging": rng.random((4, 100)) < diverging})
+    )
 
 
 def test_sound_chains_pass():
@@ -31,6 +34,9 @@ def test_sound_chains_pass():
     [
         ({"apart": 0.5}, "cautions", "not fully mixed"),
         ({"apart": 3.0}, "problems", "chains disagree"),
+        ({"failed_chains": 1}, "problems", "even when run again"),
+        ({"inputs": 900}, "cautions", "more inputs than rows"),
+        ({"inputs": 900, "weights_left": 150}, "problems", "nearly interpolate"),
         ({"noise": 0.5}, "problems", "cover only"),
         ({"diverging": 0.3}, "problems", "diverged"),
     ],

@@ -5,7 +5,7 @@ from sklearn.linear_model import Lasso, LogisticRegression
 
 import pp_stonet as ps
 from analyses.simulated import TRUE_INPUTS, simulate
-from pp_stonet.api.tabular import prepare_for, table_program
+from pp_stonet.api.defaults import prepare_for, table_program
 from pp_stonet.train.iro import layer_penalty
 from pp_stonet.train.lasso import solve_lasso
 
@@ -106,7 +106,7 @@ def test_the_schedules_of_lemma_a2_and_annealing():
         gamma_offset=4,
         anneal=0.5,
     )
-    table = prepare_for(None, X, Y, (), ())
+    table = prepare_for(None, X, Y)
     program = table_program(table, trainer, "gaussian", (3,), None, None, 0.0, 1.0)
     _, epsilon, _, gamma, threshold = trainer.schedule(program, 100)
     k = np.arange(1, 101)

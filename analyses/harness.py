@@ -46,7 +46,7 @@ def run_cases(
 
     The file is rewritten after each case, and a case that it already holds is not run again.
     """
-    known = pd.read_csv(file) if file.exists() else pd.DataFrame()
+    known = _read(file)
     found = []
     for case in cases:
         rows = _matching(known, case)
@@ -54,6 +54,7 @@ def run_cases(
             result = run(**case)
             rows = pd.DataFrame([result]) if isinstance(result, dict) else result
             rows = rows.assign(**case)[[*case, *rows.columns]]
+            known = _read(file)  # another process may have added cases meanwhile
             known = rows if known.empty else pd.concat([known, rows], ignore_index=True)
             partial = file.with_suffix(".partial")
             known.to_csv(partial, index=False, float_format="%.6g")
@@ -94,6 +95,10 @@ def split(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Training and test rows: the first fifth of a random order is the test."""
     order = np.random.default_rng(seed).permutation(len(table))
     return table.iloc[order[len(table) // 5 :]], table.iloc[order[: len(table) // 5]]
+
+
+def _read(file: Path) -> pd.DataFrame:
+    return pd.read_csv(file) if file.exists() else pd.DataFrame()
 
 
 def _matching(known: pd.DataFrame, case: Mapping[str, Any]) -> pd.DataFrame:

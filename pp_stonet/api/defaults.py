@@ -13,11 +13,12 @@ from pp_stonet.model.program import Program
 from pp_stonet.model.replace import as_replacements
 from pp_stonet.model.rows import OFFSET, WEIGHT
 from pp_stonet.model.table import table_model
+from pp_stonet.model.values import Repeated
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.train.base import Trainer
 
-_TIED_SHARE = 0.05
-_LARGE_TABLE = 5000
+_TIED_SHARE, _TIED_SHARE_IF_COARSE = 0.15, 0.05
+LARGE_TABLE = 5000
 _MOST_FIRST_WEIGHTS = 2**15
 _LEAST_WIDTH = 8
 # A network can tell fewer values apart by itself, and with fewer repeats an effect is just noise.
@@ -81,6 +82,7 @@ def table_program(
         "prior": trainer.prior if kind is None else kind,
         "skip": hidden is None,
         "repeated": _repeated_columns(table, outputs) if hidden is None else (),
+        "varying_tail": len(table.y) >= LARGE_TABLE,
         "family": family,
         "temperature": float(temperature),
         "classes": len(classes or ()),
@@ -94,20 +96,20 @@ def table_program(
 
 def _default_widths(count: int, columns: int) -> tuple[int, ...]:
     """Wider with more rows, but for a first layer that very many columns would make too large."""
-    width = 32 if count < _LARGE_TABLE else 64
+    width = 32 if count < LARGE_TABLE else 64
     affordable = 2 ** (max(_MOST_FIRST_WEIGHTS // columns, _LEAST_WIDTH).bit_length() - 1)
     return min(width, affordable), width
 
 
-def _repeated_columns(table: Prepared, outputs: int) -> tuple[int, ...]:
+def _repeated_columns(table: Prepared, outputs: int) -> Repeated:
     """In a large table, the numeric columns with the fewest values that still have many."""
     count = len(table.y)
-    if count < _LARGE_TABLE:
+    if count < LARGE_TABLE:
         return ()
     numeric = np.flatnonzero(np.isfinite(table.inputs.per_unit))
-    values = {int(j): len(np.unique(table.X[:, j])) for j in numeric}
-    fitting = [j for j in values if _LEAST_VALUES <= values[j] <= count / _LEAST_REPEATS]
-    return tuple(sorted(sorted(fitting, key=values.__getitem__)[: _MOST_REPEATED // outputs]))
+    values = {int(j): np.unique(table.X[:, j]) for j in numeric}
+    fitting = [x for x in values.items() if _LEAST_VALUES <= len(x[1]) <= count / _LEAST_REPEATS]
+    return tuple(sorted(fitting, key=lambda x: len(x[1]))[: _MOST_REPEATED // outputs])
 
 
 def default_family(table: Prepared) -> str:
@@ -120,4 +122,5 @@ def default_family(table: Prepared) -> str:
 def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:
     """Whether noise that adapts would collapse onto a value that many rows share, such as 0."""
     counts = np.bincount(np.unique(y, return_inverse=True)[1], weights)
-    return counts.max() > max(_TIED_SHARE * counts.sum(), 4)
+    coarse = len(counts) <= counts.sum() / _LEAST_REPEATS
+    return counts.max() > max((_TIED_SHARE_IF_COARSE if coarse else _TIED_SHARE) * counts.sum(), 4)

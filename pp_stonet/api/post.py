@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.api.defaults import is_tied
+from pp_stonet.api.defaults import LARGE_TABLE, is_tied
 from pp_stonet.api.options import Options
 from pp_stonet.api.pipeline import diverged, fit_program
 from pp_stonet.api.post_data import Validation, read_validation
@@ -64,7 +64,7 @@ def post_stonet(
         The label of each of `base`'s columns. By default 0, 1, ..., or else the sorted labels.
     family
         "categorical", "gaussian", or "adaptive": noise that may vary, lean and have heavy tails.
-        That is the default for numbers, unless over 5% of the rows share one value.
+        That is the default for numbers, unless many rows share one value.
     form
         "residual", or "paper": no base, the networks and trainer of Tables A1 and A2, and no
         posterior, so that it predicts with `method="eve"`.
@@ -131,6 +131,7 @@ def _program(data: Validation, plan: Form, family: str) -> Program:
         "prior": plan.prior,
         "skip": plan.skip,
         "family": family,
+        "varying_tail": len(data.index) >= LARGE_TABLE,
         # Rounded, so that similar validation sets share compiled code.
         "first_log_temperature": float(round(math.log(data.codec.temperature))),
     }

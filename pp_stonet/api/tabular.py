@@ -67,7 +67,7 @@ def fit(
         By name or by value. The offset, and the log of the exposure, add to the linear predictor.
     family
         For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and have
-        heavy tails), "gaussian" (the default if over 5% of the rows share one value), "student",
+        heavy tails), "gaussian" (the default if many rows share one value), "student",
         "lognormal", "poisson" or "negbinomial". For classes: "bernoulli", "categorical" or
         "ordinal". Text, booleans and a number with two values are classes by default.
     hidden

@@ -33,6 +33,7 @@ def post_model(
     skip: bool,
     family: str,
     first_log_temperature: float,
+    varying_tail: bool = False,
 ) -> None:
     """A StoNet f on encoded inputs `X`, beside the trained network's `offset` or `logits`.
 
@@ -45,7 +46,7 @@ def post_model(
     """
     net = stonet("f", inputs, hidden, outputs=outputs, noise=noise, prior=prior, skip=skip)
     if family != "categorical":
-        around = FAMILIES[family].build(Setting(net.layout, classes=0, gaps=(), spread=1.0))
+        around = FAMILIES[family].build(Setting(net.layout, 0, (), 1.0, varying_tail))
     if logits is not None:
         temperature = _temperature(first_log_temperature)
 

@@ -10,7 +10,7 @@ from pp_stonet.model.block import stonet
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
 from pp_stonet.model.replace import Replacements, ReplacePriors
-from pp_stonet.model.values import value_effects
+from pp_stonet.model.values import Repeated, value_effects
 
 
 def table_model(
@@ -28,7 +28,8 @@ def table_model(
     skip: bool,
     family: str,
     temperature: float,
-    repeated: tuple[int, ...] = (),
+    repeated: Repeated = (),
+    varying_tail: bool = False,
     classes: int = 0,
     gaps: tuple[int, ...] = (),
     level: float = 0.0,
@@ -56,7 +57,7 @@ def table_model(
             prior=prior,
             skip=skip,
         )
-        respond = FAMILIES[family].build(Setting(net.layout, classes, gaps, spread))
+        respond = FAMILIES[family].build(Setting(net.layout, classes, gaps, spread, varying_tail))
         by_value = value_effects(repeated, outputs)
     with numpyro.plate("row", len(X)):
         run = net.sample_layers(X)

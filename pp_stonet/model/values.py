@@ -2,8 +2,7 @@
 
 An input that keeps returning to the same values, such as a machine's setting or a price, can mark
 rows that share more than its size says. Trees find that, and smooth units cannot. So each value
-gets an effect, under a scale that shrinks to nothing where there is none. Values are told apart
-by fine bins, and a bin that training never saw keeps its prior.
+gets an effect, under a scale that shrinks to nothing where there is none.
 """
 
 from collections.abc import Callable
@@ -16,23 +15,31 @@ from jax import Array
 
 from pp_stonet.model.priors import tag
 
-BINS = 4096
 VALUE_EFFECT = "value_effect"
+# For each column that gets effects: its position, and its distinct encoded values, rising.
+Repeated = tuple[tuple[int, np.ndarray], ...]
+
+# New values share this many further effects, which no training row informs.
+_SPARE = 64
 
 
-def value_effects(columns: tuple[int, ...], outputs: int) -> Callable[[Array], Array | float]:
+def value_effects(repeated: Repeated, outputs: int) -> Callable[[Array], Array | float]:
     """Sample the effects, and return a function that sums them for rows. Trainers leave them 0."""
-    if not columns:
+    if not repeated:
         return lambda X: 0.0
-    shape = (outputs,) * (outputs > 1)
-    prior = dist.HalfCauchy(0.05).expand((len(columns),)).to_event()
+    starts = np.cumsum([0, *(len(values) + _SPARE for _, values in repeated)])
+    prior = dist.HalfCauchy(0.05).expand((len(repeated),)).to_event()
     scale = numpyro.sample("value_scale", prior, infer=tag("noise", 0.05))
-    unit = dist.Normal(0.0, 1.0).expand((len(columns), BINS, *shape)).to_event()
+    unit = dist.Normal(0.0, 1.0).expand((int(starts[-1]), *(outputs,) * (outputs > 1))).to_event()
     effect = numpyro.sample(VALUE_EFFECT, unit, infer=tag("noise", 0.0))
 
     def total(X: Array) -> Array:
-        x = X[:, np.array(columns)]
-        bins = (0.5 * BINS * (1 + x / (1 + jnp.abs(x)))).astype(int).clip(0, BINS - 1)
-        return jnp.einsum("c,rc...->r...", scale, effect[np.arange(len(columns))[None, :], bins])
+        terms = []
+        for k, (column, values) in enumerate(repeated):
+            known, x = jnp.asarray(values), X[:, column]
+            at = jnp.minimum(jnp.searchsorted(known, x, method="scan_unrolled"), len(known) - 1)
+            at = jnp.where(known[at] == x, at, len(known) + at % _SPARE)
+            terms.append(scale[k] * effect[starts[k] + at])
+        return sum(terms[1:], terms[0])
 
     return total

@@ -6,12 +6,12 @@ from pp_stonet.model.values import value_effects
 
 
 def test_equal_values_share_an_effect_and_neighbours_do_not():
-    values = np.linspace(-2, 2, 300)
+    values = np.linspace(-2, 2, 300, dtype=np.float32)
     X = np.column_stack([np.random.default_rng(0).normal(size=600), np.tile(values, 2)])
 
     def effects():
         with handlers.seed(rng_seed=0), handlers.substitute(data={"value_scale": np.array([3.0])}):
-            return value_effects((1,), 1)(X)
+            return value_effects(((1, values),), 1)(jax.numpy.asarray(X))
 
     first, again = np.asarray(jax.jit(effects)()).reshape(2, -1)
     np.testing.assert_array_equal(first, again)

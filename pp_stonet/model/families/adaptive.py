@@ -1,13 +1,14 @@
 """Noise whose size and skew may depend on the inputs, and whose tails may be heavy.
 
-The log scale and the skew are linear in the output layer's regressors, and their priors shrink
-towards the Gaussian family. The trainer holds them there: a noise scale that is free from the
-first step explains the mean away.
+The log scale, the skew and on large tables the tails are linear in the output layer's regressors,
+and their priors shrink towards the Gaussian family. The trainer holds them there: a noise scale that
+is free from the first step explains the mean away.
 """
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
+from jax.scipy.special import expit, logit
 
 from pp_stonet.model.block import Pass
 from pp_stonet.model.families.base import Family, Response, Setting, each, noise_size
@@ -21,18 +22,21 @@ _LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
 def _build(setting: Setting) -> Response:
     layout = setting.layout
     sources = sum(len(path.owner) for path in layout.into(layout.depth + 1))
+    traits = 3 if setting.varying_tail else 2
     size = noise_size(setting)
     tail = each(setting, "noise_tail", dist.Beta(1.0, 3.0), 0.1)
     skew = each(setting, "noise_skew", dist.Normal(0.0, 1.0), 0.0)
-    scale = each(setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, 2)
-    slopes = scale[None] * each(setting, "noise_w", dist.Laplace(0.0, 1.0), 0.0, sources, 2)
+    scale = each(setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits)
+    slopes = scale[None] * each(setting, "noise_w", dist.Laplace(0.0, 1.0), 0.0, sources, traits)
 
     def respond(run: Pass, predictor: Array) -> dist.Distribution:
         shift = jnp.tensordot(run.layers[-1].design, slopes, 1)
         # Both are bounded, so that an extreme row cannot overflow.
         factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
         row_skew = 3 * jnp.tanh((skew + shift[:, 1]) / 3)
-        return JohnsonSU(predictor, size(run, factor), _LEAST_TAIL + _TAIL_RANGE * tail, row_skew)
+        row_tail = expit(logit(tail) + shift[:, 2]) if setting.varying_tail else tail
+        power = _LEAST_TAIL + _TAIL_RANGE * row_tail
+        return JohnsonSU(predictor, size(run, factor), power, row_skew)
 
     return respond
 

@@ -29,6 +29,7 @@ class Setting(NamedTuple):
     classes: int
     gaps: tuple[int, ...]  # the columns that are positive where an input's cell is missing
     spread: float  # the linear predictor's change for one unit of the block's output
+    varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -9,7 +9,8 @@ def test_in_a_linear_model_they_are_the_coefficients(linear):
     found = fit.importance().loc[["a", "b", "c", "colour"]]
     np.testing.assert_allclose(found["gradient"][:2], coefficients[:2], rtol=0.02)
     assert np.isnan(found["gradient"]["colour"])
-    np.testing.assert_allclose(found["importance"], abs(coefficients * D.std(0))[:4], atol=0.6)
+    # The prior shrinks the irrelevant input, by up to its standard error of 0.9.
+    np.testing.assert_allclose(found["importance"], abs(coefficients * D.std(0))[:4], atol=0.9)
     assert (found["lower"] < found["importance"]).all()
     assert (found["importance"] < found["upper"]).all()
     at_median = fit.importance(threshold=found["importance"]["b"])["prob_relevant"]

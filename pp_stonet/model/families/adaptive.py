@@ -1,8 +1,8 @@
 """Noise whose size and skew may depend on the inputs, and whose tails may be heavy.
 
 The log scale, the skew and on large tables the tails are linear in the output layer's regressors,
-and their priors shrink towards the Gaussian family. The trainer holds them there: a noise scale that
-is free from the first step explains the mean away.
+and their priors shrink towards the Gaussian family. The trainer holds them there: a noise scale
+that is free from the first step explains the mean away.
 """
 
 import jax.numpy as jnp

@@ -73,6 +73,16 @@ def ranks(sampler: str, prior: str, draws: int, seed: int, **options: Any) -> di
     }
 
 
+def ranks_if_finite(**case: Any) -> dict[str, float]:
+    """The priors' tails now and then give data on which the fit diverges, and says so."""
+    try:
+        return ranks(**case)
+    except ValueError as error:
+        if not isinstance(error.__cause__, FloatingPointError):
+            raise
+        return dict.fromkeys([*QUANTITIES, "rhat"], np.nan) | {"trusted": False}
+
+
 def uniformity(found: Any) -> dict[str, float]:
     """Neyman's smooth test that ranks are uniform on 0..KEPT, in its first two components.
 
@@ -119,7 +129,9 @@ def main(argv: list[str] | None = None) -> None:
         for sampler in arguments.samplers or (["langevin"] if quick else ["langevin", "nuts"])
         for seed in range(arguments.data_sets or (3 if quick else _DATA_SETS[sampler]))
     ]
-    table = harness.run_cases(folder / "sbc.csv", cases, ranks)
+    table = harness.run_cases(folder / "sbc.csv", cases, ranks_if_finite)
+    print(f"{table['sigma'].isna().sum()} of {len(table)} fits diverged, and have no ranks")
+    table = table.dropna()
     samplers = table.groupby("sampler", sort=False)
     tests = {(s, name): uniformity(runs[name]) for s, runs in samplers for name in QUANTITIES}
     print(pd.DataFrame.from_dict(tests, orient="index").to_string(float_format="{:.3g}".format))

@@ -76,14 +76,11 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
             'may be too small. Use penalty="auto", which checks on held-out rows.'
         )
     if figures["inputs"] > figures["rows"]:
-        # Leave-one-out weights fail here, and a chain may stay near a start that interpolates.
-        text = (
-            "There are more inputs than rows, so the training rows cannot show that the intervals "
-            "hold. Check them with ps.kfold."
-        )
-        overfitted = figures["weights_left"] > figures["rows"] / 2
-        (problems if overfitted else cautions).append(
-            text + " The sparse estimates nearly interpolate: use a larger penalty." * overfitted
+        # Leave-one-out weights fail here, and chains can settle where the rows are interpolated.
+        (problems if "chains" in figures else cautions).append(
+            "There are more inputs than rows, where intervals can cover far too little and the "
+            "training rows cannot show it. Use conformalize on held-out rows, or check with "
+            "ps.kfold."
         )
     if "chains" not in figures:
         cautions.append(

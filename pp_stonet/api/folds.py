@@ -11,6 +11,7 @@ from pp_stonet import checks
 from pp_stonet.api import tabular
 from pp_stonet.api.defaults import default_family, prepare_for, table_rows
 from pp_stonet.results.fitted import Fit
+from pp_stonet.results.predictions import best_method
 from pp_stonet.results.scores import interval_scores
 from pp_stonet.tables import Prepared
 from pp_stonet.tables.cells import listing
@@ -121,8 +122,8 @@ def _score(
     """A fold's predictions, and each row's term of each score."""
     new, y = table.frame.iloc[fold], table.given["target"].iloc[fold]
     given = {role: table.given[role].iloc[fold] for role in OFFSETS if role in table.given}
-    sampled = "chains" in fit.diagnostics
-    found = fit.predict(new, level, method="posterior" if sampled else "eve", **given)
+    method = best_method(fit._contents)
+    found = fit.predict(new, level, method=method, **given)
     target = table.target
     if target.classes is not None:
         p = found[[f"mean[{label}]" for label in target.classes]].to_numpy()
@@ -148,7 +149,7 @@ def _score(
             f"interval_score{own}": interval_scores(lower, upper, values, level),
             f"rmse{own}": (values - mean) ** 2,
         }
-    if sampled:
+    if method == "posterior":
         draws = fit.log_likelihood(new, y, **given).values.reshape(-1, len(fold))
         scores["log_loss"] = np.log(len(draws)) - logsumexp(draws, axis=0)
     return found, scores

@@ -119,10 +119,11 @@ def _apply(fit: "ps.Fit", test: "Part", arguments: Namespace) -> None:
     from pp_stonet.api.post_comparison import before_after, post_codec
     from pp_stonet.cli.output import write_csv
     from pp_stonet.report.plots import save_figure
+    from pp_stonet.results.predictions import best_method
 
     codec = post_codec(fit)
     features, base = test.features if codec.width else None, test.base if codec.base else None
-    method = "posterior" if "chains" in fit.diagnostics else "eve"
+    method = best_method(fit._contents)
     if test.y is None:
         if arguments.plot:
             raise ValueError("--plot needs the rows' labels. Give an array named labels.")

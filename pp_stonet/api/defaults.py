@@ -9,13 +9,14 @@ from pp_stonet import checks
 from pp_stonet.model.block import noise_by_layer
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.inspect import build_program
-from pp_stonet.model.program import Program
+from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.replace import as_replacements
 from pp_stonet.model.rows import OFFSET, WEIGHT
 from pp_stonet.model.table import table_model
 from pp_stonet.model.values import Repeated
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.train.base import Trainer
+from pp_stonet.train.search import Search
 
 _TIED_SHARE, _TIED_SHARE_IF_COARSE = 0.15, 0.05
 LARGE_TABLE = 5000
@@ -116,7 +117,23 @@ def default_family(table: Prepared) -> str:
     if table.target.classes:
         return "bernoulli" if len(table.target.classes) == 2 else "categorical"
     columns = table.y.reshape(len(table.y), -1).T
-    return "gaussian" if any(is_tied(y, table.weights) for y in columns) else "adaptive"
+    plain = is_wide(table) or any(is_tied(y, table.weights) for y in columns)
+    return "gaussian" if plain else "adaptive"
+
+
+def is_wide(table: Prepared) -> bool:
+    return len(table.inputs.names) > len(table.y)
+
+
+def with_noise_floor(program: Program, rows: Rows, search: Search) -> Program:
+    """The built-in model, with half of the held-out squared error as its least noise variance.
+
+    More inputs than rows can be interpolated, so the training rows do not bound the noise from
+    below, and chains that approach that state cannot leave it. The other half of the error is
+    left for the posterior to divide between further noise and doubt about the weights.
+    """
+    least = tuple(float(f"{np.sqrt(error / 2):.2g}") for error in search.error)
+    return build_program(table_model, rows, {**program.fixed, "least_noise": least}, program.target)
 
 
 def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from pp_stonet.api.options import Options
 from pp_stonet.model.inspect import signature
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.rows import WEIGHT, weights_of
-from pp_stonet.posterior.chains import sample_chains
+from pp_stonet.posterior.chains import compile_chains, sample_chains
 from pp_stonet.results.codecs import Codec
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.labels import Labels
@@ -38,16 +38,23 @@ def fit_program(
     described: Mapping[str, Any] | None = None,
     groups: np.ndarray | None = None,
     search: Search | None = None,
+    revise: Callable[[Program, Rows, Search], Program] | None = None,
 ) -> Fit:
     """Train, sample and judge. `described` are further settings to record.
 
-    `search` is a choice of lambda that the caller has already made.
+    `search` is a choice of lambda that the caller has already made. `revise` gives the model
+    that the chains sample, once rows have been held out.
     """
     _check_counting(program, rows, groups)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
     settings = {**options.to_dict(), **(described or {})}
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
     with diverged(), checkpointing(folder, fingerprint):
+        if options.draws and revise is None:
+            weighted = (
+                rows if groups is None else {**rows, WEIGHT: weights_of(rows).astype(np.float32)}
+            )
+            compile_chains(program, weighted, options.chains, options.draws, options.sampler)
         estimates = estimate(
             program,
             rows,
@@ -58,7 +65,10 @@ def fit_program(
             progress=options.progress,
             groups=groups,
             search=search,
+            hold_out=revise is not None,
         )
+        if revise and estimates.search:
+            program = revise(program, rows, estimates.search)
         counted = rows
         if groups is not None and estimates.search:
             weights = discount(weights_of(rows), groups, estimates.search.correlation or 0.0)

@@ -125,7 +125,7 @@ def path(
         given = np.geomspace(8 * usual[-1], usual[0], _POINTS)
 
     jobs = [Job(penalty, np.arange(count_rows(rows)), (seed, _PATH)) for penalty in given]
-    trained = algorithm.run(program, rows, jobs, "path" if progress else None)
+    trained = algorithm.search(program, rows, jobs, "path" if progress else None)
     with diverged():
         require_converged(trained)
 

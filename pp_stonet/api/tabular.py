@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_stonet.api.defaults import prepare_for, table_program, table_rows
+from pp_stonet.api.defaults import is_wide, prepare_for, table_program, table_rows, with_noise_floor
 from pp_stonet.api.options import Options
 from pp_stonet.api.pipeline import fit_program
 from pp_stonet.model.block import DEFAULT_NOISE
@@ -67,9 +67,9 @@ def fit(
         By name or by value. The offset, and the log of the exposure, add to the linear predictor.
     family
         For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and have
-        heavy tails), "gaussian" (the default if many rows share one value), "student",
-        "lognormal", "poisson" or "negbinomial". For classes: "bernoulli", "categorical" or
-        "ordinal". Text, booleans and a number with two values are classes by default.
+        heavy tails), "gaussian" (the default if many rows share one value, or inputs outnumber
+        rows), "student", "lognormal", "poisson" or "negbinomial". For classes: "bernoulli",
+        "categorical" or "ordinal". Text, booleans and two-valued numbers are classes by default.
     hidden
         The hidden layers' widths; `()` is linear. Given widths make exactly the paper's network.
         The default has two layers, sized by the rows, and a linear path to the output;
@@ -112,6 +112,7 @@ def fit(
     program = table_program(
         table, as_trainer(trainer), family, hidden, activation, prior, noise, temperature
     )
+    floored = is_wide(table) and any(site.name == "sigma" for site in program.sites)
     known = Column("", table.given["groups"]).texts if table.named.get("groups") else []
     return fit_program(
         program,
@@ -121,6 +122,7 @@ def fit(
         options,
         {name: program.fixed[name] for name in ("family", "temperature")},
         table.groups,
+        revise=with_noise_floor if floored else None,
     )
 
 

@@ -1,7 +1,6 @@
 """Eve's-law intervals: section 4 and equations (A12)-(A13) of the StoNet paper."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ from pp_stonet.intervals.posterior import Interval
 from pp_stonet.model import evaluate
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.regression import offset_of, require_regression
@@ -129,6 +129,6 @@ def _log_odds(logits: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, n
     return logits - logsumexp(others, axis=2), ((gradient @ covariance) * gradient).sum(axis=2)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _slopes(activation: str, values: list[Array]) -> list[Array]:
     return [jax.jvp(ACTIVATIONS[activation], (x,), (jnp.ones_like(x),))[1] for x in values]

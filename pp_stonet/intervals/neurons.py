@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,11 +11,13 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit, softmax
 
 from pp_stonet.model.block import Layer
+from pp_stonet.model.compiled import compiled
+from pp_stonet.model.evaluate import as_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.regression import offset_of
 from pp_stonet.model.rows import chunks, count_rows, padded_size, weights_of, without_weights
 from pp_stonet.train.impute import impute
-from pp_stonet.train.runner import as_key, raw_key
+from pp_stonet.train.runner import raw_key
 
 _CHUNK_ROWS = 4096
 _SWEEPS = 20
@@ -129,7 +130,7 @@ def invert_gram(gram: np.ndarray, count: int) -> tuple[np.ndarray, int]:
     return (vectors[:, kept] / eigenvalues[kept]) @ vectors[:, kept].T, int(kept.sum())
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def layers_at(program: Program, values: Values, rows: Rows) -> tuple[Layer, ...]:
     """The layers of the model's one block; latent noise that is not in `values` is zero."""
     return program.run(values, rows).passes[program.blocks[0].name].layers

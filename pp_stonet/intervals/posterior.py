@@ -11,12 +11,16 @@ from jax.scipy.special import ndtri
 from jax.scipy.stats import norm
 
 from pp_stonet.model import evaluate
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.rows import count_rows
+from pp_stonet.train.runner import raw_key
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
-_TOLERANCE = 1e-3  # in standard normal quantiles; the step that follows squares it
+_TOLERANCE = 0.02  # in standard normal quantiles; the step that follows squares it
+_SCOUTS = 64  # the components that place the first guess
 _MOST_ITERATIONS = 40
 
 
@@ -34,16 +38,15 @@ def posterior_interval(
 ) -> Interval:
     """The equal-tailed interval for a new "observation", the "mean" E[y | x], or a named site."""
     probabilities = np.array([0.5, (1 - level) / 2, (1 + level) / 2])
-    on_device = jax.device_put(dict(draws))
+    on_device, key = jax.device_put(dict(draws)), raw_key(seed)
 
-    def summarise(chunk: Rows, keys: Array) -> Interval:
+    def summarise(chunk: Rows, _: Array) -> Interval:
         if of != "observation":
-            means = np.asarray(evaluate.on_grid(quantity(of), program, on_device, chunk, keys))
+            means = np.asarray(evaluate.on_grid(quantity(of), program, on_device, chunk, key))
             return Interval(means.mean(axis=0, dtype=float), *np.quantile(means, probabilities, 0))
-        return Interval(*_predictive(program, on_device, chunk, keys, jnp.asarray(probabilities)))
+        return Interval(*_predictive(program, on_device, chunk, key, jnp.asarray(probabilities)))
 
-    keys = evaluate.row_keys(program, rows, seed, distinct=False)
-    return evaluate.over_chunks(summarise, rows, keys, axis=0)
+    return evaluate.over_chunks(summarise, rows, np.zeros(count_rows(rows)), axis=0)
 
 
 def quantity(of: str) -> evaluate.OneRow:
@@ -52,48 +55,67 @@ def quantity(of: str) -> evaluate.OneRow:
     return own.get(of, evaluate.SiteValue(of))
 
 
-def mixture_quantile(components: Any, probability: Array) -> Array:
-    """The quantile of an equal mixture of continuous distributions, stacked on a first axis.
+def mixture_quantiles(components: Any, probabilities: Array) -> Array:
+    """Quantiles (probability, row, ...) of equal mixtures of distributions stacked as (draw, row).
 
     Newton's method on the normal-quantile scale, where a near-normal mixture is near-linear.
     The components' own quantiles bracket the root, and a step outside the bracket bisects it.
+    A few components place the first guess, so that all of them are read only once or twice.
     """
-    own = jax.vmap(lambda fn: fn.icdf(jnp.full(fn.shape(), probability)))(components)
-    target = ndtri(probability)
+    count, rows = jax.tree.leaves(components)[0].shape[:2]
+    shape = (len(probabilities), rows, *components.shape())
+    levels = probabilities.reshape(-1, *[1] * (len(shape) - 2))
+    target = ndtri(levels)[:, None]
 
-    def refine(state: Any) -> Any:
-        x, low, high, _, i = state
-        cdf, density = jax.vmap(lambda fn: (fn.cdf(x), jnp.exp(fn.log_prob(x))))(components)
-        z = ndtri(cdf.mean(axis=0))
-        low, high = jnp.where(z < target, x, low), jnp.where(z < target, high, x)
-        newton = x - (z - target) * norm.pdf(z) / density.mean(axis=0)
-        x = jnp.where((newton >= low) & (newton <= high), newton, (low + high) / 2)
-        return x, low, high, jnp.abs(z - target).max(), i + 1
+    def widen(ends: Any, draw: Any) -> Any:
+        own = jnp.broadcast_to(jax.vmap(lambda fn: fn.icdf(levels), out_axes=1)(draw), shape)
+        return (jnp.minimum(ends[0], own), jnp.maximum(ends[1], own)), None
 
-    first = jnp.median(own[:16], axis=0), own.min(0), own.max(0), jnp.array(jnp.inf, own.dtype), 0
-    return jax.lax.while_loop(
-        lambda state: (state[3] > _TOLERANCE) & (state[4] < _MOST_ITERATIONS), refine, first
-    )[0]
+    def at(x: Array, sums: Any, draw: Any) -> Any:
+        cdf, log_density = jax.vmap(lambda fn, x: (fn.cdf(x), fn.log_prob(x)), (0, 1), 1)(draw, x)
+        return (sums[0] + cdf, sums[1] + jnp.exp(log_density)), None
+
+    def solve(mixture: Any, first: Array) -> Array:
+        size = len(jax.tree.leaves(mixture)[0])
+
+        def refine(state: Any) -> Any:
+            x, low, high, settled, i = state
+            cdf, density = jax.lax.scan(partial(at, x), (0 * x, 0 * x), mixture)[0]
+            z = ndtri(jnp.minimum(cdf / size, 1))
+            low, high = jnp.where(z < target, x, low), jnp.where(z < target, high, x)
+            newton = x - (z - target) * norm.pdf(z) * size / density
+            inside, near = (newton >= low) & (newton <= high), jnp.abs(z - target) < _TOLERANCE
+            # A settled value stays, so that it does not depend on the others beside it.
+            moved = jnp.where(inside, newton, jnp.where(near, x, (low + high) / 2))
+            return jnp.where(settled, x, moved), low, high, settled | near | ~(low < high), i + 1
+
+        start = first, lowest, highest, jnp.zeros(shape, bool), 0
+        return jax.lax.while_loop(
+            lambda state: ~state[3].all() & (state[4] < _MOST_ITERATIONS), refine, start
+        )[0]
+
+    endless = jnp.full(shape, jnp.inf, probabilities.dtype)
+    lowest, highest = jax.lax.scan(widen, (endless, -endless), components)[0]
+    scouts = jax.tree.map(lambda x: x[:: max(count // _SCOUTS, 1)], components)
+    return solve(components, solve(scouts, (lowest + highest) / 2))
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _predictive(
     program: Program, draws: Draws, rows: Rows, keys: Array, probabilities: Array
 ) -> tuple[Array, ...]:
-    means, sample, components = evaluate.on_grid(_component, program, draws, rows, keys)
+    means, sample, components = evaluate.on_grid.plain(_component, program, draws, rows, keys)
     if components is None:
         pooled = jnp.moveaxis(sample, 2, 1).reshape(-1, *means.shape[1:])
         pooled = pooled.astype(means.dtype)
         return means.mean(axis=0), *jnp.quantile(pooled, probabilities, 0, method="nearest")
-    by_row = jax.vmap(mixture_quantile, (1, None))
-    quantiles = jax.lax.map(lambda p: by_row(components, p)[:, 0], probabilities)
-    return means.mean(axis=0), *quantiles
+    return means.mean(axis=0), *mixture_quantiles(components, probabilities)[:, :, 0]
 
 
 def _component(program: Program, values: Values, row: Rows, key: Array) -> tuple[Any, ...]:
     """A draw's mean, and its distribution if that can be inverted, or else a sample from it."""
-    mean = evaluate.mean(program, values, row, key)
     fn = evaluate.response(program, values, row, key)
+    mean = evaluate.mean(program, values, row, key)
     if not (program.live_sites or fn.support.is_discrete) and evaluate.offers(fn, "cdf", "icdf"):
         return mean, None, fn
     simulate = partial(evaluate.observation, program, values, row)

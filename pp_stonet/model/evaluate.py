@@ -1,8 +1,10 @@
 """Evaluate a program at many draws on many rows, in chunks of bounded memory."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import jax
@@ -13,6 +15,7 @@ from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
 from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribution
 
+from pp_stonet.model.compiled import compiled, cores, threads_share_code
 from pp_stonet.model.program import Program, Rows, Run, Values
 from pp_stonet.model.rows import DOUBT, WEIGHT, chunks, count_rows, take
 
@@ -21,6 +24,7 @@ CHUNK_ROWS = 256
 # Prior draws that integrate a row's latents out, in models that have any.
 _LATENT_DRAWS = 128
 _KEYS = "row keys"
+_MOST_THREADS = 8  # each holds a chunk at every draw
 _PARTLY_SEEN = (
     dist.MaskedDistribution,
     dist.LeftCensoredDistribution,
@@ -40,11 +44,20 @@ def over_chunks(
     empty = count_rows(rows) == 0
     if empty:  # one made-up row gives the results their shape
         keyed = {name: np.zeros((1, *x.shape[1:]), x.dtype) for name, x in keyed.items()}
-    parts = []
-    for chunk, real in chunks(keyed, CHUNK_ROWS):
+
+    def one(padded: tuple[dict[str, Array], int]) -> Any:
+        chunk, real = padded
         chunk_keys = chunk.pop(_KEYS)
         keep = partial(np.take, indices=np.arange(0 if empty else real), axis=axis)
-        parts.append(jax.tree.map(keep, jax.device_get(evaluate(chunk, chunk_keys))))
+        return jax.tree.map(keep, jax.device_get(evaluate(chunk, chunk_keys)))
+
+    # NumPyro's handlers are not thread-safe, so the first chunk traces the model alone.
+    waiting = chunks(keyed, CHUNK_ROWS)
+    parts = [one(next(waiting))]
+    threads = min(cores(), _MOST_THREADS) if threads_share_code() else 1
+    with ThreadPoolExecutor(threads) as pool:
+        while some := list(islice(waiting, 8 * threads)):
+            parts += (pool.map if threads > 1 else map)(one, some)
     return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis), *parts)
 
 
@@ -55,18 +68,26 @@ def evaluate(fn: OneRow, program: Program, draws: Draws, rows: Rows, seed: int =
     return over_chunks(partial(on_grid, fn, program, on_device), rows, keys, axis=1)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def on_grid(fn: OneRow, program: Program, draws: Draws, rows: Rows, keys: Array) -> Any:
-    """`fn` at every draw and row of one chunk. Its `row` is a batch of one."""
+    """`fn` at every draw and row of one chunk. Its `row` is a batch of one.
+
+    `keys` has one for each row, or is a single key. Rows then share their random numbers, which
+    is quicker, and changes nothing in a summary of one row.
+    """
 
     def at_draw(draw: tuple[Values, Array]) -> Any:
         def at_row(row: Rows, raw: Array) -> Any:
-            key = jax.random.fold_in(jax.random.wrap_key_data(raw, impl="threefry2x32"), draw[1])
+            key = jax.random.fold_in(as_key(raw), draw[1])
             return fn(program, draw[0], jax.tree.map(lambda x: x[None], row), key)
 
-        return jax.vmap(at_row)(dict(rows), keys)
+        return jax.vmap(at_row, (0, 0 if keys.ndim == 2 else None))(dict(rows), keys)
 
     return map_draws(at_draw, (dict(draws), jnp.arange(count_rows(draws))))
+
+
+def as_key(raw: Array | np.ndarray) -> Array:
+    return jax.random.wrap_key_data(jnp.asarray(raw), impl="threefry2x32")
 
 
 def map_draws(fn: Callable[[Any], Any], draws: Any) -> Any:
@@ -128,7 +149,9 @@ def mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
             return fn.probs[0]
         return fn.mean[0] if offers(fn, "mean") else fn.sample(key, (_LATENT_DRAWS,)).mean(0)[0]
 
-    return jax.vmap(given_latents)(_latent_keys(program, key)).mean(axis=0)
+    if not program.live_sites:
+        return given_latents(key)
+    return jax.vmap(given_latents)(jax.random.split(key, _LATENT_DRAWS)).mean(axis=0)
 
 
 def log_likelihood(program: Program, values: Values, row: Rows, key: Array) -> Array:
@@ -141,7 +164,9 @@ def log_likelihood(program: Program, values: Values, row: Rows, key: Array) -> A
         run = run_row(program, values, row, key)
         return run.response.log_prob(row[program.target]).sum() + run.log_factors[0]
 
-    densities = jax.vmap(given_latents)(_latent_keys(program, key))
+    if not program.live_sites:
+        return given_latents(key)
+    densities = jax.vmap(given_latents)(jax.random.split(key, _LATENT_DRAWS))
     return logsumexp(densities) - jnp.log(len(densities))
 
 
@@ -157,10 +182,6 @@ class SiteValue:
 
 def is_categorical(fn: Distribution) -> bool:
     return isinstance(fn, CategoricalLogits | CategoricalProbs)
-
-
-def _latent_keys(program: Program, key: Array) -> Array:
-    return jax.random.split(key, _LATENT_DRAWS if program.live_sites else 1)
 
 
 def offers(fn: Distribution, *names: str) -> bool:

@@ -1,11 +1,10 @@
 """Posterior draws for a model whose sites have grown, as they do with new groups."""
 
-from functools import partial
-
 import jax
 import numpy as np
 from jax import Array
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws, map_draws
 from pp_stonet.model.program import Program, Rows, Site, Values
 from pp_stonet.model.rows import count_rows, take
@@ -29,7 +28,7 @@ def grow(old: Program, new: Program, draws: Draws, rows: Rows, seed: int) -> Val
     return jax.device_get(_grow(new, grown, dict(draws), take(rows, slice(1)), keys))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _grow(
     program: Program, grown: tuple[Site, ...], draws: Draws, row: Rows, keys: Array
 ) -> Values:

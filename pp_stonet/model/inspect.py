@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from numpyro import handlers
 from numpyro.distributions import Unit, biject_to, constraints
 from numpyro.util import is_prng_key
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Recorder, Rows, Site, Values, innermost, log_density
 from pp_stonet.model.rows import chunks, count_rows, evenly, take, without_weights
@@ -139,18 +139,18 @@ def as_used(program: Program, block: Layout, values: Rows, rows: Rows) -> Values
     return {**values, block.bias(block.depth + 1): np.asarray(bias)}
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _output_bias(program: Program, block: Layout, values: Values, row: Rows) -> jax.Array:
     return program.run(values, row, draw=program.own_row_sites).passes[block.name].net.biases[-1]
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _densities(program: Program, values: Values, rows: Rows) -> jax.Array:
     run = program.run(values, rows)
     return jnp.concatenate([run.log_rows, jnp.stack(list(run.log_prior.values()))])
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _index_errors(program: Program, values: Values, rows: Rows) -> checkify.Error:
     def run() -> jax.Array:
         return program.run(values, rows, draw=program.live_sites).log_rows
@@ -158,7 +158,7 @@ def _index_errors(program: Program, values: Values, rows: Rows) -> checkify.Erro
     return checkify.checkify(run, errors=checkify.index_checks)()[0]
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _together_and_alone(program: Program, values: Values, rows: Rows) -> tuple[Any, Any]:
     latents = {site.name: values[site.name] for site in program.row_sites}
 

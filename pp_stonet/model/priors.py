@@ -49,7 +49,7 @@ def sample_weights(layout: Layout) -> dict[str, Array]:
     weights = {}
     sparsity: Array | float = 0.0
     if layout.sparsity:
-        sparsity = numpyro.sample(layout.sparsity, dist.Beta(1.0, 1.0), infer=tag("scale", 0.0))
+        sparsity = numpyro.sample(layout.sparsity, dist.Uniform(0.0, 1.0), infer=tag("scale", 0.0))
     for path in layout.paths:
         sources = max(path.owner) + 1
         scale = numpyro.sample(

@@ -1,13 +1,14 @@
 """A NumPyro model as our algorithms use it: densities and forward passes, through handlers."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro import handlers
+from numpyro import handlers, validation_enabled
 from numpyro.distributions import Distribution, ExpandedDistribution, Independent, Unit, biject_to
 from numpyro.primitives import Messenger
 
@@ -32,22 +33,76 @@ class Site:
     separable: bool  # whether its prior makes the entries of its first axis independent
 
 
-class Run(NamedTuple):
-    """One execution of a model on some rows."""
+class Run:
+    """One execution of a model on some rows. A density is traced only if it is asked for."""
 
-    values: Values  # every latent and deterministic site, constrained
-    log_prior: Values  # by global site: the log density of its unconstrained value
-    log_latents: Array  # (row,)
-    log_likelihood: Array  # (row,), with the model's own scaling and masks, and the rows' weights
-    log_factors: Array  # (row,): the part of that from numpyro.factor, unweighted
-    log_others: Array  # (row,): and from observed sites other than the target
-    response: Distribution
-    passes: dict[str, Pass]
+    def __init__(self, program: "Program", trace: Values, setter: "_Setter", rows: Rows) -> None:
+        self._rows, self._target, self._jacobians = rows, program.target, setter.log_jacobian
+        self._shared = {site.name for site in program.global_sites}
+        self._sites = {
+            name: site
+            for name, site in trace.items()
+            if site["type"] == "sample" and name not in setter.held
+        }
+        self.response: Distribution = trace[program.target]["fn"]
+        self.passes = setter.passes
+        # Every latent and deterministic site, constrained.
+        self.values = {
+            name: site["value"]
+            for name, site in trace.items()
+            if site["type"] in ("sample", "deterministic")
+        }
+
+    @cached_property
+    def log_prior(self) -> Values:
+        """By global site: the log density of its unconstrained value."""
+        with validation_enabled(False):  # these values were mapped onto their supports
+            return {
+                name: log_density(site).sum() + jnp.sum(self._jacobians.get(name, 0.0))
+                for name, site in self._sites.items()
+                if name in self._shared
+            }
+
+    @property
+    def log_latents(self) -> Array:
+        """(row,)"""
+        names = [n for n in self._sites if n not in self._shared and n not in self._observed]
+        jacobians = [self._jacobians[name] for name in names if name in self._jacobians]
+        return self._total(names, jacobians)
+
+    @cached_property
+    def log_likelihood(self) -> Array:
+        """(row,), with the model's own scaling and masks, and the rows' weights."""
+        total = self._total(self._observed)
+        return total * self._rows[WEIGHT] if WEIGHT in self._rows else total
+
+    @property
+    def log_factors(self) -> Array:
+        """(row,): the part of the log likelihood from numpyro.factor, unweighted."""
+        return self._total(self._factors)
+
+    @property
+    def log_others(self) -> Array:
+        """(row,): and its part from observed sites other than the target."""
+        return self._total([n for n in self._observed if n not in (self._target, *self._factors)])
 
     @property
     def log_rows(self) -> Array:
         """Each row's joint log density of its latents and its response."""
         return self.log_latents + self.log_likelihood
+
+    @property
+    def _observed(self) -> list[str]:
+        return [n for n, site in self._sites.items() if site["is_observed"] or n == self._target]
+
+    @property
+    def _factors(self) -> list[str]:
+        return [name for name in self._observed if isinstance(self._sites[name]["fn"], Unit)]
+
+    def _total(self, names: Sequence[str], more: Sequence[Array] = ()) -> Array:
+        count = count_rows(self._rows)
+        terms = [*(log_density(self._sites[name]) for name in names), *more]
+        return sum((by_row(term, count) for term in terms), jnp.zeros(count))
 
 
 @dataclass(frozen=True)
@@ -105,37 +160,7 @@ class Program:
         seed = jax.random.key(0) if key is None else key
         with handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
             self.model(**{self.target: None, **without_weights(rows)}, **self.fixed)
-
-        count = count_rows(rows)
-        shared = {site.name for site in self.global_sites}
-        log_prior, log_latents, log_likelihood = {}, jnp.zeros(count), jnp.zeros(count)
-        log_factors = log_others = jnp.zeros(count)
-        for name, site in trace.items():
-            if site["type"] != "sample" or name in setter.held:
-                continue
-            density = log_density(site)
-            if name in shared:
-                log_prior[name] = density.sum() + jnp.sum(setter.log_jacobian.get(name, 0.0))
-            elif site["is_observed"] or name == self.target:
-                log_likelihood += by_row(density, count)
-                if isinstance(site["fn"], Unit):
-                    log_factors += by_row(density, count)
-                elif name != self.target:
-                    log_others += by_row(density, count)
-            else:
-                log_latents += by_row(density, count)
-                if name in setter.log_jacobian:
-                    log_latents += by_row(setter.log_jacobian[name], count)
-        found = {
-            name: site["value"]
-            for name, site in trace.items()
-            if site["type"] in ("sample", "deterministic")
-        }
-        response = trace[self.target]["fn"]
-        if WEIGHT in rows:
-            log_likelihood *= rows[WEIGHT]
-        densities = log_latents, log_likelihood, log_factors, log_others
-        return Run(found, log_prior, *densities, response, setter.passes)
+        return Run(self, trace, setter, rows)
 
     def draw_latents(
         self, values: Mapping[str, Array], rows: Rows, key: Array, sites: tuple[Site, ...]

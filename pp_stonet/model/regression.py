@@ -3,7 +3,6 @@
 Eve's law and the papers' own trainers work layer by layer, and so need such a model.
 """
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ import numpy as np
 from jax import Array
 from numpyro import distributions as dist
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.johnson import JohnsonSU
 from pp_stonet.model.program import Program, Rows, Values, by_row
 from pp_stonet.model.rows import OFFSET, WEIGHT, count_rows, evenly, take, without_weights
@@ -70,7 +70,7 @@ def working_loss(kind: str, output: Array, y: Array) -> Array:
     return -jnp.take_along_axis(jax.nn.log_softmax(output), y[:, None].astype(int), axis=1)[:, 0]
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _output_is_response(
     program: Program, values: Values, rows: Rows, offset: Array
 ) -> tuple[Any, Any, Any]:

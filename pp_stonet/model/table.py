@@ -35,6 +35,7 @@ def table_model(
     level: float = 0.0,
     spread: float = 1.0,
     replaced: Replacements = (),
+    least_noise: tuple[float, ...] = (),
 ) -> None:
     """A StoNet on encoded inputs `X`, for an encoded response `y`.
 
@@ -57,7 +58,8 @@ def table_model(
             prior=prior,
             skip=skip,
         )
-        respond = FAMILIES[family].build(Setting(net.layout, classes, gaps, spread, varying_tail))
+        setting = Setting(net.layout, classes, gaps, spread, varying_tail, least_noise)
+        respond = FAMILIES[family].build(setting)
         by_value = value_effects(repeated, outputs)
     with numpyro.plate("row", len(X)):
         run = net.sample_layers(X)

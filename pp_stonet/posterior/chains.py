@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,11 +12,13 @@ from jax import Array
 from numpyro.infer import NUTS
 from numpyro.infer.mcmc import MCMCKernel
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import batches, count_rows, pad, padded_size, take, weights_of
 from pp_stonet.posterior.langevin import BLOCK_STEPS, Langevin
 from pp_stonet.posterior.start import chain_start
-from pp_stonet.train.runner import pick, raw_key, run_chunks
+from pp_stonet.train.devices import shared_out
+from pp_stonet.train.runner import Feed, compile_ahead, pick, raw_key, run_chunks
 
 SAMPLERS = ("auto", "nuts", "langevin")
 _CHUNK_DRAWS = 10
@@ -68,11 +69,9 @@ def sample_chains(
     A chain that diverges, sticks or strays is run again from a sound chain's estimate.
     Raises FloatingPointError if one still is not finite.
     """
-    count = count_rows(rows)
-    warmup = _CHUNK_DRAWS * math.ceil(max(draws, _LEAST_WARMUP) / _CHUNK_DRAWS)
-    thinning = BLOCK_STEPS * round(5 * max(1.0, count / 1000) ** 0.5)
-    static = _Static(program, _choose_sampler(program, count, sampler), warmup, thinning)
-    chains, observations = np.arange(count_rows(estimates)), max(weights_of(rows).sum(), count)
+    static = _plan(program, count_rows(rows), draws, sampler)
+    chains = np.arange(count_rows(estimates))
+    observations = max(weights_of(rows).sum(), count_rows(rows))
 
     def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values]:
         label = ("restarting" if attempt else "sampling") if progress else None
@@ -92,6 +91,25 @@ def sample_chains(
     return Chains(jax.device_get(values), jax.device_get(stats), static.sampler, *counts)
 
 
+def compile_chains(program: Program, rows: Rows, chains: int, draws: int, sampler: str) -> None:
+    """Begin to compile the loop of `sample_chains`, while the trainer does its work."""
+    static = _plan(program, count_rows(rows), draws, sampler)
+    data, feed = _data_and_feed(static, rows, (0,))
+    start = {
+        site.name: np.zeros((count_rows(rows),) * site.per_row + site.shape, jnp.result_type(float))
+        for site in (*program.global_sites, *program.live_sites)
+    }
+    shapes = _first_state.jitted.eval_shape(static, data, start, raw_key(0))
+    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    compile_ahead(_chunk, static, data, [state] * chains, feed)
+
+
+def _plan(program: Program, count: int, draws: int, sampler: str) -> _Static:
+    warmup = _CHUNK_DRAWS * math.ceil(max(draws, _LEAST_WARMUP) / _CHUNK_DRAWS)
+    thinning = BLOCK_STEPS * round(5 * max(1.0, count / 1000) ** 0.5)
+    return _Static(program, _choose_sampler(program, count, sampler), warmup, thinning)
+
+
 def _choose_sampler(program: Program, count: int, sampler: str) -> str:
     if program.live_sites and sampler == "langevin":
         raise ValueError(
@@ -105,14 +123,7 @@ def _choose_sampler(program: Program, count: int, sampler: str) -> str:
     return "nuts" if small or program.live_sites else "langevin"
 
 
-def _run(
-    static: _Static,
-    rows: Rows,
-    estimates: Sequence[Mapping[str, np.ndarray]],
-    draws: int,
-    seed: tuple[int, ...],
-    progress: str | None,
-) -> tuple[Values, Values]:
+def _data_and_feed(static: _Static, rows: Rows, seed: tuple[int, ...]) -> tuple[_Data, Feed]:
     program, count = static.program, count_rows(rows)
     size = count if program.live_sites else padded_size(count)
     batched = static.sampler == "langevin" and count > _BATCH_ROWS
@@ -131,10 +142,22 @@ def _run(
         index = batches(rng, np.arange(count), _CHUNK_DRAWS * static.thinning, _BATCH_ROWS)
         return index.reshape(_CHUNK_DRAWS, static.thinning, _BATCH_ROWS)
 
+    return data, feed
+
+
+def _run(
+    static: _Static,
+    rows: Rows,
+    estimates: Sequence[Mapping[str, np.ndarray]],
+    draws: int,
+    seed: tuple[int, ...],
+    progress: str | None,
+) -> tuple[Values, Values]:
+    data, feed = _data_and_feed(static, rows, seed)
     states = []
     for chain, estimate in enumerate(estimates):
         key = raw_key(*seed, chain)
-        start = chain_start(program, estimate, rows, np.random.default_rng(key))
+        start = chain_start(static.program, estimate, rows, np.random.default_rng(key))
         states.append(_first_state(static, data, start, key))
     skipped = static.warmup // _CHUNK_DRAWS
     chunks = skipped + math.ceil(draws / _CHUNK_DRAWS)
@@ -144,7 +167,8 @@ def _run(
 
 def _kernel(static: _Static, data: _Data) -> MCMCKernel:
     def potential(z: Values, index: Array | None = None) -> Array:
-        run = static.program.run(z, data.rows if index is None else take(data.rows, index))
+        rows = data.rows if index is None else take(data.rows, index)
+        run = static.program.run(z, shared_out(rows))
         return -(data.weight * run.log_rows).sum() - sum(run.log_prior.values())
 
     if static.sampler == "nuts":
@@ -152,7 +176,7 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
     return Langevin(potential, static.thinning, data.share)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _first_state(static: _Static, data: _Data, start: Values, key: Array) -> Any:
     return _kernel(static, data).init(key, static.warmup, start, (), {})
 

@@ -1,12 +1,11 @@
 """Turn a sparse estimate into a chain's first state."""
 
 from collections.abc import Mapping
-from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.layout import Layout, Path
 from pp_stonet.model.priors import unsharpen
 from pp_stonet.model.program import Program, Rows, Values
@@ -39,7 +38,7 @@ def chain_start(
     return {name: np.asarray(value, jnp.result_type(float)) for name, value in values.items()}
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _held_values(program: Program, estimate: Values, row: Rows) -> Values:
     """The unconstrained form of the values at which the trainer held sites."""
     held = tuple(site for site in program.global_sites if site.name not in estimate)

@@ -1,11 +1,10 @@
 """A fitted block on its own: what goes into it, and what comes out."""
 
-from functools import partial
-
 import jax
 import numpy as np
 from jax import Array
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import CHUNK_ROWS, Draws, map_draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
@@ -55,12 +54,12 @@ def contrasts(contents: Contents, output: np.ndarray) -> np.ndarray:
     return output * target.output_scale
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _inputs(program: Program, block: Layout, values: Values, rows: Rows, key: Array) -> Array:
     return program.run(values, rows, key=key, draw=program.own_row_sites).passes[block.name].inputs
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _output(program: Program, block: Layout, draws: Draws, row: Rows, X: Array) -> Array:
     def at_draw(values: Values) -> Array:
         net = program.run(values, row, draw=program.own_row_sites).passes[block.name].net

@@ -1,13 +1,13 @@
 """Draws of the global sites as ArviZ's groups."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws, map_draws
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import evenly, take
@@ -63,7 +63,7 @@ def responses(codec: Codec, values: Any) -> np.ndarray:
     return in_units(array, codec.target) if array.dtype.kind == "f" else array.astype(int)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _own_parameters(program: Program, draws: Draws, row: Rows) -> Values:
     """A user's own global sites, constrained, and the deterministic sites that no row affects."""
     own = [site.name for site in program.global_sites if site.role is None]

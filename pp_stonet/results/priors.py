@@ -2,7 +2,6 @@
 
 import warnings
 from collections import OrderedDict
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +11,8 @@ import xarray as xr
 from jax import Array
 from numpyro import handlers
 
-from pp_stonet.model.evaluate import Draws, map_draws
+from pp_stonet.model.compiled import compiled
+from pp_stonet.model.evaluate import Draws, as_key, map_draws
 from pp_stonet.model.program import Program, Rows, Site, Values, innermost, log_density
 from pp_stonet.model.replace import arguments_of
 from pp_stonet.model.rows import count_rows, take
@@ -21,7 +21,7 @@ from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.contents import Contents
 from pp_stonet.results.draws import draw_groups
 from pp_stonet.results.labels import SAMPLE, Labels, as_dataset, labelled
-from pp_stonet.train.runner import as_key, raw_key
+from pp_stonet.train.runner import raw_key
 
 _PRIOR = 6
 
@@ -74,7 +74,7 @@ def _trace(program: Program, values: Values, row: Rows) -> dict[str, Any]:
     return trace
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _arguments(program: Program, points: Draws, row: Rows) -> dict[str, Any]:
     def at_point(values: Values) -> dict[str, Any]:
         trace = _trace(program, values, row)
@@ -85,14 +85,14 @@ def _arguments(program: Program, points: Draws, row: Rows) -> dict[str, Any]:
     return jax.vmap(at_point)(dict(points))
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _prior_draws(program: Program, row: Rows, keys: Array) -> Values:
     sites = program.global_sites
     drawn = (*sites, *program.live_sites)
     return map_draws(lambda key: program.unconstrained({}, row, sites, key=key, draw=drawn), keys)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _log_priors(program: Program, built_in: bool, draws: Draws, row: Rows) -> Values:
     def at_draw(values: Values) -> Values:
         trace = _trace(program, values, row)

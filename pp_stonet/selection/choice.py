@@ -5,7 +5,6 @@ only if the fit would miss it, by the extended BIC.
 """
 
 import math
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ import numpy as np
 from jax import Array
 from scipy.stats import chi2
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
@@ -72,7 +72,7 @@ def _unexplained(X: np.ndarray, owner: np.ndarray, inputs: list[int]) -> np.ndar
     return np.array([np.linalg.inv(precision[b]).trace() / covariance[b].trace() for b in blocks])
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _deviance(
     program: Program, block: Layout, estimates: Draws, rows: Rows, share: Array, held: Array
 ) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """The importance of each input, from the gradient of a block's output."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws, is_categorical, map_draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
@@ -39,7 +39,7 @@ def sensitivity(program: Program, block: Layout, draws: Draws, rows: Rows) -> Se
     return Sensitivity(*(np.asarray(value, float) for value in found))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _sensitivity(
     program: Program, block: Layout, draws: Draws, rows: Rows, share: Array
 ) -> tuple[Array, Array]:

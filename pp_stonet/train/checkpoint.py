@@ -49,6 +49,11 @@ def checkpointing(folder: Path | None, fingerprint: str) -> Iterator[None]:
     Raises:
         ValueError: if the folder cannot be written, or holds anything but this fit's checkpoint.
     """
+    if folder is not None and jax.process_count() > 1:
+        raise ValueError(
+            "checkpoint cannot be used with several processes, which would save at different "
+            "steps. Leave it out."
+        )
     token = _store.set(None if folder is None else _claim(Path(folder), fingerprint))
     try:
         yield

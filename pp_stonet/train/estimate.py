@@ -47,16 +47,17 @@ def estimate(
     progress: bool,
     groups: np.ndarray | None = None,
     search: Search | None = None,
+    hold_out: bool = False,
 ) -> Estimates:
     """Choose lambda if `penalty` is "auto" and no `search` has, then train from each start.
 
-    With `groups`, held-out groups are scored at a given lambda too.
+    With `groups` or `hold_out`, held-out rows are scored at a given lambda too.
     Raises FloatingPointError if a run diverged.
     """
     count = round(weights_of(rows).sum())
     if WEIGHT in rows:  # lambda stands beside the mean loss of one observation
         rows = {**rows, WEIGHT: rows[WEIGHT] / rows[WEIGHT].mean()}
-    if search is None and (isinstance(penalty, str) or groups is not None):
+    if search is None and (isinstance(penalty, str) or groups is not None or hold_out):
         search = choose_penalty(
             program,
             rows,

@@ -4,12 +4,12 @@ The papers' trainers use a working variance for the output, so they leave these 
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import jax
 import numpy as np
 import optax
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import evenly, take
 from pp_stonet.train.base import Job, Trained
@@ -33,7 +33,7 @@ def fit_others(program: Program, rows: Rows, jobs: Sequence[Job], trained: Train
     return Trained(values, trained.trace)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _maximise(program: Program, others: tuple[str, ...], values: Values, rows: Rows) -> Values:
     optimiser = optax.adam(optax.cosine_decay_schedule(0.1, _STEPS), b2=0.9)
 

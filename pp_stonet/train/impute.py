@@ -1,7 +1,6 @@
 """Draw each row's latents given its response, with NumPyro's HMC kernel."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.infer.hmc import hmc
 
+from pp_stonet.model.compiled import compiled
 from pp_stonet.model.program import Program, Rows, Site, Values
 
 LEAPFROG_STEPS = 2
@@ -78,7 +78,7 @@ def adapt_step_size(step_size: Array, acceptance: Array, rate: float = 0.05) -> 
     return jnp.minimum(moved, _LARGEST_STEP_SIZE)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@compiled(static=3)
 def impute(
     program: Program, sites: tuple[Site, ...], sweeps: int, values: Values, rows: Rows, key: Array
 ) -> Values:

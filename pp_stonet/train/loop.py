@@ -20,13 +20,15 @@ import numpy as np
 import optax
 from jax import Array
 
+from pp_stonet.model.evaluate import as_key
 from pp_stonet.model.program import Program, Rows, Site, Values
 from pp_stonet.model.regression import working_loss
 from pp_stonet.model.rows import batches, count_rows, pad, take, without_weights
 from pp_stonet.train.base import Job, Trained, with_steps
+from pp_stonet.train.devices import shared_out
 from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_step
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
-from pp_stonet.train.runner import as_key, raw_key, run_chunks
+from pp_stonet.train.runner import raw_key, run_chunks
 from pp_stonet.train.start import random_start
 
 CHUNK_STEPS = 100
@@ -132,7 +134,7 @@ def _chunk(static: _Static, rows: Rows, state: State, feed: _Feed) -> tuple[Stat
 
     def step(state: State, inputs: Any) -> tuple[State, Any]:
         index, rate, penalty, key = inputs
-        batch = take(rows, index)
+        batch = shared_out(take(rows, index))
         state, latents, acceptance = _impute(static, state, batch, index, key)
         gradient, loss = joint_gradient(
             program, state.values, latents, batch, feed.rows, static.working

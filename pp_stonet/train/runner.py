@@ -1,21 +1,33 @@
 """Run several independent loops (starts, folds, chains) in compiled chunks."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
+from pp_stonet.model.compiled import compiled, cores, threads_share_code
+from pp_stonet.train import devices
 from pp_stonet.train.checkpoint import Loop, next_stem
 
 Chunk = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
+Feed = Callable[[int, int], Any]
+_compiling: dict[Chunk, Future[Any]] = {}
+
+
+class _Lowered(NamedTuple):
+    """Loops that are ready to compile. Batched ones are a single loop of stacked states."""
+
+    code: Any
+    shared: Any
+    firsts: list[Any]
+    feeds: list[Callable[[int], Any]]
+    batched: bool
 
 
 def run_chunks(
@@ -23,7 +35,7 @@ def run_chunks(
     static: Hashable,
     shared: Any,
     states: Sequence[Any],
-    feed: Callable[[int, int], Any],
+    feed: Feed,
     chunks: int,
     progress: str | None,
     *,
@@ -36,23 +48,13 @@ def run_chunks(
     less the first `skip` chunks. `progress` labels a bar on standard error.
 
     An accelerator runs the loops `batched` under `vmap`. A CPU gives each its own thread, since
-    XLA leaves small operations on one core.
+    XLA leaves small operations on one core. On several devices the batch is sharded.
 
     Within `checkpointing`, the loops are saved as they go and resume from what was saved. So
     `feed` must depend on its arguments alone.
     """
-    if batched is None:
-        batched = jax.default_backend() != "cpu"
     count = len(states)
-    feeds: list[Callable[[int], Any]]
-    if batched:
-        firsts, feeds = [stack(states)], [lambda i: stack([feed(k, i) for k in range(count)])]
-    else:
-        firsts, feeds = jax.device_get(list(states)), [partial(feed, k) for k in range(count)]
-    # NumPyro's handlers are not thread-safe, so the model is traced before threads start.
-    lowered = (_all_loops if batched else _one_loop).lower(
-        chunk, static, shared, firsts[0], feeds[0](0)
-    )
+    lowered, shared, firsts, feeds, batched = _lower(chunk, static, shared, states, feed, batched)
     stem = next_stem(lambda: (chunks, skip, batched, shared, firsts, [one(0) for one in feeds]))
     loops = [Loop(stem, k, first, lowered.out_info, skip) for k, first in enumerate(firsts)]
     weight = count if batched else 1
@@ -77,11 +79,12 @@ def run_chunks(
             loop.save()
 
     with bar:
+        wait([_compiling.pop(chunk)] if chunk in _compiling else [])
         step = lowered.compile() if any(loop.done < chunks for loop in loops) else None
         if batched:
             advance(step, loops[0], feeds[0])
             return jax.device_get(loops[0].state), stack(loops[0].outputs, axis=1)
-        with ThreadPoolExecutor(min(count, _cores())) as pool:
+        with ThreadPoolExecutor(min(count, cores())) as pool:
             try:
                 jobs = [
                     pool.submit(advance, step, *pair) for pair in zip(loops, feeds, strict=True)
@@ -91,6 +94,40 @@ def run_chunks(
             finally:
                 stop.set()
     return stack([(jax.device_get(loop.state), stack(loop.outputs)) for loop in loops])
+
+
+def compile_ahead(
+    chunk: Chunk, static: Hashable, shared: Any, states: Sequence[Any], feed: Feed
+) -> None:
+    """Compile on another core what `run_chunks` will need for arguments of these shapes."""
+    if cores() > 1 and threads_share_code():
+        pool = ThreadPoolExecutor(1)
+        _compiling[chunk] = pool.submit(_lower(chunk, static, shared, states, feed).code.compile)
+        pool.shutdown(wait=False)
+
+
+def _lower(
+    chunk: Chunk,
+    static: Hashable,
+    shared: Any,
+    states: Sequence[Any],
+    feed: Feed,
+    batched: bool | None = None,
+) -> _Lowered:
+    """Trace the model. NumPyro's handlers are not thread-safe, so this comes before any thread."""
+    count, mesh = len(states), devices.mesh_for(len(states))
+    if batched is None or mesh is not None:
+        batched = mesh is not None or jax.default_backend() != "cpu"
+    function = _all_loops if batched else _one_loop
+    if mesh is not None:
+        function, shared = devices.sharded_loops(mesh), devices.everywhere(shared, mesh)
+    feeds: list[Callable[[int], Any]]
+    if batched:
+        firsts, feeds = [stack(states)], [lambda i: stack([feed(k, i) for k in range(count)])]
+    else:
+        firsts, feeds = jax.device_get(list(states)), [partial(feed, k) for k in range(count)]
+    code = function.jitted.lower(chunk, static, shared, firsts[0], feeds[0](0))
+    return _Lowered(code, shared, firsts, feeds, batched)
 
 
 def stack(trees: Sequence[Any], axis: int = 0) -> Any:
@@ -108,19 +145,11 @@ def raw_key(*path: int) -> np.ndarray:
     return np.random.SeedSequence([len(path), *path]).generate_state(2)
 
 
-def as_key(raw: jax.Array | np.ndarray) -> jax.Array:
-    return jax.random.wrap_key_data(jnp.asarray(raw), impl="threefry2x32")
-
-
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _one_loop(chunk: Chunk, static: Hashable, shared: Any, state: Any, inputs: Any) -> Any:
     return chunk(static, shared, state, inputs)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _all_loops(chunk: Chunk, static: Hashable, shared: Any, states: Any, inputs: Any) -> Any:
     return jax.vmap(partial(chunk, static, shared))(states, inputs)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -32,6 +32,7 @@ class Search(NamedTuple):
     chosen: float
     optimism: float  # at the chosen lambda: held-out over in-sample squared error
     correlation: float | None = None  # at the chosen lambda: of held-out residuals within a group
+    error: tuple[float, ...] = ()  # at the chosen lambda: each target's held-out squared error
 
 
 class _Scores(NamedTuple):
@@ -92,9 +93,9 @@ def choose_penalty(
     se = np.array([np.linalg.norm(np.bincount(unit, own)) for own in terms])
     chosen = np.flatnonzero(loss <= loss.min() + se)[-1]
     within = None if groups is None else correlation(scores.residual[chosen], unit)
-    return Search(
-        penalties, loss, se, float(penalties[chosen]), float(scores.optimism[chosen]), within
-    )
+    error = tuple((share @ scores.residual[chosen] ** 2).tolist())
+    optimism = float(scores.optimism[chosen])
+    return Search(penalties, loss, se, float(penalties[chosen]), optimism, within, error)
 
 
 def _comparable(scores: _Scores, share: np.ndarray) -> np.ndarray:

@@ -25,17 +25,19 @@ from jax import Array
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
+from pp_stonet.model.evaluate import as_key
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.regression import require_regression, working_loss
 from pp_stonet.model.rows import batches, count_rows, pad, take
 from pp_stonet.train import layerwise
 from pp_stonet.train.base import Job, Trained, Trainer, with_steps
+from pp_stonet.train.devices import shared_out
 from pp_stonet.train.finish import fit_others
 from pp_stonet.train.layerwise import ByLayer
 from pp_stonet.train.loop import default_steps
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
-from pp_stonet.train.runner import as_key, raw_key, run_chunks
+from pp_stonet.train.runner import raw_key, run_chunks
 from pp_stonet.train.start import random_start
 
 _CHUNK_STEPS = 100
@@ -248,7 +250,7 @@ def _chunk(
     index, schedule, penalty, key = feed
 
     def step(values: Values, inputs: Any) -> tuple[Values, Array]:
-        batch, steps = take(rows, inputs[0]), inputs[1]
+        batch, steps = shared_out(take(rows, inputs[0])), inputs[1]
         layers = program.run(values, batch).passes[block.name].layers
 
         def loss(output: Array) -> Array:

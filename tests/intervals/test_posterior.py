@@ -6,15 +6,15 @@ import pytest
 from scipy import stats
 from scipy.optimize import brentq
 
-from pp_stonet.intervals.posterior import mixture_quantile
+from pp_stonet.intervals.posterior import mixture_quantiles
 
 
 @pytest.mark.parametrize("probability", [0.001, 0.05, 0.45, 0.995])
 def test_quantiles_of_a_mixture_with_far_modes(probability):
     loc, scale = np.array([-30.0, -29, 0, 2, 50]), np.array([1, 0.01, 3, 0.5, 10])
-    components = jax.vmap(dist.Normal)(jnp.asarray(loc)[:, None], jnp.asarray(scale)[:, None])
+    components = jax.vmap(jax.vmap(dist.Normal))(loc[:, None, None], scale[:, None, None])
     exact = brentq(lambda x: stats.norm.cdf(x, loc, scale).mean() - probability, -100, 200)
-    found = jax.jit(mixture_quantile)(components, probability)
+    found = jax.jit(mixture_quantiles)(components, jnp.array([probability]))
     assert found.item() == pytest.approx(exact, abs=2e-3)
 
 

@@ -24,7 +24,8 @@ def _build(setting: Setting) -> Response:
     sources = sum(len(path.owner) for path in layout.into(layout.depth + 1))
     traits = 3 if setting.varying_tail else 2
     size = noise_size(setting)
-    tail = each(setting, "noise_tail", dist.Beta(1.0, 3.0), 0.1)
+    # This is Beta(1, 3), whose own sampler takes seconds to compile.
+    tail = each(setting, "noise_tail", dist.Kumaraswamy(1.0, 3.0), 0.1)
     skew = each(setting, "noise_skew", dist.Normal(0.0, 1.0), 0.0)
     scale = each(setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits)
     slopes = scale[None] * each(setting, "noise_w", dist.Laplace(0.0, 1.0), 0.0, sources, traits)

@@ -30,6 +30,7 @@ class Setting(NamedTuple):
     gaps: tuple[int, ...]  # the columns that are positive where an input's cell is missing
     spread: float  # the linear predictor's change for one unit of the block's output
     varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
+    least_noise: tuple[float, ...] = ()  # for each target, a part of the noise that is not fitted
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,11 +61,12 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     An input with missing cells adds a variance of its own to the rows that lack it.
     """
     sigma = each(setting, "sigma", dist.HalfNormal(1.0))
+    least = np.maximum(setting.least_noise or 0.0, _LEAST_NOISE).squeeze()
     if setting.gaps:
         added = each(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))
 
     def size(run: Pass, factor: Array | float = 1.0) -> Array:
-        variance = (sigma * factor) ** 2 + _LEAST_NOISE**2
+        variance = (sigma * factor) ** 2 + jnp.broadcast_to(least**2, setting.shape)
         if setting.gaps:
             variance = variance + (run.inputs[:, np.array(setting.gaps)] > 0) @ added**2
         return jnp.sqrt(variance)

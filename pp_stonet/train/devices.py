@@ -1,0 +1,66 @@
+"""Share loops, and the rows of their batches, among devices and hosts, through `jax.sharding`.
+
+Every process runs the same script on the same table. Each device holds the whole table, and each
+process gets the whole result, so only the work within a chunk is divided.
+"""
+
+import math
+import os
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from pp_stonet import checks
+from pp_stonet.model.compiled import Compiled
+
+_SETTING = "PP_STONET_DEVICES"
+_tracing: ContextVar[Mesh | None] = ContextVar("mesh", default=None)
+
+
+def mesh_for(loops: int) -> Mesh | None:
+    """The devices as (loop, row), or None to work on one. Loops need no messages, so come first."""
+    default = "all" if jax.process_count() > 1 else "one"
+    wanted = checks.one_of(_SETTING, os.environ.get(_SETTING) or default, ("one", "all"))
+    if wanted == "one" or jax.device_count() == 1:
+        return None
+    devices = np.array(jax.devices()).reshape(math.gcd(loops, jax.device_count()), -1)
+    return Mesh(devices, ("loop", "row"), axis_types=(AxisType.Auto, AxisType.Auto))
+
+
+def everywhere(tree: Any, mesh: Mesh) -> Any:
+    """A copy of each array on every device."""
+    whole = NamedSharding(mesh, PartitionSpec())
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(x.shape, whole, x.__getitem__), jax.device_get(tree)
+    )
+
+
+def shared_out(rows: Any) -> Any:
+    """Within a loop, divide the first axis of these arrays among the loop's devices."""
+    mesh = _tracing.get()
+    return rows if mesh is None else _divide(rows, mesh, "row")
+
+
+@cache
+def sharded_loops(mesh: Mesh) -> Compiled:
+    """A function that advances stacked loops by one chunk on `mesh`."""
+
+    def loops(chunk: Callable[..., Any], static: Any, shared: Any, *own: Any) -> Any:
+        each = jax.vmap(lambda *one: chunk(static, shared, *one), spmd_axis_name="loop")
+        token = _tracing.set(mesh)
+        try:
+            return _divide(each(*_divide(own, mesh, "loop")), mesh, "loop")
+        finally:
+            _tracing.reset(token)
+
+    whole = NamedSharding(mesh, PartitionSpec())
+    return Compiled(loops, 2, in_shardings=whole, out_shardings=whole)
+
+
+def _divide(tree: Any, mesh: Mesh, axis: str) -> Any:
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec(axis)))

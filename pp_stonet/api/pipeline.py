@@ -51,10 +51,8 @@ def fit_program(
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
     with diverged(), checkpointing(folder, fingerprint):
         if options.draws and revise is None:
-            weighted = (
-                rows if groups is None else {**rows, WEIGHT: weights_of(rows).astype(np.float32)}
-            )
-            compile_chains(program, weighted, options.chains, options.draws, options.sampler)
+            alike = _counted(rows, groups, 0.0)
+            compile_chains(program, alike, options.chains, options.draws, options.sampler)
         estimates = estimate(
             program,
             rows,
@@ -69,10 +67,8 @@ def fit_program(
         )
         if revise and estimates.search:
             program = revise(program, rows, estimates.search)
-        counted = rows
-        if groups is not None and estimates.search:
-            weights = discount(weights_of(rows), groups, estimates.search.correlation or 0.0)
-            counted = {**rows, WEIGHT: weights.astype(np.float32)}
+        correlation = estimates.search.correlation if estimates.search else None
+        counted = _counted(rows, groups, correlation or 0.0)
         chains = None
         if options.draws:
             chains = sample_chains(
@@ -104,6 +100,13 @@ def diverged() -> Iterator[None]:
             "own, scale the inputs and the output to about 1; with a trainer's settings of your "
             "own, take smaller steps."
         ) from error
+
+
+def _counted(rows: Rows, groups: np.ndarray | None, correlation: float) -> Rows:
+    """The rows with the weights that the chains give them."""
+    if groups is None:
+        return rows
+    return {**rows, WEIGHT: discount(weights_of(rows), groups, correlation).astype(np.float32)}
 
 
 def _fingerprint(

@@ -12,6 +12,7 @@ from pp_stonet.api.defaults import is_wide, prepare_for, table_program, table_ro
 from pp_stonet.api.options import Options
 from pp_stonet.api.pipeline import fit_program
 from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.model.families import FAMILIES
 from pp_stonet.results.codecs import TableCodec
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.labels import Labels
@@ -112,7 +113,7 @@ def fit(
     program = table_program(
         table, as_trainer(trainer), family, hidden, activation, prior, noise, temperature
     )
-    floored = is_wide(table) and any(site.name == "sigma" for site in program.sites)
+    floored = is_wide(table) and FAMILIES[program.fixed["family"]].reads == "real"
     known = Column("", table.given["groups"]).texts if table.named.get("groups") else []
     return fit_program(
         program,

@@ -1,23 +1,31 @@
 """Eve's-law intervals: section 4 and equations (A12)-(A13) of the StoNet paper."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import expit, logsumexp, ndtri, softmax
 
-from pp_stonet.intervals.neurons import Neuron, Regressions, fit_regressions, in_double, layers_at
+from pp_stonet.intervals.neurons import Neuron, Regressions, fit_regressions, in_double
 from pp_stonet.intervals.posterior import Interval
+from pp_stonet.intervals.pruned import kept_layers, kept_network, kept_neurons, kept_positions
 from pp_stonet.model import evaluate
-from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
-from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.regression import offset_of, require_regression
 from pp_stonet.model.rows import DOUBT, count_rows, take
+
+
+class _Narrow(NamedTuple):
+    """One estimate without its pruned inputs and units."""
+
+    values: Rows
+    columns: np.ndarray
+    network: Any
+    regressions: Regressions
 
 
 class Eve:
@@ -48,16 +56,25 @@ class Eve:
             )
             for values in self.estimates
         ]
+        block, row = program.blocks[0], take(rows, slice(1))
+        self._narrow = [
+            _Narrow(
+                jax.device_put(values),
+                kept[0],
+                kept_network(program, values, row, kept),
+                own._replace(neurons=kept_neurons(block, own.neurons, kept)),
+            )
+            for values, own, kept in zip(
+                self.estimates, self.regressions, kept_positions(block, estimates), strict=True
+            )
+        ]
 
     def interval(self, rows: Rows, level: float, of: str) -> Interval:
         """Equation (7), with its end points averaged over the estimates."""
         quantile = float(ndtri((1 + level) / 2))
 
         def averaged(chunk: Rows, _: Array) -> Interval:
-            each = [
-                self._one(values, regressions, chunk, quantile, of)
-                for values, regressions in zip(self.estimates, self.regressions, strict=True)
-            ]
+            each = [self._one(narrow, chunk, quantile, of) for narrow in self._narrow]
             centre, lower, upper = np.mean(each, axis=0)
             if centre.shape[1] == 1:
                 centre, lower, upper = centre[:, 0], lower[:, 0], upper[:, 0]
@@ -65,13 +82,12 @@ class Eve:
 
         return evaluate.over_chunks(averaged, rows, np.zeros(count_rows(rows)), axis=0)
 
-    def _one(
-        self, values: Rows, regressions: Regressions, rows: Rows, quantile: float, of: str
-    ) -> np.ndarray:
-        rows = dict(rows)
+    def _one(self, narrow: _Narrow, rows: Rows, quantile: float, of: str) -> np.ndarray:
+        rows, regressions = dict(rows), narrow.regressions
         doubt = np.asarray(rows.pop(DOUBT, 0.0), float).reshape(-1, 1)
-        found = layers_at(self.program, values, rows)
-        slopes = _slopes(self.program.blocks[0].activation, [x.value for x in found[:-1]])
+        found, slopes = kept_layers(
+            self.program, narrow.values, rows, narrow.columns, narrow.network
+        )
         layers = in_double(found, count_rows(rows))
         covariance = propagate(layers, jax.device_get(slopes), regressions.neurons)
         centre = np.asarray(layers[-1].value) + np.reshape(offset_of(rows), (-1, 1))
@@ -127,8 +143,3 @@ def _log_odds(logits: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, n
     others = np.where(np.eye(classes, dtype=bool), -np.inf, logits[:, None, :])
     gradient = np.eye(classes) - softmax(others, axis=2)
     return logits - logsumexp(others, axis=2), ((gradient @ covariance) * gradient).sum(axis=2)
-
-
-@compiled(static=1)
-def _slopes(activation: str, values: list[Array]) -> list[Array]:
-    return [jax.jvp(ACTIVATIONS[activation], (x,), (jnp.ones_like(x),))[1] for x in values]

@@ -59,6 +59,11 @@ class Contents:
         """The sparse estimates, (start, ...)."""
         return {str(name): x.values for name, x in self.tree["sparse_estimates"].data_vars.items()}
 
+    @property
+    def best_values(self) -> Arrays:
+        """The draws, or without a posterior the sparse estimates."""
+        return self.draws if self.has_posterior else self.estimates
+
     @cached_property
     def eve(self) -> Eve:
         program, variances = self.program, self.about["variances"]
@@ -88,9 +93,7 @@ class Contents:
             return {**rows, DOUBT: self._doubt(self.codec, rows["X"], unknown_cells, index)}, index
         rows, index = self.codec.encode(new, observed=observed, y=y, **given)
         if self.codec.model is None:
-            check_indices(
-                self.program, take(self.draws if self.has_posterior else self.estimates, 0), rows
-            )
+            check_indices(self.program, take(self.best_values, 0), rows)
         return rows, index
 
     def with_fixed(self, fixed: Mapping[str, Any] | None) -> "Contents":

@@ -143,7 +143,7 @@ def _obstacle(grids: Sequence[Grid]) -> str | None:
 
 
 def _draws(contents: Contents, most: int) -> Draws:
-    draws = contents.draws if contents.has_posterior else contents.estimates
+    draws = contents.best_values
     # The effects of single values would make a curve jump at whichever lie on its grid.
     smooth = {name: value for name, value in draws.items() if name != VALUE_EFFECT}
     return jax.device_put(take(smooth, evenly(count_rows(draws), most)))

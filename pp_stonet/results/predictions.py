@@ -50,7 +50,7 @@ def best_method(contents: Contents) -> str:
 
 def mean(contents: Contents, rows: Arrays) -> np.ndarray:
     """E[y | x] on the model's scale, averaged over the draws or else the sparse estimates."""
-    values = jax.device_put(contents.draws if contents.has_posterior else contents.estimates)
+    values = jax.device_put(contents.best_values)
 
     def averaged(chunk: Rows, keys: jax.Array) -> np.ndarray:
         found = evaluate.on_grid(evaluate.mean, contents.program, values, chunk, keys)

@@ -1,65 +1,61 @@
-"""The time and memory of a default fit, on whatever device JAX finds. It needs no data files.
+"""Time and memory, on whatever device JAX finds. Run it on a machine that does nothing else.
 
-The default table is simulated, with the shape of the red wine table. Run it in a new process:
-the first fit includes imports and compilation, and the second shows the time without them.
+steps and path time PyTorch and LassoNet too, where they are installed. equal_score reads the
+peers' runs that analyses.benchmark left in the same results folder.
 """
 
-import json
-import os
-import platform
-import resource
-import sys
-import time
-from collections.abc import Callable
-from typing import Any
+from functools import partial
+from pathlib import Path
 
-import pp_stonet as ps
-from analyses import harness
-from analyses.simulated import simulate
+import jax
+import pandas as pd
+
+from analyses import harness, speed_commands, speed_peers, speed_scale, speed_steps
+
+STUDIES = ("steps", "path", "pruned", "commands", "refits", "equal_score", "growth", "scale")
+# Rows, inputs and classes. The last two have the sizes of the paper's largest tables.
+_GROWTH = (2000, 20, 0), (20_000, 20, 0), (2000, 200, 0)
+_SCALE = (515_345, 90, 0), (581_012, 54, 7)
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--rows", type=int, default=1599)
-    parser.add_argument("--inputs", type=int, default=11)
-    parser.add_argument("--table", help="a file to fit in place of the simulated table")
-    parser.add_argument("--target", default="y")
+    parser.add_argument("--data", type=Path, help="the folder of wine_red and yacht")
+    parser.add_argument("--studies", nargs="+", choices=STUDIES, help="default: all that can run")
     arguments = parser.parse_args(argv)
-    folder = harness.out_folder(arguments)
-    rows, inputs = (500, 20) if arguments.quick else (arguments.rows, arguments.inputs)
-    table = arguments.table or simulate(9, 0, rows, inputs)[0]
-    options = {"progress": False, **(harness.QUICK_FIT if arguments.quick else {})}
-    found: dict[str, Any] = {}
-
-    def timed(name: str, job: Callable[[], Any]) -> Any:
-        start = time.perf_counter()
-        result = job()
-        found[f"{name}_seconds"] = round(time.perf_counter() - start, 1)
-        return result
-
-    fit = timed("first_fit", lambda: ps.fit(table, arguments.target, **options))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    found["first_fit_peak_gb"] = round(peak / (1e9 if sys.platform == "darwin" else 1e6), 2)
-    timed("second_fit", lambda: ps.fit(table, arguments.target, **options))
-    for method in ("posterior", "eve"):
-        for call in ("first", "second"):
-            timed(f"{call}_{method}", lambda method=method: fit.predict(table, method=method))
-
-    import jax  # not before, so that the first fit pays for it
-
-    name = (
-        os.path.basename(arguments.table).split(".")[0] if arguments.table else f"{rows}x{inputs}"
+    data, quick, results = arguments.data, arguments.quick, harness.out_folder(arguments)
+    usual = (
+        ["steps", "commands", "growth"]
+        if quick
+        else [s for s in STUDIES if data or s != "equal_score"]
     )
-    found |= {
-        "table": name,
-        "device": jax.devices()[0].device_kind,
-        "cores": os.cpu_count(),
-        "python": platform.python_version(),
-        "jax": jax.__version__,
+    names = arguments.studies or usual
+    if "equal_score" in names and not data:
+        parser.error("equal_score needs real tables. Pass --data.")
+    table = [{"table": "wine_red" if data else "simulated"}]
+    studies = {
+        "steps": (speed_steps.steps, [{"network": name} for name in speed_steps.NETWORKS]),
+        "path": (speed_steps.path, [{"model": 8}]),
+        "pruned": (speed_steps.pruned, [{"width": 256}]),
+        "commands": (partial(speed_commands.commands, data), table),
+        "refits": (partial(speed_commands.refits, data), table),
+        "equal_score": (partial(speed_peers.equal_score, data, results), [{"table": "yacht"}]),
+        "growth": (speed_scale.scale, _sizes(_GROWTH)),
+        "scale": (speed_scale.scale, _sizes(_SCALE)),
     }
-    text = json.dumps(found, indent=2)
-    (folder / f"speed_{jax.default_backend()}_{name}.json").write_text(text + "\n")
-    print(text)
+    folder = results / f"speed_{jax.default_backend()}"
+    folder.mkdir(exist_ok=True)
+    print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
+    for name in names:
+        run, cases = studies[name]
+        found: pd.DataFrame = harness.run_cases(
+            folder / f"{name}.csv", cases[: 1 if quick else None], partial(run, quick)
+        )
+        print(f"\n{name}\n{found.to_string(index=False, float_format='{:.3g}'.format)}")
+
+
+def _sizes(sizes: tuple[tuple[int, int, int], ...]) -> list[dict[str, int]]:
+    return [dict(zip(("rows", "inputs", "classes"), size, strict=True)) for size in sizes]
 
 
 if __name__ == "__main__":

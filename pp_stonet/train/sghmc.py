@@ -121,6 +121,12 @@ class SGHMC(Trainer):
     def run(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
     ) -> Trained:
+        return fit_others(program, rows, jobs, self.descend(program, rows, jobs, progress))
+
+    def descend(
+        self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
+    ) -> Trained:
+        """Algorithm 2 itself, which moves the block's weights and nothing else."""
         kind = require_regression(program, rows, 'trainer="sghmc"', 'trainer="hmc"')
         count = count_rows(rows)
         total = self.epochs * count / self.batch if self.epochs else 3 * default_steps(count)
@@ -137,7 +143,7 @@ class SGHMC(Trainer):
         starts = [random_start(program, np.random.default_rng(raw_key(*j.seed))) for j in jobs]
         static = (program, kind, self.t_hmc)
         values, trace = run_chunks(_chunk, static, pad(rows), starts, feed, chunks, progress)
-        return fit_others(program, rows, jobs, Trained(values, with_steps(trace, _CHUNK_STEPS)))
+        return Trained(values, with_steps(trace, _CHUNK_STEPS))
 
     def schedule(self, program: Program, total: int) -> tuple[np.ndarray, ...]:
         """The fields of `Steps` for each iteration, (step, layer), with thresholds for lambda 1."""

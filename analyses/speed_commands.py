@@ -16,22 +16,25 @@ from analyses import contestants, harness
 from analyses.simulated import simulate
 
 _QUICK = ["--hidden", "4", "--penalty", "0.01", "--chains", "1", "--draws", "20"]
+# A process starts with its parent's peak of memory, so a small one goes between.
+_BETWEEN = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def measured(arguments: list[Any], **settings: str) -> dict[str, float]:
     """Run Python in a new process, which inherits no compiled code."""
     inherited = {k: v for k, v in os.environ.items() if not k.endswith("COMPILATION_CACHE_DIR")}
-    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
-    with subprocess.Popen(command, env=inherited | settings, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed.")
-    seconds = time.perf_counter() - start
-    return {
-        "seconds": seconds,
-        "busy_cores": (usage.ru_utime + usage.ru_stime) / seconds,
-        "peak_gb": usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6),
-    }
+    command = [sys.executable, "-c", _BETWEEN, sys.executable, *map(str, arguments)]
+    seconds, busy, peak = map(
+        float, subprocess.check_output(command, env=inherited | settings).split()
+    )
+    unit = 1e9 if sys.platform == "darwin" else 1e9 / 1024
+    return {"seconds": seconds, "busy_cores": busy / seconds, "peak_gb": peak / unit}
 
 
 def commands(data: Path | None, quick: bool, table: str) -> pd.DataFrame:

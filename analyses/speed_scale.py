@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
@@ -33,9 +34,13 @@ def _fit(rows: int, inputs: int, classes: int, quick: int) -> dict[str, float]:
         chances = softmax(-((mean[:, None] - np.linspace(-3, 3, classes)) ** 2), axis=1)
         drawn = (chances.cumsum(axis=1) < np.random.default_rng(0).random((len(mean), 1))).sum(1)
         table["y"] = pd.Categorical(np.minimum(drawn, classes - 1))
+    preparing: list[float] = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: preparing.append(seconds * event.endswith("compile_duration"))
+    )
     test, start = table[rows:], time.perf_counter()
     fit = ps.fit(table[:rows], "y", progress=False, **(harness.QUICK_FIT if quick else {}))
-    found = {"fit_seconds": time.perf_counter() - start}
+    found = {"fit_seconds": time.perf_counter() - start, "compiling": sum(preparing)}
     means = fit.predict(test, _LEVEL, of="mean")
     if classes:
         sets = fit.predict_set(test, _LEVEL)

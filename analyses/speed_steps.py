@@ -88,8 +88,11 @@ def path(quick: bool, model: int) -> dict[str, float]:
         {"ours": lambda: ps.path(table, "y", progress=False, **options).gradient.shape}, 1
     )
     if find_spec("lassonet") and not quick:
-        data = prepare_for(None, table, "y")
+        import torch
+
+        data, threads = prepare_for(None, table, "y"), torch.get_num_threads()
         peer = lassonet_for(data, 0).set_params(lambda_start="auto", path_multiplier=1.02)
+        torch.set_num_threads(threads)
         start = time.perf_counter()
         found["lassonet_points"] = len(peer.path(data.X, data.y))
         found["lassonet"] = time.perf_counter() - start

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from pp_stonet import checks
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.inspect import build_program
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program
 from pp_stonet.model.table import table_model
 from pp_stonet.results.discoveries import Selection, checked_fdr
@@ -21,7 +22,6 @@ from pp_stonet.selection.crossfit import FOLDS, cross_fit, default_penalties
 from pp_stonet.selection.significance import Clusters, q_values
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.tables.cells import counted, listing
-from pp_stonet.train.runner import raw_key
 
 InputGroups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
 

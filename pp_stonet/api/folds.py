@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from pp_stonet import checks
 from pp_stonet.api import tabular
 from pp_stonet.api.defaults import default_family, prepare_for, table_rows
+from pp_stonet.model.keys import raw_key
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.predictions import best_method
 from pp_stonet.results.scores import interval_scores
@@ -17,7 +18,6 @@ from pp_stonet.tables import Prepared
 from pp_stonet.tables.cells import listing
 from pp_stonet.tables.roles import OFFSETS
 from pp_stonet.train.groups import cells, make_folds
-from pp_stonet.train.runner import raw_key
 
 _COLUMNS = ("drop", "categorical", "groups", "weights", *OFFSETS)
 _KFOLD = 7

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from pp_stonet.model import evaluate
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows
 from pp_stonet.model.rows import count_rows, take
 from pp_stonet.train.base import Job, Trainer
-from pp_stonet.train.runner import raw_key
 from pp_stonet.train.search import Search
 
 _FOLDS = 5

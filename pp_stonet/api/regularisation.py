@@ -12,6 +12,7 @@ from pp_stonet.api.defaults import prepare_for, table_program, table_rows
 from pp_stonet.api.pipeline import diverged
 from pp_stonet.model import evaluate
 from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows, take
 from pp_stonet.results.codecs import TableCodec
@@ -21,7 +22,6 @@ from pp_stonet.selection.importance import sensitivity
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.estimate import as_trainer, require_converged
 from pp_stonet.train.groups import make_folds
-from pp_stonet.train.runner import raw_key
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

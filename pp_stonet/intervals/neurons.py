@@ -12,12 +12,11 @@ from scipy.special import expit, softmax
 
 from pp_stonet.model.block import Layer
 from pp_stonet.model.compiled import compiled
-from pp_stonet.model.evaluate import as_key
+from pp_stonet.model.keys import as_key, raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.regression import offset_of
 from pp_stonet.model.rows import chunks, count_rows, padded_size, weights_of, without_weights
 from pp_stonet.train.impute import impute
-from pp_stonet.train.runner import raw_key
 
 _CHUNK_ROWS = 4096
 _SWEEPS = 20

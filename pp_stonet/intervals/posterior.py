@@ -9,17 +9,19 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 from jax.scipy.stats import norm
+from numpyro.distributions import Distribution, constraints
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows
-from pp_stonet.train.runner import raw_key
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
 _TOLERANCE = 0.02  # in standard normal quantiles; the step that follows squares it
+_TOLERANCE_AT_EDGES = 1e-3  # where a density may jump, it need not
 _SCOUTS = 64  # the components that place the first guess
 _MOST_ITERATIONS = 40
 
@@ -66,14 +68,15 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
     shape = (len(probabilities), rows, *components.shape())
     levels = probabilities.reshape(-1, *[1] * (len(shape) - 2))
     target = ndtri(levels)[:, None]
+    tolerance = _TOLERANCE if type(components).support is constraints.real else _TOLERANCE_AT_EDGES
 
     def widen(ends: Any, draw: Any) -> Any:
         own = jnp.broadcast_to(jax.vmap(lambda fn: fn.icdf(levels), out_axes=1)(draw), shape)
         return (jnp.minimum(ends[0], own), jnp.maximum(ends[1], own)), None
 
     def at(x: Array, sums: Any, draw: Any) -> Any:
-        cdf, log_density = jax.vmap(lambda fn, x: (fn.cdf(x), fn.log_prob(x)), (0, 1), 1)(draw, x)
-        return (sums[0] + cdf, sums[1] + jnp.exp(log_density)), None
+        cdf, density = jax.vmap(_cdf_and_density, (0, 1), 1)(draw, x)
+        return (sums[0] + cdf, sums[1] + density), None
 
     def solve(mixture: Any, first: Array) -> Array:
         size = len(jax.tree.leaves(mixture)[0])
@@ -84,7 +87,7 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
             z = ndtri(jnp.minimum(cdf / size, 1))
             low, high = jnp.where(z < target, x, low), jnp.where(z < target, high, x)
             newton = x - (z - target) * norm.pdf(z) * size / density
-            inside, near = (newton >= low) & (newton <= high), jnp.abs(z - target) < _TOLERANCE
+            inside, near = (newton >= low) & (newton <= high), jnp.abs(z - target) < tolerance
             # A settled value stays, so that it does not depend on the others beside it.
             moved = jnp.where(inside, newton, jnp.where(near, x, (low + high) / 2))
             return jnp.where(settled, x, moved), low, high, settled | near | ~(low < high), i + 1
@@ -98,6 +101,15 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
     lowest, highest = jax.lax.scan(widen, (endless, -endless), components)[0]
     scouts = jax.tree.map(lambda x: x[:: max(count // _SCOUTS, 1)], components)
     return solve(components, solve(scouts, (lowest + highest) / 2))
+
+
+def _cdf_and_density(fn: Distribution, x: Array) -> tuple[Array, Array]:
+    cdf, density = fn.cdf(x), jnp.exp(fn.log_prob(x))
+    if fn.support is constraints.real:
+        return cdf, density
+    # Outside their supports, NumPyro's formulas give anything.
+    inside = fn.support(x)
+    return jnp.where(inside, cdf, x > fn.icdf(jnp.array(0.5))), jnp.where(inside, density, 0)
 
 
 @compiled(static=1)

@@ -51,7 +51,7 @@ def kept_neurons(
 ) -> list[list[Neuron]]:
     """The neurons of the narrower network, with their regressors numbered afresh."""
     widths, found = (len(block.owner), *block.hidden), []
-    for depth, units in enumerate([*kept[1:], range(block.outputs)]):
+    for depth, units in enumerate([*kept[1:], np.arange(block.outputs)]):
         sources = kept[depth]
         if len(block.into(depth + 1)) > 1:
             sources = np.concatenate([sources, widths[depth] + kept[0]])
@@ -75,7 +75,7 @@ def kept_network(
     """The narrower network's weights and biases, as the model's own block gives them."""
     net = program.run(values, row).passes[program.blocks[0].name].net
     block = net.layout
-    units = [*kept, jnp.arange(block.outputs)]
+    units = [*kept, jnp.anp.arange(block.outputs)]
     weights = {
         path.weight: net.weights[path.weight][units[0 if path.from_inputs else layer - 1]][
             :, units[layer]

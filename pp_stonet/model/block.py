@@ -92,7 +92,7 @@ class StoNet:
             sources += [inputs] * (len(weights) - 1)
             value = bias[None, :]
             for source, weight in zip(sources, weights, strict=True):
-                # A GPU would otherwise round the factors to 10 bits, above small noise levels.
+                # As in model/compiled.py, for a block that runs under a user's own sampler.
                 value = value + jnp.matmul(source, weight, precision=jax.lax.Precision.HIGHEST)
             if offsets and layer in offsets:
                 value = value + offsets[layer]

@@ -51,6 +51,8 @@ def threads_share_code() -> bool:
 
     A block such as `with jax.enable_x64():` sets them for its own thread alone.
     """
+    if _settings()["jax_disable_jit"]:
+        return False
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(_settings).result() == _settings()
 

@@ -16,6 +16,7 @@ from numpyro import distributions as dist
 from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribution
 
 from pp_stonet.model.compiled import compiled, cores, threads_share_code
+from pp_stonet.model.keys import as_key
 from pp_stonet.model.program import Program, Rows, Run, Values
 from pp_stonet.model.rows import DOUBT, WEIGHT, chunks, count_rows, take
 
@@ -84,10 +85,6 @@ def on_grid(fn: OneRow, program: Program, draws: Draws, rows: Rows, keys: Array)
         return jax.vmap(at_row, (0, 0 if keys.ndim == 2 else None))(dict(rows), keys)
 
     return map_draws(at_draw, (dict(draws), jnp.arange(count_rows(draws))))
-
-
-def as_key(raw: Array | np.ndarray) -> Array:
-    return jax.random.wrap_key_data(jnp.asarray(raw), impl="threefry2x32")
 
 
 def map_draws(fn: Callable[[Any], Any], draws: Any) -> Any:

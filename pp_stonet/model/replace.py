@@ -20,6 +20,7 @@ _KNOWN = (
     "HalfCauchy",
     "HalfNormal",
     "InverseGamma",
+    "Kumaraswamy",
     "Laplace",
     "LogNormal",
     "Normal",

@@ -13,12 +13,13 @@ from numpyro.infer import NUTS
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.compiled import compiled
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import batches, count_rows, pad, padded_size, take, weights_of
 from pp_stonet.posterior.langevin import BLOCK_STEPS, Langevin
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.train.devices import shared_out
-from pp_stonet.train.runner import Feed, compile_ahead, pick, raw_key, run_chunks
+from pp_stonet.train.runner import Feed, compile_ahead, pick, run_chunks
 
 SAMPLERS = ("auto", "nuts", "langevin")
 _CHUNK_DRAWS = 10

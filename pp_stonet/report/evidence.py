@@ -15,7 +15,7 @@ from pp_stonet.posterior.pointwise import Pointwise, pointwise
 from pp_stonet.results import frames
 from pp_stonet.results.blocks import NotApplicable
 from pp_stonet.results.contents import Contents
-from pp_stonet.results.diagnostics import repeats_rows
+from pp_stonet.results.diagnostics import loo_weights, repeats_rows
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.held_out import frequencies
 from pp_stonet.results.scores import interval_scores
@@ -163,10 +163,9 @@ def _left_out(contents: Contents) -> Calibration:
     found = pointwise(contents.program, contents.draws, contents.rows, contents.seed)
     y = contents.rows[contents.program.target][found.kept]
     temperature = contents.about["settings"].get("temperature", 1.0)
-    raw = softmax(-found.log_likelihood.astype(float) / temperature, axis=0)
-    unsure = float(np.mean((raw**2).sum(axis=0) > 1 / _FEW_DRAWS))
-    weights = np.minimum(raw, len(raw) ** -0.5)
-    weights /= weights.sum(axis=0)
+    tempered = found.log_likelihood.astype(float) / temperature
+    unsure = float(np.mean((softmax(-tempered, axis=0) ** 2).sum(axis=0) > 1 / _FEW_DRAWS))
+    weights = loo_weights(tempered)
     if contents.codec.target.classes is not None:
         means = found.mean if found.mean.ndim == 3 else frames.both_classes(found.mean)
         probabilities = np.einsum("dr,drc->rc", weights, means)

@@ -75,7 +75,12 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
             f"{figures['rows']:,} rows, so their training error, and with it Eve's intervals, "
             'may be too small. Use penalty="auto", which checks on held-out rows.'
         )
-    if figures["inputs"] > figures["rows"]:
+    if figures["inputs"] > figures["rows"] and figures["noise_floor"]:
+        cautions.append(
+            "There are more inputs than rows, so the training rows cannot check the intervals, "
+            "and the least noise was set from held-out rows. Check them with ps.kfold."
+        )
+    elif figures["inputs"] > figures["rows"]:
         # Leave-one-out weights fail here, and chains can settle where the rows are interpolated.
         (problems if "chains" in figures else cautions).append(
             "There are more inputs than rows, where intervals can cover far too little and the "
@@ -160,13 +165,17 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
     return scores.reshape(*values.shape[:2], -1)
 
 
-def _loo_coverage(found: Pointwise, cdf: np.ndarray) -> float:
-    """The share of rows inside their leave-one-out 90% interval.
+def loo_weights(log_likelihood: np.ndarray) -> np.ndarray:
+    """The weights (draw, row) of the draws when a row is left out; each row's sum to 1.
 
-    Importance weights are truncated at sqrt(draws) times their mean. That needs no ArviZ, and
-    flatters rows that the network has memorised, so it can only ever raise an alarm.
+    They are truncated at sqrt(draws) times their mean. That needs no ArviZ, and flatters rows
+    that the network has memorised, so it can only ever raise an alarm.
     """
-    weights = np.minimum(softmax(-found.log_likelihood, axis=0), len(cdf) ** -0.5)
-    weights = weights.reshape(weights.shape + (1,) * (cdf.ndim - 2))
-    pit = (weights * cdf).sum(axis=0) / weights.sum(axis=0)
+    weights = np.minimum(softmax(-log_likelihood, axis=0), len(log_likelihood) ** -0.5)
+    return weights / weights.sum(axis=0)
+
+
+def _loo_coverage(found: Pointwise, cdf: np.ndarray) -> float:
+    """The share of rows inside their leave-one-out 90% interval."""
+    pit = np.einsum("dr,dr...->r...", loo_weights(found.log_likelihood), cdf)
     return float(np.mean(np.abs(pit - 0.5) <= _LEVEL / 2))

@@ -12,7 +12,8 @@ from jax import Array
 from numpyro import handlers
 
 from pp_stonet.model.compiled import compiled
-from pp_stonet.model.evaluate import Draws, as_key, map_draws
+from pp_stonet.model.evaluate import Draws, map_draws
+from pp_stonet.model.keys import as_key, raw_key
 from pp_stonet.model.program import Program, Rows, Site, Values, innermost, log_density
 from pp_stonet.model.replace import arguments_of
 from pp_stonet.model.rows import count_rows, take
@@ -21,7 +22,6 @@ from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.contents import Contents
 from pp_stonet.results.draws import draw_groups
 from pp_stonet.results.labels import SAMPLE, Labels, as_dataset, labelled
-from pp_stonet.train.runner import raw_key
 
 _PRIOR = 6
 

@@ -59,6 +59,7 @@ def build_tree(
         "group_correlation": estimates.search.correlation if estimates.search else None,
         "constant_target": bool(np.ptp(rows[program.target].astype(float), axis=0).min() == 0),
         "inputs": max(len(block.inputs) for block in program.blocks),
+        "noise_floor": codec.model is not None and bool(program.fixed.get("least_noise")),
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
     if codec.model is None:

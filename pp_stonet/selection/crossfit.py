@@ -8,13 +8,13 @@ import jax
 import numpy as np
 
 from pp_stonet.model import evaluate
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import take
 from pp_stonet.train.base import Job
 from pp_stonet.train.estimate import require_converged
 from pp_stonet.train.loop import default_steps
 from pp_stonet.train.proximal import HMC
-from pp_stonet.train.runner import raw_key
 
 FOLDS = 5
 # In units of the Lasso's rate. The smaller finds products and symmetric effects, which give no

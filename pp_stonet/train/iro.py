@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from pp_stonet import checks
-from pp_stonet.model.evaluate import as_key
+from pp_stonet.model.keys import as_key, raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.regression import require_regression, working_loss
 from pp_stonet.model.rows import count_rows, pad
@@ -26,7 +26,7 @@ from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_rows
 from pp_stonet.train.lasso import solve_lasso
 from pp_stonet.train.layerwise import ByLayer
 from pp_stonet.train.penalty import l1_weights, weights_left
-from pp_stonet.train.runner import raw_key, run_chunks
+from pp_stonet.train.runner import run_chunks
 from pp_stonet.train.start import random_start
 
 _CHUNK_ITERATIONS = 10

@@ -20,7 +20,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from pp_stonet.model.evaluate import as_key
+from pp_stonet.model.keys import as_key, raw_key
 from pp_stonet.model.program import Program, Rows, Site, Values
 from pp_stonet.model.regression import working_loss
 from pp_stonet.model.rows import batches, count_rows, pad, take, without_weights
@@ -28,7 +28,7 @@ from pp_stonet.train.base import Job, Trained, with_steps
 from pp_stonet.train.devices import shared_out
 from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_step
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
-from pp_stonet.train.runner import raw_key, run_chunks
+from pp_stonet.train.runner import run_chunks
 from pp_stonet.train.start import random_start
 
 CHUNK_STEPS = 100

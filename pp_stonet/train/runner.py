@@ -140,11 +140,6 @@ def pick(tree: Any, index: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
-def raw_key(*path: int) -> np.ndarray:
-    """A random key, as plain integers, for a seed and a place in the computation."""
-    return np.random.SeedSequence([len(path), *path]).generate_state(2)
-
-
 @compiled(static=2)
 def _one_loop(chunk: Chunk, static: Hashable, shared: Any, state: Any, inputs: Any) -> Any:
     return chunk(static, shared, state, inputs)

@@ -10,11 +10,11 @@ from numpyro import distributions as dist
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.johnson import JohnsonSU
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import count_rows, take, weights_of
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.groups import cells, correlation, make_folds
-from pp_stonet.train.runner import raw_key
 
 _MOST_EXTENSIONS = 2
 _FOLDS = 5

@@ -25,7 +25,7 @@ from jax import Array
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
-from pp_stonet.model.evaluate import as_key
+from pp_stonet.model.keys import as_key, raw_key
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.regression import require_regression, working_loss
@@ -37,7 +37,7 @@ from pp_stonet.train.finish import fit_others
 from pp_stonet.train.layerwise import ByLayer
 from pp_stonet.train.loop import default_steps
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
-from pp_stonet.train.runner import raw_key, run_chunks
+from pp_stonet.train.runner import run_chunks
 from pp_stonet.train.start import random_start
 
 _CHUNK_STEPS = 100

@@ -19,13 +19,14 @@ from jax import Array
 from optax.projections import projection_l1_ball
 
 from pp_stonet import checks
+from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.regression import output_kind, working_loss
 from pp_stonet.model.rows import count_rows, pad
 from pp_stonet.train.base import Job, Trained, Trainer, with_steps
 from pp_stonet.train.finish import fit_others
 from pp_stonet.train.penalty import soft_threshold, weights_left
-from pp_stonet.train.runner import raw_key, run_chunks
+from pp_stonet.train.runner import run_chunks
 from pp_stonet.train.start import random_start
 
 _CHUNK_STEPS = 100

@@ -18,6 +18,14 @@ def test_quantiles_of_a_mixture_with_far_modes(probability):
     assert found.item() == pytest.approx(exact, abs=2e-3)
 
 
+def test_quantiles_of_components_whose_supports_differ():
+    scale, levels = np.random.default_rng(0).uniform(1, 9, (200, 3, 1)), np.array([0.05, 0.5, 0.99])
+    components = jax.vmap(jax.vmap(lambda s: dist.Pareto(s, 3.0)))(scale)
+    found = jax.jit(mixture_quantiles)(components, jnp.asarray(levels))
+    reached = stats.pareto.cdf(found[:, None], 3, scale=scale).mean(axis=1)
+    np.testing.assert_allclose(reached[..., 0].T, [levels] * 3, atol=5e-4)
+
+
 def test_a_linear_posterior_is_near_the_classical_intervals(linear):
     fit, table, new = linear
     D, D_new = (

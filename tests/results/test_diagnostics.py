@@ -9,7 +9,7 @@ from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.results.diagnostics import judge, measure, rhat
 
 SPARSE = {"rows": 200, "weights_left": 10, "optimism": 1.1}
-SPARSE |= {"inputs": 5, "constant_target": False, "failed_chains": 0}
+SPARSE |= {"inputs": 5, "constant_target": False, "noise_floor": False, "failed_chains": 0}
 
 
 def verdict(apart=0.0, noise=1.0, diverging=0.0, **figures):
@@ -36,6 +36,7 @@ def test_sound_chains_pass():
         ({"apart": 3.0}, "problems", "chains disagree"),
         ({"failed_chains": 1}, "problems", "even when run again"),
         ({"inputs": 900}, "problems", "more inputs than rows"),
+        ({"inputs": 900, "noise_floor": True}, "cautions", "least noise"),
         ({"noise": 0.5}, "problems", "cover only"),
         ({"diverging": 0.3}, "problems", "diverged"),
     ],

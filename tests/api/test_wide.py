@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+import pp_stonet as ps
+
+
+@pytest.mark.slow
+def test_with_more_inputs_than_rows_the_noise_does_not_collapse(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1040, 4)) @ rng.normal(size=(4, 150)) / 2 + rng.normal(size=(1040, 150))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=1040)
+    fit = ps.fit(X[:40], y[:40], penalty=0.02, chains=2, draws=100, progress=False)
+    assert fit.diagnostics["noise_floor"]
+    # No held-out error lies far below the true noise, 1, and the floor is 0.7 of that error.
+    assert fit.to_arviz()["posterior"]["sigma"].min() > 0.6
+    band = fit.predict(X[40:])
+    assert np.mean((band["lower"] < y[40:]) & (y[40:] < band["upper"])) > 0.8
+    fit.save(tmp_path / "wide.nc")
+    np.testing.assert_array_equal(ps.load(tmp_path / "wide.nc").predict(X[40:]), band)

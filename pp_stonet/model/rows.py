@@ -35,6 +35,15 @@ def evenly(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def effort(count: int) -> float:
+    """How many times the steps for 1,000 rows a table gets.
+
+    It grows as the square root of the rows, and beyond 50,000 as the fourth root.
+    """
+    thousands = max(count / 1000, 1.0)
+    return (thousands * min(thousands, 50)) ** 0.25
+
+
 def padded_size(count: int) -> int:
     """The next of eight sizes an octave, so that similar tables share compiled code."""
     unit = max(8, 2 ** (count.bit_length() - 4))

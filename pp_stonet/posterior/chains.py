@@ -15,7 +15,7 @@ from numpyro.infer.mcmc import MCMCKernel
 from pp_stonet.model.compiled import compiled
 from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import batches, count_rows, pad, padded_size, take, weights_of
+from pp_stonet.model.rows import batches, count_rows, effort, pad, padded_size, take, weights_of
 from pp_stonet.posterior.langevin import BLOCK_STEPS, Langevin
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.train.devices import shared_out
@@ -107,7 +107,7 @@ def compile_chains(program: Program, rows: Rows, chains: int, draws: int, sample
 
 def _plan(program: Program, count: int, draws: int, sampler: str) -> _Static:
     warmup = _CHUNK_DRAWS * math.ceil(max(draws, _LEAST_WARMUP) / _CHUNK_DRAWS)
-    thinning = BLOCK_STEPS * round(5 * max(1.0, count / 1000) ** 0.5)
+    thinning = BLOCK_STEPS * round(5 * effort(count))
     return _Static(program, _choose_sampler(program, count, sampler), warmup, thinning)
 
 

@@ -23,7 +23,7 @@ from jax import Array
 from pp_stonet.model.keys import as_key, raw_key
 from pp_stonet.model.program import Program, Rows, Site, Values
 from pp_stonet.model.regression import working_loss
-from pp_stonet.model.rows import batches, count_rows, pad, take, without_weights
+from pp_stonet.model.rows import batches, count_rows, effort, pad, take, without_weights
 from pp_stonet.train.base import Job, Trained, with_steps
 from pp_stonet.train.devices import shared_out
 from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_step
@@ -79,7 +79,7 @@ class _Static:
 
 def default_steps(count: int) -> int:
     """The length of a run: 2,000 steps from 200 to 1,000 rows, fewer below and more above."""
-    return CHUNK_STEPS * round(20 * max(min(1.0, max(count, 50) / 200), count / 1000) ** 0.5)
+    return CHUNK_STEPS * round(20 * min(1.0, max(count, 50) / 200) ** 0.5 * effort(count))
 
 
 def train(

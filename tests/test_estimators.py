@@ -71,7 +71,7 @@ def test_an_ordinal_classifier_keeps_the_order_of_a_categorical(linear):
 QUICK = {"hidden": (), "penalty": 0.001, "chains": 1, "draws": 0}
 
 
-@pytest.mark.sklearn
+@pytest.mark.slow
 @parametrize_with_checks(
     [ps.StoNetRegressor(family="gaussian", **QUICK), ps.StoNetClassifier(**QUICK)]
 )

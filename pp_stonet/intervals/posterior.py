@@ -16,7 +16,6 @@ from pp_stonet.model.compiled import compiled
 from pp_stonet.model.evaluate import Draws
 from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
@@ -40,15 +39,19 @@ def posterior_interval(
 ) -> Interval:
     """The equal-tailed interval for a new "observation", the "mean" E[y | x], or a named site."""
     probabilities = np.array([0.5, (1 - level) / 2, (1 + level) / 2])
-    on_device, key = jax.device_put(dict(draws)), raw_key(seed)
+    on_device, shared = jax.device_put(dict(draws)), raw_key(seed)
 
-    def summarise(chunk: Rows, _: Array) -> Interval:
+    def summarise(chunk: Rows, keys: Array) -> Interval:
         if of != "observation":
-            means = np.asarray(evaluate.on_grid(quantity(of), program, on_device, chunk, key))
+            own = shared if of == "mean" and not program.live_sites else keys
+            means = np.asarray(evaluate.on_grid(quantity(of), program, on_device, chunk, own))
             return Interval(means.mean(axis=0, dtype=float), *np.quantile(means, probabilities, 0))
-        return Interval(*_predictive(program, on_device, chunk, key, jnp.asarray(probabilities)))
+        return Interval(
+            *_predictive(program, on_device, chunk, keys, shared, jnp.asarray(probabilities))
+        )
 
-    return evaluate.over_chunks(summarise, rows, np.zeros(count_rows(rows)), axis=0)
+    keys = evaluate.row_keys(program, rows, seed, distinct=False)
+    return evaluate.over_chunks(summarise, rows, keys, axis=0)
 
 
 def quantity(of: str) -> evaluate.OneRow:
@@ -114,10 +117,13 @@ def _cdf_and_density(fn: Distribution, x: Array) -> tuple[Array, Array]:
 
 @compiled(static=1)
 def _predictive(
-    program: Program, draws: Draws, rows: Rows, keys: Array, probabilities: Array
+    program: Program, draws: Draws, rows: Rows, keys: Array, shared: Array, probabilities: Array
 ) -> tuple[Array, ...]:
-    means, sample, components = evaluate.on_grid.plain(_component, program, draws, rows, keys)
+    at = partial(evaluate.on_grid.plain, _component, program, draws, rows)
+    means, _, components = at(shared)
     if components is None:
+        # Each row simulates with its own numbers, so that the rows' errors do not add up.
+        means, sample, _ = at(keys)
         pooled = jnp.moveaxis(sample, 2, 1).reshape(-1, *means.shape[1:])
         pooled = pooled.astype(means.dtype)
         return means.mean(axis=0), *jnp.quantile(pooled, probabilities, 0, method="nearest")

@@ -75,7 +75,7 @@ def kept_network(
     """The narrower network's weights and biases, as the model's own block gives them."""
     net = program.run(values, row).passes[program.blocks[0].name].net
     block = net.layout
-    units = [*kept, jnp.anp.arange(block.outputs)]
+    units = [*kept, jnp.arange(block.outputs)]
     weights = {
         path.weight: net.weights[path.weight][units[0 if path.from_inputs else layer - 1]][
             :, units[layer]

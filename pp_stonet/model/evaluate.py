@@ -74,7 +74,7 @@ def on_grid(fn: OneRow, program: Program, draws: Draws, rows: Rows, keys: Array)
     """`fn` at every draw and row of one chunk. Its `row` is a batch of one.
 
     `keys` has one for each row, or is a single key. Rows then share their random numbers, which
-    is quicker, and changes nothing in a summary of one row.
+    is quicker, but gives them all the same simulation error.
     """
 
     def at_draw(draw: tuple[Values, Array]) -> Any:

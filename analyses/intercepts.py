@@ -20,10 +20,11 @@ DESIGNS = {
     "usual": (600, 25, 0.5, 400),
     "few": (600, 8, 0.1, 400),
     "large": (50_000, 500, 0.5, 100),
+    "large_direct": (50_000, 500, 0.5, 100),
 }
 
 
-def by_nuts(rows: dict, draws: int, chains: int) -> dict[str, np.ndarray]:
+def by_nuts(rows: dict, draws: int, chains: int, direct: bool) -> dict[str, np.ndarray]:
     # Without latent noise, as in our own chains.
     quiet = numpyro.handlers.condition(example.model, {"f_z1": np.zeros((len(rows["y"]), 8))})
     kernel = NUTS(quiet, max_tree_depth=8, init_strategy=init_to_median)
@@ -35,7 +36,7 @@ def by_nuts(rows: dict, draws: int, chains: int) -> dict[str, np.ndarray]:
         chain_method="sequential",
         progress_bar=False,
     )
-    mcmc.run(jax.random.key(0), **rows, **example.arguments(rows))
+    mcmc.run(jax.random.key(0), **rows, **example.arguments(rows), direct=direct)
     return jax.device_get(mcmc.get_samples(group_by_chain=True))
 
 
@@ -48,10 +49,12 @@ def moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def run(design: str, quick: bool) -> dict[str, float]:
     count, clinics, spread, draws = (100, 4, 0.5, 10) if quick else DESIGNS[design]
     rows = example.simulate(np.random.default_rng(7), count, clinics, spread)[0]
-    start = time.process_time()
-    fit = example.fit(rows, progress=False, **({"penalty": 0.01, "draws": 30} if quick else {}))
+    start, direct = time.process_time(), design.endswith("direct")
+    fit = example.fit(
+        rows, direct, progress=False, **({"penalty": 0.01, "draws": 30} if quick else {})
+    )
     middle = time.process_time()
-    theirs = by_nuts(rows, draws, 1 if count > 10_000 else 2)
+    theirs = by_nuts(rows, draws, 1 if count > 10_000 else 2, direct)
     found = {"cpu_seconds": middle - start, "nuts_cpu_seconds": time.process_time() - middle}
     ours = fit.to_arviz()["posterior"]
     for name in ("spread", "effect"):

@@ -1,6 +1,7 @@
 """Random intercepts beside a StoNet: patients in clinics.
 
-The effects are non-centred, which suits few groups or a small spread. The block is centred, so
+With few rows a clinic, or a small spread, the chains mix best if the effects are scaled standard
+normals. With many they are best sampled `direct`ly. The block is centred, so
 that the level is `intercept` and not one of the block's biases.
 
 Run it with `python -m models.random_intercepts`.
@@ -16,13 +17,23 @@ from jax import Array
 import pp_stonet as ps
 
 
-def model(X: Array, clinic: Array, clinics: int, typical: Array, y: Array | None = None) -> None:
+def model(
+    X: Array,
+    clinic: Array,
+    clinics: int,
+    typical: Array,
+    y: Array | None = None,
+    direct: bool = False,
+) -> None:
     net = ps.stonet("f", inputs=X.shape[1], hidden=(8,), centre=typical)
     intercept = numpyro.sample("intercept", dist.Normal(0, 2))
     sigma = numpyro.sample("sigma", dist.HalfNormal(1))
     spread = numpyro.sample("spread", dist.HalfNormal(1))
     with numpyro.plate("clinics", clinics):
-        effect = numpyro.deterministic("effect", spread * numpyro.sample("z", dist.Normal()))
+        if direct:
+            effect = numpyro.sample("effect", dist.Normal(0, spread))
+        else:
+            effect = numpyro.deterministic("effect", spread * numpyro.sample("z", dist.Normal()))
     with numpyro.plate("row", len(X)):
         numpyro.sample("y", dist.Normal(intercept + net(X) + effect[clinic], sigma), obs=y)
 
@@ -41,8 +52,9 @@ def arguments(rows: dict) -> dict:
     return {"clinics": int(rows["clinic"].max()) + 1, "typical": rows["X"][:200]}
 
 
-def fit(rows: dict, **options: Any) -> ps.Fit:
-    return ps.fit_model(model, rows, arguments(rows), dims={"effect": ["clinic"]}, **options)
+def fit(rows: dict, direct: bool = False, **options: Any) -> ps.Fit:
+    fixed = arguments(rows) | {"direct": direct}
+    return ps.fit_model(model, rows, fixed, dims={"effect": ["clinic"]}, **options)
 
 
 if __name__ == "__main__":

@@ -118,13 +118,9 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
                 f"differences, but those for the mean and for importances are rough. {longer}",
             )
         )
-    elif slow := [name for name, value in figures["rhat"].items() if value > 1.2]:
-        found.append(
-            (
-                False,
-                f"The predictions have mixed, but not {', '.join(slow)} (R-hat > 1.2). {longer}",
-            )
-        )
+    if slow := [name for name, value in figures["rhat"].items() if value > 1.2]:
+        lead = "These have not mixed:" if found else "The predictions have mixed, but not"
+        found.append((False, f"{lead} {', '.join(slow)} (R-hat > 1.2). {longer}"))
     if figures["failed_chains"]:
         text = (
             f"{figures['failed_chains']} chain(s) diverged, stuck or strayed, even when run again."

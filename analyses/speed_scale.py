@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from scipy.stats import norm
 
 import pp_stonet as ps
 from analyses import harness
@@ -50,9 +51,12 @@ def _fit(rows: int, inputs: int, classes: int, quick: int) -> dict[str, float]:
     else:
         found["coverage"] = harness.coverage(fit.predict(test, _LEVEL), test["y"])
         found["mean_coverage"] = harness.coverage(means, mean[rows:])
+        noise = np.abs(test["y"] - mean[rows:])
+        found["true_model_coverage"] = np.mean(noise < norm.ppf((1 + _LEVEL) / 2))
     return found | {
         "exact": float(fit.selected == TRUE_INPUTS),
         "rhat": fit.diagnostics["rhat_predictions"],
+        "restarts": fit.diagnostics["restarts"],
         "trusted": fit.diagnostics["trusted"],
     }
 

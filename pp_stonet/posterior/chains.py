@@ -16,7 +16,7 @@ from pp_stonet.model.compiled import compiled
 from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
 from pp_stonet.model.rows import batches, count_rows, effort, pad, padded_size, take, weights_of
-from pp_stonet.posterior.langevin import BLOCK_STEPS, Langevin
+from pp_stonet.posterior.langevin import BLOCK_STEPS, Batching, Langevin
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.train.devices import shared_out
 from pp_stonet.train.runner import Feed, compile_ahead, pick, run_chunks
@@ -51,8 +51,8 @@ class _Static:
 
 class _Data(NamedTuple):
     rows: Rows
-    weight: Array  # how many of the table's rows each row of a batch stands for
-    share: Array  # the Hessian over the mean square of a batch's gradient
+    count: Array  # the rest are padding
+    batching: Batching
 
 
 def sample_chains(
@@ -128,13 +128,12 @@ def _data_and_feed(static: _Static, rows: Rows, seed: tuple[int, ...]) -> tuple[
     program, count = static.program, count_rows(rows)
     size = count if program.live_sites else padded_size(count)
     batched = static.sampler == "langevin" and count > _BATCH_ROWS
-    weight = (
-        np.full(_BATCH_ROWS, count / _BATCH_ROWS) if batched else 1.0 * (np.arange(size) < count)
-    )
+    sweep = count / _BATCH_ROWS if batched else 1.0
     # A row's weight enters the Hessian once, and the noise between batches twice.
     own = weights_of(rows)
-    share = 1 / (1 + (weight[0] - 1) * (own @ own) / own.sum())
-    data = _Data(pad(rows, size), jnp.asarray(weight), jnp.asarray(share))
+    signal = 1 / (1 + (sweep - 1) * (own @ own) / own.sum())
+    batching = Batching(jnp.asarray(1 / sweep, float), jnp.asarray(signal, float))
+    data = _Data(pad(rows, size), jnp.asarray(count), batching)
 
     def feed(chain: int, chunk: int) -> np.ndarray | None:
         if not batched:
@@ -170,11 +169,14 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
     def potential(z: Values, index: Array | None = None) -> Array:
         rows = data.rows if index is None else take(data.rows, index)
         run = static.program.run(z, shared_out(rows))
-        return -(data.weight * run.log_rows).sum() - sum(run.log_prior.values())
+        weight = (
+            jnp.arange(count_rows(rows)) < data.count if index is None else data.count / len(index)
+        )
+        return -(weight * run.log_rows).sum() - sum(run.log_prior.values())
 
     if static.sampler == "nuts":
         return NUTS(potential_fn=potential, max_tree_depth=_TREE_DEPTH, target_accept_prob=0.96)
-    return Langevin(potential, static.thinning, data.share)
+    return Langevin(potential, static.thinning, data.batching)
 
 
 @compiled(static=1)

@@ -1,14 +1,18 @@
 """Stochastic-gradient underdamped Langevin dynamics (SGHMC), as a NumPyro kernel.
 
-There is no accept step, so the draws are approximate. Four things keep the error small:
+There is no accept step, so the draws are approximate. Five things keep the error small:
 
+- Friction and noise act in the middle of a drift (Leimkuhler and Matthews's BAOAB), so on all rows
+  a Gaussian's positions are exact at any stable step.
 - The mass is the running mean square of the gradient, which at stationarity is the diagonal of the
   Hessian. It needs no mixing to learn, as the draws' variance would.
 - The step is a fixed share of the stability limit, which the largest eigenvalue of the gradients'
   covariance gives. Oja's rule tracks that at no extra gradient.
-- Mini-batch noise heats the stiff directions, and those are where gradients point. So each step
-  redraws the momentum along its gradient, which leaves the target invariant. Friction elsewhere
-  can then be low, and soft directions are crossed ballistically.
+- A batch's error heats the stiff directions. The difference between its halves' gradients has that
+  error's covariance and no signal, so each step redraws the momentum along it, a little cold. The
+  step is no longer than this can cool. Friction elsewhere can then be low, and soft directions
+  are crossed ballistically. Redrawing along the gradient itself would erase half of the force,
+  and double the posterior's variance.
 - Any heat that remains shows as a mean square momentum above 1, and shrinks the step.
 
 A network's energy has cliffs that no fixed step is safe on. A transition that falls off one is
@@ -30,11 +34,15 @@ from numpyro.infer.mcmc import MCMCKernel
 
 # Gradient steps between two injections of noise; normal variates cost as much as a small network.
 BLOCK_STEPS = 5
-_FRICTION = 0.003  # for one step
+# For one step, and for a unit of time, so that short steps are not overdamped.
+_FRICTION, _MOST_DAMPING = 0.003, 0.3
 _STABILITY_SHARE = 1.2  # of 1 / sqrt(largest eigenvalue); leapfrog fails at 2
 _LEAST_EIGENVALUE = 25.0
 # The excess temperature that is tolerated. Early warm-up runs hot, which helps units to form.
 _EARLY_HEAT, _HEAT = 0.5, 0.03
+# The most that a batch's error may add to the squared momentum in a step after warm-up, and the
+# share of it that is taken out again. It is an estimate, and overcooling narrows intervals.
+_MOST_HEATING, _COOLING = 1.0, 0.6
 _MOST_MOMENTUM = 6.0
 _DIVERGENT_TEMPERATURE = 3.0
 # A cliff raises the energy by more than this for each dimension, beside what batches explain; or it
@@ -51,8 +59,20 @@ class Dynamics(NamedTuple):
     mass: Array
     direction: Array  # the stiffest
     eigenvalue: Array
+    heating: Array  # at a step of size 1
     shrinkage: Array
+    step_size: Array
     steps: Array
+
+
+class Batching(NamedTuple):
+    """How a mini-batch relates to the table. Without row weights the two are equal."""
+
+    rows: Array | float = 1.0  # the share of the rows in one batch
+    signal: Array | float = 1.0  # the Hessian over the mean square of a batch's gradient
+
+
+WHOLE = Batching()
 
 
 class LangevinState(NamedTuple):
@@ -76,24 +96,23 @@ class Langevin(MCMCKernel):
     ----------
     potential_fn
         The negative log density of `z`. If `sample` is given `model_kwargs={"batches": b}`, it
-        is called as `potential_fn(z, b[k])` at step k, and should be unbiased over batches.
+        is called on each half of the rows `b[k]` at step k, as `potential_fn(z, half)`, and should
+        be unbiased. The batches should sweep through the rows without replacement.
     num_steps
         A multiple of 5.
-    batch_share
-        The share of the rows in one batch.
     """
 
     def __init__(
         self,
         potential_fn: Callable[..., Array],
         num_steps: int = 25,
-        batch_share: Array | float = 1.0,
+        batching: Batching = WHOLE,
     ) -> None:
         if num_steps < BLOCK_STEPS or num_steps % BLOCK_STEPS:
             raise ValueError(f"num_steps must be a multiple of {BLOCK_STEPS}, not {num_steps}.")
         self._potential_fn = potential_fn
         self._num_steps = num_steps
-        self._batch_share = batch_share
+        self._batching = batching
 
     @property
     def model(self) -> None:
@@ -121,7 +140,9 @@ class Langevin(MCMCKernel):
             mass=jnp.zeros_like(position),
             direction=direction / jnp.linalg.norm(direction),
             eigenvalue=zero,
+            heating=zero,
             shrinkage=zero + 1,
+            step_size=zero,
             steps=zero,
         )
         return LangevinState(
@@ -144,13 +165,14 @@ class Langevin(MCMCKernel):
         heat = _EARLY_HEAT * (_HEAT / _EARLY_HEAT) ** jnp.clip((warmed - 0.6) / 0.3, 0, 1)
         rate = jnp.where(warmed < 0.8, 0.01, 0.0)
 
+        at = jax.value_and_grad(lambda flat, *rows: self._potential_fn(unravel(flat), *rows))
+
         def step(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
-            batch, noise = inputs
-            energy, gradient = jax.value_and_grad(
-                lambda position: self._potential_fn(unravel(position), *batch)
-            )(now.position)
-            now, size = _move(_adapt(now, gradient, rate, self._batch_share), gradient, noise)
-            return now, (energy, size)
+            halves, noise = inputs
+            energy, gradient, error = _evaluate(at, now.position, halves)
+            now = _adapt(now, gradient, error, rate, self._batching)
+            now = now._replace(step_size=_step_size(now, heat))
+            return _move(now, gradient, error, noise), (energy, now.step_size)
 
         def block(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
             batches, key = inputs
@@ -159,8 +181,8 @@ class Langevin(MCMCKernel):
             return jax.lax.scan(step, now, (batches, noise[:BLOCK_STEPS]))
 
         blocks = self._num_steps // BLOCK_STEPS
-        given = (model_kwargs["batches"],) if model_kwargs and "batches" in model_kwargs else ()
-        batches = jax.tree.map(lambda x: x.reshape(blocks, BLOCK_STEPS, *x.shape[1:]), given)
+        given = (model_kwargs or {}).get("batches")
+        batches = None if given is None else given.reshape(blocks, BLOCK_STEPS, 2, -1)
         keys = jax.random.split(state.rng_key, blocks + 2)
         now, found = jax.lax.scan(block, state.dynamics, (batches, keys[2:]))
         energy, size = found
@@ -200,44 +222,70 @@ def _fell(before: LangevinState, now: Dynamics, last_energies: Array) -> Array:
     return ~sound & (before.anchor.steps > 0)
 
 
-def _adapt(now: Dynamics, gradient: Array, rate: Array, share: Array | float) -> Dynamics:
-    """Update the mass and the stiffest direction. A batch's gradient varies 1 / share too much."""
-    steps = now.steps + 1
+def _evaluate(
+    at: Callable[..., tuple[Array, Array]], position: Array, halves: Array | None
+) -> tuple[Array, Array, Array]:
+    """The energy, its gradient, and a vector that varies as that gradient's error does."""
+    if halves is None:
+        return *at(position), jnp.zeros_like(position)
+    energies, (first, second) = jax.vmap(at, (None, 0))(position, halves)
+    return energies.mean(), (first + second) / 2, (first - second) / 2
+
+
+def _adapt(
+    now: Dynamics, gradient: Array, error: Array, rate: Array, batching: Batching
+) -> Dynamics:
+    """Update the mass, the stiffest direction and the heating."""
+    steps, share = now.steps + 1, batching.signal
     rate = jnp.maximum(rate, 1 / steps)
     mass = now.mass + rate * (share * gradient**2 - now.mass)
     whitened = gradient * jax.lax.rsqrt(1 + mass)
     along = whitened @ now.direction
     eigenvalue = now.eigenvalue + rate * (share * along**2 - now.eigenvalue)
     direction = now.direction + 0.05 * share * along * whitened / (eigenvalue + 1)
+    # A batch is a finite share of the rows, and the errors of a short sweep largely cancel. The
+    # second factor is empirical: it fits Gaussian posteriors of 400 to 50,000 rows.
+    lasting = (1 - batching.rows) * (1 - batching.rows**0.2)
+    heating = lasting * jnp.sum(error**2 / (1 + mass))
     return now._replace(
         mass=mass,
         direction=direction / jnp.linalg.norm(direction),
         eigenvalue=eigenvalue,
+        heating=now.heating + rate * (heating - now.heating),
         steps=steps,
     )
 
 
-def _move(now: Dynamics, gradient: Array, noise: Array) -> tuple[Dynamics, Array]:
-    """Half a kick, a new momentum along the gradient, half a kick, and a drift."""
-    scale = jax.lax.rsqrt(1 + now.mass)
-    force = gradient * scale
+def _step_size(now: Dynamics, heat: Array) -> Array:
+    stiffness = jnp.maximum(now.eigenvalue, _LEAST_EIGENVALUE) / _STABILITY_SHARE**2
     # The first steps are short, until the eigenvalue has been found.
-    share = _STABILITY_SHARE * now.shrinkage * jnp.minimum(now.steps / 200, 1)
-    size = share * jax.lax.rsqrt(jnp.maximum(now.eigenvalue, _LEAST_EIGENVALUE))
-    length = jnp.sqrt(force @ force) + 1e-30
-    unit = force / length
-    along = noise - size * length / 2
-    momentum = now.momentum + (along - now.momentum @ unit) * unit
-    momentum = jnp.clip(momentum, -_MOST_MOMENTUM, _MOST_MOMENTUM)
-    return now._replace(position=now.position + size * scale * momentum, momentum=momentum), size
+    share = now.shrinkage * jnp.minimum(now.steps / 200, 1)
+    allowed = _MOST_HEATING * heat / _HEAT
+    return share * jax.lax.rsqrt(jnp.maximum(stiffness, now.heating / allowed))
+
+
+def _move(now: Dynamics, gradient: Array, error: Array, noise: Array) -> Dynamics:
+    """A kick, and a drift in the middle of which the momentum along `error` is redrawn."""
+    scale, size = jax.lax.rsqrt(1 + now.mass), now.step_size
+    kicked = now.momentum - size * scale * gradient
+    axis = error * scale
+    unit = axis * jax.lax.rsqrt(axis @ axis + 1e-30)
+    along = noise * jnp.sqrt(jnp.maximum(1 - _COOLING * size**2 * now.heating, 0))
+    both = kicked, kicked + (along - kicked @ unit) * unit
+    before, after = (jnp.clip(momentum, -_MOST_MOMENTUM, _MOST_MOMENTUM) for momentum in both)
+    return now._replace(position=now.position + size * scale * (before + after) / 2, momentum=after)
 
 
 def _thermalise(now: Dynamics, noise: Array, heat: Array) -> Dynamics:
     """Friction and noise for one block, and a smaller step if the chain runs hot."""
-    friction = BLOCK_STEPS * _FRICTION
+    friction = BLOCK_STEPS * jnp.minimum(_FRICTION, _MOST_DAMPING * now.step_size)
     spare = jnp.clip((1 + heat - jnp.mean(now.momentum**2)) / (0.3 + heat), -1, 1)
     kept = jnp.exp(-friction)
+    momentum = kept * now.momentum + jnp.sqrt(1 - kept**2) * noise
+    # The second half of the last drift is made again, with the new momentum.
+    drift = now.step_size / 2 * jax.lax.rsqrt(1 + now.mass)
     return now._replace(
-        momentum=kept * now.momentum + jnp.sqrt(1 - kept**2) * noise,
+        position=now.position + drift * (momentum - now.momentum),
+        momentum=momentum,
         shrinkage=jnp.clip(now.shrinkage * jnp.exp(friction * spare / 2), _LEAST_SHRINKAGE, 1),
     )

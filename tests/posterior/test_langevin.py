@@ -1,11 +1,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC
 
 import pp_stonet as ps
-from pp_stonet.posterior.langevin import Langevin
+from pp_stonet.model.rows import batches
+from pp_stonet.posterior.langevin import Batching, Langevin
 
 
 def test_it_samples_an_ill_scaled_correlated_gaussian():
@@ -24,6 +26,32 @@ def test_it_samples_an_ill_scaled_correlated_gaussian():
         se = moment.std(axis=0) / np.sqrt(np.minimum(effective_sample_size(moment[None]), len(z)))
         assert np.all(np.abs(moment.mean(axis=0) - exact) < 4.5 * se)
     assert abs((z**2).mean() - 1) < 0.06
+
+
+@pytest.mark.parametrize("count", [64, 256, 12_800])
+def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count):
+    """Half of the coefficients are fixed by the data, and half by their prior."""
+    rng, half, batch, steps = np.random.default_rng(0), 30, 64, 100
+    X = np.hstack([rng.normal(size=(count, half)), np.zeros((count, half))]).astype("f")
+    y = (X @ rng.normal(size=2 * half) + rng.normal(size=count)).astype("f")
+    precision = X.T @ X + np.eye(2 * half)
+    mean = np.linalg.solve(precision, X.T @ y)
+
+    def potential(z, rows):
+        residual = jnp.asarray(X)[rows] @ z - jnp.asarray(y)[rows]
+        return (count * jnp.mean(residual**2) + z @ z) / 2
+
+    def draw(state, rows):
+        state = kernel.sample(state, (), {"batches": rows})
+        return state, state.z
+
+    kernel = Langevin(potential, steps, Batching(batch / count, batch / count))
+    first = kernel.init(jax.random.key(0), 100, jnp.asarray(mean), (), {})
+    index = batches(rng, np.arange(count), 600 * steps, batch).reshape(-1, steps, batch)
+    z = np.asarray(jax.lax.scan(draw, first, index)[1])[100:]
+    squares = ((z - mean) @ np.linalg.cholesky(precision)) ** 2
+    assert 0.9 < squares[:, :half].mean() < 1.35
+    assert 0.9 < squares[:, half:].mean() < 1.1
 
 
 def test_in_mini_batches_it_agrees_with_nuts_on_a_small_network():

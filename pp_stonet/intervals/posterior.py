@@ -65,7 +65,7 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
 
     Newton's method on the normal-quantile scale, where a near-normal mixture is near-linear.
     The components' own quantiles bracket the root, and a step outside the bracket bisects it.
-    A few components place the first guess, so that all of them are read only once or twice.
+    A few components place the first guess, so that all of them are seldom read twice.
     """
     count, rows = jax.tree.leaves(components)[0].shape[:2]
     shape = (len(probabilities), rows, *components.shape())
@@ -73,9 +73,18 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
     target = ndtri(levels)[:, None]
     tolerance = _TOLERANCE if type(components).support is constraints.real else _TOLERANCE_AT_EDGES
 
-    def widen(ends: Any, draw: Any) -> Any:
-        own = jnp.broadcast_to(jax.vmap(lambda fn: fn.icdf(levels), out_axes=1)(draw), shape)
-        return (jnp.minimum(ends[0], own), jnp.maximum(ends[1], own)), None
+    def survey(mixture: Any) -> Any:
+        """The least, the greatest and the mean of the components' own quantiles."""
+
+        def widen(found: Any, draw: Any) -> Any:
+            own = jnp.broadcast_to(jax.vmap(lambda fn: fn.icdf(levels), out_axes=1)(draw), shape)
+            return (jnp.minimum(found[0], own), jnp.maximum(found[1], own), found[2] + own), None
+
+        endless = jnp.full(shape, jnp.inf, probabilities.dtype)
+        low, high, total = jax.lax.scan(
+            widen, (endless, -endless, jnp.zeros_like(endless)), mixture
+        )[0]
+        return low, high, total / len(jax.tree.leaves(mixture)[0])
 
     def at(x: Array, sums: Any, draw: Any) -> Any:
         cdf, density = jax.vmap(_cdf_and_density, (0, 1), 1)(draw, x)
@@ -100,10 +109,11 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
             lambda state: ~state[3].all() & (state[4] < _MOST_ITERATIONS), refine, start
         )[0]
 
-    endless = jnp.full(shape, jnp.inf, probabilities.dtype)
-    lowest, highest = jax.lax.scan(widen, (endless, -endless), components)[0]
     scouts = jax.tree.map(lambda x: x[:: max(count // _SCOUTS, 1)], components)
-    return solve(components, solve(scouts, (lowest + highest) / 2))
+    (lowest, highest, usual), scouted = survey(components), survey(scouts)[2]
+    # The scouts' luck shows in their own quantiles too, and is taken out.
+    guess = solve(scouts, scouted) + usual - scouted
+    return solve(components, jnp.clip(guess, lowest, highest))
 
 
 def _cdf_and_density(fn: Distribution, x: Array) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from pp_stonet.model.rows import batches, count_rows, effort, pad, padded_size, 
 from pp_stonet.posterior.langevin import BLOCK_STEPS, Batching, Langevin
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.train.devices import shared_out
-from pp_stonet.train.runner import Feed, compile_ahead, pick, run_chunks
+from pp_stonet.train.runner import Feed, can_compile_ahead, compile_ahead, pick, run_chunks
 
 SAMPLERS = ("auto", "nuts", "langevin")
 _CHUNK_DRAWS = 10
@@ -95,6 +95,8 @@ def sample_chains(
 def compile_chains(program: Program, rows: Rows, chains: int, draws: int, sampler: str) -> None:
     """Begin to compile the loop of `sample_chains`, while the trainer does its work."""
     static = _plan(program, count_rows(rows), draws, sampler)
+    if not can_compile_ahead():
+        return
     data, feed = _data_and_feed(static, rows, (0,))
     start = {
         site.name: np.zeros((count_rows(rows),) * site.per_row + site.shape, jnp.result_type(float))

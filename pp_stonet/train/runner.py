@@ -100,11 +100,14 @@ def compile_ahead(
     chunk: Chunk, static: Hashable, shared: Any, states: Sequence[Any], feed: Feed
 ) -> None:
     """Compile on another core what `run_chunks` will need for arguments of these shapes."""
+    pool = ThreadPoolExecutor(1)
+    _compiling[chunk] = pool.submit(_lower(chunk, static, shared, states, feed).code.compile)
+    pool.shutdown(wait=False)
+
+
+def can_compile_ahead() -> bool:
     # Several processes must compile in one order.
-    if cores() > 1 and jax.process_count() == 1 and threads_share_code():
-        pool = ThreadPoolExecutor(1)
-        _compiling[chunk] = pool.submit(_lower(chunk, static, shared, states, feed).code.compile)
-        pool.shutdown(wait=False)
+    return cores() > 1 and jax.process_count() == 1 and threads_share_code()
 
 
 def _lower(

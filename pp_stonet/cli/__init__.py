@@ -1,11 +1,13 @@
 """The `pp-stonet` command. Results go to standard output, all else to standard error."""
 
 import argparse
+import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
@@ -49,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # users' names and labels, whatever the locale
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _rare_collections():
             warnings.showwarning = _show_warning
             arguments.run(arguments)
     except BrokenPipeError:
@@ -62,6 +64,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("pp-stonet: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Imports and tracing make many lasting objects. Searching those for cycles takes seconds."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

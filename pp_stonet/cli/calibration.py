@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pp_stonet.api.post_files import Part
 
 _FITTING = ("family", "form", "hidden", "penalty", "chains", "draws", "seed")
-_HELD_OUT = 0.2
+_TEST_SHARE = 0.2
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,10 +29,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="PICTURE", help="draw the reliability diagrams")
     parser.add_argument("--level", type=float, default=0.9, help="of the intervals (default 0.9)")
     parser.add_argument(
-        "--held-out",
+        "--test-share",
         type=float,
         metavar="SHARE",
-        help=f"the share kept back for scoring, if all rows are of one set (default {_HELD_OUT})",
+        help=f"the share kept back for scoring, if all rows are of one set (default {_TEST_SHARE})",
     )
     fitting = parser.add_argument_group("fitting")
     fitting.add_argument("--classes", nargs="+", help="the label of each column of the logits")
@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> None:
         check_format(arguments.plot)
     val, test = read_parts(arguments.arrays)
     if arguments.load:
-        if unused := list(shared.given(arguments, "out", "held_out", "classes", *_FITTING)):
+        if unused := list(shared.given(arguments, "out", "test_share", "classes", *_FITTING)):
             raise ValueError(f"--load fits nothing. Leave out --{unused[0].replace('_', '-')}.")
         _apply(ps.load(arguments.load), val if test.empty else test, arguments)
         return
@@ -92,23 +92,23 @@ def _split(val: "Part", test: "Part", arguments: Namespace) -> tuple["Part", "Pa
     if whole.y is None:
         raise ValueError("The rows to fit have no labels. Give an array named labels or y.")
     if not val.empty and not test.empty:
-        if arguments.held_out is not None:
-            raise ValueError("The files have test rows of their own. Leave out --held-out.")
+        if arguments.test_share is not None:
+            raise ValueError("The files have test rows of their own. Leave out --test-share.")
         for name, fitted, new in zip(("features", "outputs"), val, test, strict=False):
             if fitted is not None and new is None:
                 raise ValueError(f"The test rows have no {name}. Give those too, named test_...")
         if test.y is None and (arguments.plot or not arguments.predictions):
             raise ValueError("The test rows have no labels. Give test_labels, or --predictions.")
         return val, test
-    share = _HELD_OUT if arguments.held_out is None else arguments.held_out
+    share = _TEST_SHARE if arguments.test_share is None else arguments.test_share
     if not 0 <= share < 1:
-        raise ValueError(f"--held-out must be at least 0 and below 1, not {share}.")
+        raise ValueError(f"--test-share must be at least 0 and below 1, not {share}.")
     count = round(share * len(whole.y))
     if arguments.predictions:
         raise ValueError("--predictions needs rows to fit and rows named test_..., or --load.")
     if not count:
         if arguments.plot:
-            raise ValueError("--plot needs rows to score. Give test rows, or --held-out above 0.")
+            raise ValueError("--plot needs rows to score. Give test rows, or --test-share above 0.")
         return whole, type(whole)(None, None, None)
     order = np.random.default_rng(arguments.seed or 0).permutation(len(whole.y))
     print(f"Keeping {count:,} random rows of {len(order):,} back for scoring", file=sys.stderr)

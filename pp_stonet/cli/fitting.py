@@ -19,7 +19,11 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_table(parser)
     parser.add_argument("--out", required=True, help="the netCDF file to write")
     parser.add_argument(
-        "--also", nargs="+", action="extend", metavar="COLUMN", help="further numeric targets"
+        "--other-targets",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="further numeric targets",
     )
     for role, text in _ROLES.items():
         parser.add_argument(f"--{role}", metavar="COLUMN", help=text)
@@ -39,7 +43,11 @@ def run(arguments: Namespace) -> None:
 
     shared.check_output(arguments.out, arguments.table, arguments.held_out or "")
     options = shared.given(arguments, *shared.DATA, *shared.MODEL, *_FITTING, *_ROLES)
-    target = [arguments.target, *arguments.also] if arguments.also else arguments.target
+    target = (
+        [arguments.target, *arguments.other_targets]
+        if arguments.other_targets
+        else arguments.target
+    )
     table = shared.read(arguments)
     held_out = arguments.held_out and shared.read(arguments, arguments.held_out)
     checkpoint = f"{arguments.out}.checkpoint"

@@ -19,10 +19,12 @@ from pp_stonet.model.program import Program, Rows, Values
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
-_TOLERANCE = 0.02  # in standard normal quantiles; the step that follows squares it
-_TOLERANCE_AT_EDGES = 1e-3  # where a density may jump, it need not
+# Newton's step is the last if it moves the components' log-odds by less than this, on average. Its
+# own error is then about the square of that, but not where a density may jump.
+_TOLERANCE, _TOLERANCE_AT_EDGES = 0.05, 2e-3
+_EXACT = 1e-4  # in standard normal quantiles
 _SCOUTS = 64  # the components that place the first guess
-_MOST_ITERATIONS = 40
+_NEWTON_STEPS, _MOST_ITERATIONS = 6, 60
 
 
 class Interval(NamedTuple):
@@ -88,21 +90,27 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
 
     def at(x: Array, sums: Any, draw: Any) -> Any:
         cdf, density = jax.vmap(_cdf_and_density, (0, 1), 1)(draw, x)
-        return (sums[0] + cdf, sums[1] + density), None
+        return (sums[0] + cdf, sums[1] + density, sums[2] + cdf * (1 - cdf)), None
 
     def solve(mixture: Any, first: Array) -> Array:
         size = len(jax.tree.leaves(mixture)[0])
 
         def refine(state: Any) -> Any:
             x, low, high, settled, i = state
-            cdf, density = jax.lax.scan(partial(at, x), (0 * x, 0 * x), mixture)[0]
+            cdf, density, in_play = jax.lax.scan(partial(at, x), (0 * x,) * 3, mixture)[0]
             z = ndtri(jnp.minimum(cdf / size, 1))
             low, high = jnp.where(z < target, x, low), jnp.where(z < target, high, x)
-            newton = x - (z - target) * norm.pdf(z) * size / density
-            inside, near = (newton >= low) & (newton <= high), jnp.abs(z - target) < tolerance
+            excess = (z - target) * norm.pdf(z) * size
+            newton = x - excess / density
+            inside = (newton >= low) & (newton <= high)
+            # Between narrow components the density is next to nothing, and the step means nothing.
+            last = inside & (jnp.abs(excess) < tolerance * in_play)
             # A settled value stays, so that it does not depend on the others beside it.
-            moved = jnp.where(inside, newton, jnp.where(near, x, (low + high) / 2))
-            return jnp.where(settled, x, moved), low, high, settled | near | ~(low < high), i + 1
+            stays = settled | (~last & (jnp.abs(z - target) < _EXACT))
+            # Newton's method can creep down one component's tail, so later steps bisect in turn.
+            trusted = last | (inside & ((i < _NEWTON_STEPS) | (i % 2 == 0)))
+            moved = jnp.where(stays, x, jnp.where(trusted, newton, (low + high) / 2))
+            return moved, low, high, stays | last | ~(low < high), i + 1
 
         start = first, lowest, highest, jnp.zeros(shape, bool), 0
         return jax.lax.while_loop(

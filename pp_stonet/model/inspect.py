@@ -126,7 +126,7 @@ def signature(program: Program, rows: Rows) -> np.ndarray:
     """Row and prior densities at one fixed point, by which a saved fit knows its model again."""
     values = {
         site.name: 0.5 * np.cos(np.arange(math.prod(site.shape)) + k).reshape(site.shape)
-        for k, site in enumerate(program.global_sites)
+        for k, site in enumerate(sorted(program.global_sites, key=lambda site: site.name))
     }
     probe = take(rows, evenly(count_rows(rows), _CHECKED_ROWS))
     values |= {s.name: np.full((count_rows(probe), *s.shape), 0.5) for s in program.row_sites}
@@ -147,7 +147,9 @@ def _output_bias(program: Program, block: Layout, values: Values, row: Rows) -> 
 @compiled(static=1)
 def _densities(program: Program, values: Values, rows: Rows) -> jax.Array:
     run = program.run(values, rows)
-    return jnp.concatenate([run.log_rows, jnp.stack(list(run.log_prior.values()))])
+    return jnp.concatenate(
+        [run.log_rows, jnp.stack([run.log_prior[n] for n in sorted(run.log_prior)])]
+    )
 
 
 @compiled(static=1)

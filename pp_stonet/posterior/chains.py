@@ -15,8 +15,19 @@ from numpyro.infer.mcmc import MCMCKernel
 from pp_stonet.model.compiled import compiled
 from pp_stonet.model.keys import raw_key
 from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import batches, count_rows, effort, pad, padded_size, take, weights_of
-from pp_stonet.posterior.langevin import BLOCK_STEPS, Batching, Langevin
+from pp_stonet.model.rows import (
+    WEIGHT,
+    batches,
+    count_rows,
+    effort,
+    pad,
+    padded_size,
+    take,
+    weighted_batches,
+    weights_of,
+    without_weights,
+)
+from pp_stonet.posterior.langevin import BLOCK_STEPS, WHOLE, Batching, Langevin
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.train.devices import shared_out
 from pp_stonet.train.runner import Feed, can_compile_ahead, compile_ahead, pick, run_chunks
@@ -51,7 +62,7 @@ class _Static:
 
 class _Data(NamedTuple):
     rows: Rows
-    count: Array  # the rest are padding
+    count: Array  # the rows that are not padding; or the observations that a batch stands for
     batching: Batching
 
 
@@ -129,22 +140,20 @@ def _choose_sampler(program: Program, count: int, sampler: str) -> str:
 def _data_and_feed(static: _Static, rows: Rows, seed: tuple[int, ...]) -> tuple[_Data, Feed]:
     program, count = static.program, count_rows(rows)
     size = count if program.live_sites else padded_size(count)
-    batched = static.sampler == "langevin" and count > _BATCH_ROWS
-    sweep = count / _BATCH_ROWS if batched else 1.0
-    # A row's weight enters the Hessian once, and the noise between batches twice.
-    own = weights_of(rows)
-    signal = 1 / (1 + (sweep - 1) * (own @ own) / own.sum())
-    batching = Batching(jnp.asarray(1 / sweep, float), jnp.asarray(signal, float))
-    data = _Data(pad(rows, size), jnp.asarray(count), batching)
+    if static.sampler != "langevin" or count <= _BATCH_ROWS:
+        return _Data(pad(rows, size), jnp.asarray(count, float), WHOLE), lambda *_: None
+    # Rows are drawn by their weights, since a heavy row that came seldom would be a violent kick.
+    weights, share = weights_of(rows), _BATCH_ROWS / count
+    signal = 1 / (1 + (1 - share) * weights.sum() / _BATCH_ROWS)
+    total, *batching = (jnp.asarray(x, float) for x in (weights.sum(), share, signal))
+    draw, pool = (weighted_batches, weights) if WEIGHT in rows else (batches, np.arange(count))
 
-    def feed(chain: int, chunk: int) -> np.ndarray | None:
-        if not batched:
-            return None
+    def feed(chain: int, chunk: int) -> np.ndarray:
         rng = np.random.default_rng(raw_key(*seed, chain, chunk))
-        index = batches(rng, np.arange(count), _CHUNK_DRAWS * static.thinning, _BATCH_ROWS)
+        index = draw(rng, pool, _CHUNK_DRAWS * static.thinning, _BATCH_ROWS)
         return index.reshape(_CHUNK_DRAWS, static.thinning, _BATCH_ROWS)
 
-    return data, feed
+    return _Data(pad(without_weights(rows), size), total, Batching(*batching)), feed
 
 
 def _run(

@@ -71,6 +71,15 @@ class Batching(NamedTuple):
     rows: Array | float = 1.0  # the share of the rows in one batch
     signal: Array | float = 1.0  # the Hessian over the mean square of a batch's gradient
 
+    @property
+    def lasting(self) -> Array | float:
+        """The share of the difference between a batch's halves, squared, that stays as heat.
+
+        A batch is a finite share of the rows, and the errors of a short sweep largely cancel. The
+        second factor is empirical: it fits Gaussian posteriors of 400 to 50,000 rows.
+        """
+        return (1 - self.rows) * (1 - self.rows**0.2)
+
 
 WHOLE = Batching()
 
@@ -172,7 +181,8 @@ class Langevin(MCMCKernel):
             energy, gradient, error = _evaluate(at, now.position, halves)
             now = _adapt(now, gradient, error, rate, self._batching)
             now = now._replace(step_size=_step_size(now, heat))
-            return _move(now, gradient, error, noise), (energy, now.step_size)
+            now = _move(now, gradient, error, noise, self._batching)
+            return now, (energy, now.step_size)
 
         def block(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
             batches, key = inputs
@@ -243,10 +253,7 @@ def _adapt(
     along = whitened @ now.direction
     eigenvalue = now.eigenvalue + rate * (share * along**2 - now.eigenvalue)
     direction = now.direction + 0.05 * share * along * whitened / (eigenvalue + 1)
-    # A batch is a finite share of the rows, and the errors of a short sweep largely cancel. The
-    # second factor is empirical: it fits Gaussian posteriors of 400 to 50,000 rows.
-    lasting = (1 - batching.rows) * (1 - batching.rows**0.2)
-    heating = lasting * jnp.sum(error**2 / (1 + mass))
+    heating = batching.lasting * jnp.sum(error**2 / (1 + mass))
     return now._replace(
         mass=mass,
         direction=direction / jnp.linalg.norm(direction),
@@ -264,13 +271,18 @@ def _step_size(now: Dynamics, heat: Array) -> Array:
     return share * jax.lax.rsqrt(jnp.maximum(stiffness, now.heating / allowed))
 
 
-def _move(now: Dynamics, gradient: Array, error: Array, noise: Array) -> Dynamics:
+def _move(
+    now: Dynamics, gradient: Array, error: Array, noise: Array, batching: Batching
+) -> Dynamics:
     """A kick, and a drift in the middle of which the momentum along `error` is redrawn."""
     scale, size = jax.lax.rsqrt(1 + now.mass), now.step_size
     kicked = now.momentum - size * scale * gradient
     axis = error * scale
     unit = axis * jax.lax.rsqrt(axis @ axis + 1e-30)
-    along = noise * jnp.sqrt(jnp.maximum(1 - _COOLING * size**2 * now.heating, 0))
+    # By this batch's own heat: the mean's would cool common directions for what rare rows add.
+    heating = jnp.minimum(size**2 * batching.lasting * (axis @ axis), _MOST_HEATING)
+    # An error that always lies along one axis is gone at once, and leaves nothing to cool.
+    along = noise * jnp.sqrt(1 - _COOLING * heating * (1 - (unit @ now.direction) ** 4))
     both = kicked, kicked + (along - kicked @ unit) * unit
     before, after = (jnp.clip(momentum, -_MOST_MOMENTUM, _MOST_MOMENTUM) for momentum in both)
     return now._replace(position=now.position + size * scale * (before + after) / 2, momentum=after)

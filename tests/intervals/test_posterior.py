@@ -18,6 +18,16 @@ def test_quantiles_of_a_mixture_with_far_modes(probability):
     assert found.item() == pytest.approx(exact, abs=2e-3)
 
 
+@pytest.mark.parametrize("scale", [1e-5, 1e-3, 3e-3, 0.03, 1, 100])
+def test_quantiles_of_components_that_are_narrow_or_wide_beside_their_differences(scale):
+    loc = np.random.default_rng(0).normal(size=(1000, 300)).astype("f")
+    levels = np.array([0.05, 0.5, 0.95])
+    components = jax.vmap(jax.vmap(dist.Normal))(loc, np.full_like(loc, scale))
+    found = np.asarray(jax.jit(mixture_quantiles)(components, jnp.asarray(levels)))
+    reached = stats.norm.cdf(found[:, None], loc, scale).mean(axis=1)
+    np.testing.assert_allclose(reached.T, [levels] * 300, atol=5e-4)
+
+
 def test_quantiles_of_components_whose_supports_differ():
     scale, levels = np.random.default_rng(0).uniform(1, 9, (200, 3, 1)), np.array([0.05, 0.5, 0.99])
     components = jax.vmap(jax.vmap(lambda s: dist.Pareto(s, 3.0)))(scale)

@@ -28,14 +28,12 @@ def test_it_samples_an_ill_scaled_correlated_gaussian():
     assert abs((z**2).mean() - 1) < 0.06
 
 
-@pytest.mark.parametrize("count", [64, 256, 12_800])
-def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count):
-    """Half of the coefficients are fixed by the data, and half by their prior."""
-    rng, half, batch, steps = np.random.default_rng(0), 30, 64, 100
-    X = np.hstack([rng.normal(size=(count, half)), np.zeros((count, half))]).astype("f")
-    y = (X @ rng.normal(size=2 * half) + rng.normal(size=count)).astype("f")
-    precision = X.T @ X + np.eye(2 * half)
-    mean = np.linalg.solve(precision, X.T @ y)
+def variance_ratios(X, batch=64, steps=100):
+    """Each coefficient's mean squared error in a regression, over its exact posterior variance."""
+    rng, X, (count, size) = np.random.default_rng(0), X.astype("f"), X.shape
+    y = (X @ rng.normal(size=size) + rng.normal(size=count)).astype("f")
+    covariance = np.linalg.inv(X.T @ X + np.eye(size))
+    mean = covariance @ X.T @ y
 
     def potential(z, rows):
         residual = jnp.asarray(X)[rows] @ z - jnp.asarray(y)[rows]
@@ -47,11 +45,39 @@ def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count):
 
     kernel = Langevin(potential, steps, Batching(batch / count, batch / count))
     first = kernel.init(jax.random.key(0), 100, jnp.asarray(mean), (), {})
-    index = batches(rng, np.arange(count), 600 * steps, batch).reshape(-1, steps, batch)
+    index = batches(rng, np.arange(count), 1000 * steps, batch).reshape(-1, steps, batch)
     z = np.asarray(jax.lax.scan(draw, first, index)[1])[100:]
-    squares = ((z - mean) @ np.linalg.cholesky(precision)) ** 2
-    assert 0.9 < squares[:, :half].mean() < 1.35
-    assert 0.9 < squares[:, half:].mean() < 1.1
+    return ((z - mean) ** 2).mean(axis=0) / np.diag(covariance)
+
+
+@pytest.mark.parametrize("count", [64, 256, 12_800])
+def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count):
+    X = np.random.default_rng(1).normal(size=(count, 30))
+    by_data, by_prior = np.split(variance_ratios(np.hstack([X, 0 * X])), 2)
+    assert 0.9 < by_data.mean() < 1.35
+    assert 0.9 < by_prior.mean() < 1.1
+
+
+@pytest.mark.parametrize(("common", "rare"), [(1, 0), (2, 0), (5, 20)])
+def test_uneven_errors_of_batches_do_not_narrow_the_draws(common, rare):
+    X = np.hstack([np.random.default_rng(1).normal(size=(2000, common)), 3 * np.eye(2000, rare)])
+    ratios = variance_ratios(np.hstack([X, np.zeros((2000, 20))]))
+    assert 0.9 < ratios[:common].mean() < 1.4
+    assert ratios.min() > 0.75
+
+
+def test_very_uneven_weights_give_the_intervals_of_weighted_least_squares():
+    rng = np.random.default_rng(2)
+    X, weights = rng.normal(size=(2000, 3)), np.ceil(np.exp(2 * rng.normal(size=2000)))
+    y = X @ [1, -1, 2] + rng.normal(size=2000)
+    options = {"hidden": (), "family": "gaussian", "trainer": "lasso", "penalty": 0.001}
+    fit = ps.fit(X, y, weights=weights, sampler="langevin", chains=2, progress=False, **options)
+    D = np.column_stack([X, np.ones(2000)])
+    inverse = np.linalg.inv((D.T * weights) @ D)
+    fitted = D @ inverse @ (D.T * weights) @ y
+    variance = np.average((y - fitted) ** 2, weights=weights) * ((D @ inverse) * D).sum(axis=1)
+    draws = fit.predict_draws(X[:50], of="mean").values
+    assert 0.85 < np.mean((draws - fitted[:50]) ** 2 / variance[:50]) < 1.6
 
 
 def test_in_mini_batches_it_agrees_with_nuts_on_a_small_network():

@@ -47,7 +47,9 @@ def _fit(rows: int, inputs: int, classes: int, quick: int) -> dict[str, float]:
         sets = fit.predict_set(test, _LEVEL)
         found["coverage"] = np.mean([y in own for y, own in zip(test["y"], sets, strict=True)])
         lower, upper = (means.filter(like=end).to_numpy() for end in ("lower", "upper"))
-        found["mean_coverage"] = np.mean((lower <= chances[rows:]) & (chances[rows:] <= upper))
+        inside = (lower <= chances[rows:]) & (chances[rows:] <= upper)
+        found["mean_coverage"] = inside.mean()
+        found["mean_coverage_above_1_percent"] = inside[chances[rows:] > 0.01].mean()
     else:
         found["coverage"] = harness.coverage(fit.predict(test, _LEVEL), test["y"])
         found["mean_coverage"] = harness.coverage(means, mean[rows:])

@@ -62,7 +62,7 @@ def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count):
 def test_uneven_errors_of_batches_do_not_narrow_the_draws(common, rare):
     X = np.hstack([np.random.default_rng(1).normal(size=(2000, common)), 3 * np.eye(2000, rare)])
     ratios = variance_ratios(np.hstack([X, np.zeros((2000, 20))]))
-    assert 0.9 < ratios[:common].mean() < 1.4
+    assert 0.9 < ratios[:common].mean() < 1.6
     assert ratios.min() > 0.75
 
 

@@ -43,11 +43,8 @@ def run(arguments: Namespace) -> None:
 
     shared.check_output(arguments.out, arguments.table, arguments.held_out or "")
     options = shared.given(arguments, *shared.DATA, *shared.MODEL, *_FITTING, *_ROLES)
-    target = (
-        [arguments.target, *arguments.other_targets]
-        if arguments.other_targets
-        else arguments.target
-    )
+    others = arguments.other_targets
+    target = [arguments.target, *others] if others else arguments.target
     table = shared.read(arguments)
     held_out = arguments.held_out and shared.read(arguments, arguments.held_out)
     checkpoint = f"{arguments.out}.checkpoint"

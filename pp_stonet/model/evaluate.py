@@ -55,11 +55,8 @@ def over_chunks(
     # NumPyro's handlers are not thread-safe, so the first chunk traces the model alone.
     waiting = chunks(keyed, CHUNK_ROWS)
     parts = [one(next(waiting))]
-    threads = (
-        min(cores(), _MOST_THREADS)
-        if count_rows(keyed) > CHUNK_ROWS and threads_share_code()
-        else 1
-    )
+    several = count_rows(keyed) > CHUNK_ROWS and threads_share_code()
+    threads = min(cores(), _MOST_THREADS) if several else 1
     with ThreadPoolExecutor(threads) as pool:
         while some := list(islice(waiting, 8 * threads)):
             parts += (pool.map if threads > 1 else map)(one, some)

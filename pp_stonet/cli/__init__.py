@@ -1,6 +1,7 @@
 """The `pp-stonet` command. Results go to standard output, all else to standard error."""
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -71,6 +72,7 @@ def _rare_collections() -> Iterator[None]:
     """Imports and tracing make many lasting objects. Searching those for cycles takes seconds."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # spares the search that Python makes as it ends
     try:
         yield
     finally:

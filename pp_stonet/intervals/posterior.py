@@ -53,7 +53,9 @@ def posterior_interval(
         )
 
     keys = evaluate.row_keys(program, rows, seed, distinct=False)
-    return evaluate.over_chunks(summarise, rows, keys, axis=0)
+    # Inverting a mixture takes many small operations, whose overhead larger chunks spread.
+    size = evaluate.CHUNK_ROWS * (2 if of == "observation" and not program.live_sites else 1)
+    return evaluate.over_chunks(summarise, rows, keys, 0, size)
 
 
 def quantity(of: str) -> evaluate.OneRow:

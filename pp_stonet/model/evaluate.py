@@ -20,7 +20,7 @@ from pp_stonet.model.keys import as_key
 from pp_stonet.model.program import Program, Rows, Run, Values
 from pp_stonet.model.rows import DOUBT, WEIGHT, chunks, count_rows, take
 
-# Every chunk has this many rows, so that a row's result does not depend on how many came with it.
+# Chunks are padded to one size, so that a row's result does not depend on how many came with it.
 CHUNK_ROWS = 256
 # Prior draws that integrate a row's latents out, in models that have any.
 _LATENT_DRAWS = 128
@@ -38,7 +38,11 @@ OneRow = Callable[[Program, Values, Rows, Array], Any]
 
 
 def over_chunks(
-    evaluate: Callable[[Rows, Array], Any], rows: Rows, keys: np.ndarray, axis: int
+    evaluate: Callable[[Rows, Array], Any],
+    rows: Rows,
+    keys: np.ndarray,
+    axis: int,
+    size: int = CHUNK_ROWS,
 ) -> Any:
     """Call `evaluate(rows, keys)` on each chunk, and join the results along their row `axis`."""
     keyed = {**rows, _KEYS: keys}
@@ -53,9 +57,9 @@ def over_chunks(
         return jax.tree.map(keep, jax.device_get(evaluate(chunk, chunk_keys)))
 
     # NumPyro's handlers are not thread-safe, so the first chunk traces the model alone.
-    waiting = chunks(keyed, CHUNK_ROWS)
+    waiting = chunks(keyed, size)
     parts = [one(next(waiting))]
-    several = count_rows(keyed) > CHUNK_ROWS and threads_share_code()
+    several = count_rows(keyed) > size and threads_share_code()
     threads = min(cores(), _MOST_THREADS) if several else 1
     with ThreadPoolExecutor(threads) as pool:
         while some := list(islice(waiting, 8 * threads)):

@@ -62,7 +62,7 @@ class _Static:
 
 class _Data(NamedTuple):
     rows: Rows
-    count: Array  # the rows that are not padding; or the observations that a batch stands for
+    held: Array  # the rows that are not padding; or the observations that a batch stands for
     batching: Batching
 
 
@@ -181,7 +181,7 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
         rows = data.rows if index is None else take(data.rows, index)
         run = static.program.run(z, shared_out(rows))
         weight = (
-            jnp.arange(count_rows(rows)) < data.count if index is None else data.count / len(index)
+            jnp.arange(count_rows(rows)) < data.held if index is None else data.held / len(index)
         )
         return -(weight * run.log_rows).sum() - sum(run.log_prior.values())
 

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.optimize import brentq
@@ -68,9 +69,9 @@ def test_joint_draws_agree_with_the_intervals_and_have_their_own_noise(linear):
 def test_a_rows_result_does_not_depend_on_the_others(linear):
     fit, _, new = linear
     for method in ("posterior", "eve"):
-        whole = fit.predict(new, method=method)
+        whole = fit.predict(pd.concat([new, new[::-1]]), method=method)  # more than a chunk
         np.testing.assert_allclose(
-            fit.predict(new[280:281], method=method), whole[280:281], rtol=1e-6
+            fit.predict(new[19:20], method=method), whole[580:581], rtol=1e-6
         )
         np.testing.assert_allclose(fit.predict(new.iloc[5], method=method), whole[5:6], rtol=1e-6)
         assert fit.predict(new[:0], method=method).shape == (0, 4)

@@ -13,12 +13,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from pp_stonet import checks
 from pp_stonet.model.compiled import Compiled
 
 _SETTING = "PP_STONET_DEVICES"
+_SKETCHED = 100_000  # evenly spaced entries of each array
 _tracing: ContextVar[Mesh | None] = ContextVar("mesh", default=None)
 
 
@@ -35,9 +37,31 @@ def mesh_for(loops: int) -> Mesh | None:
 def everywhere(tree: Any, mesh: Mesh) -> Any:
     """A copy of each array on every device."""
     whole = NamedSharding(mesh, PartitionSpec())
+    arrays = jax.tree.map(np.asarray, tree)
     return jax.tree.map(
-        lambda x: jax.make_array_from_callback(x.shape, whole, x.__getitem__), jax.device_get(tree)
+        lambda x: jax.make_array_from_callback(x.shape, whole, x.__getitem__), arrays
     )
+
+
+def require_same_work(tree: Any) -> None:
+    """Raise in every process unless all hold these arrays, but for rounding.
+
+    JAX takes on trust that replicated arrays are equal, and would blend different tables.
+    """
+    if jax.process_count() == 1:
+        return
+    rng, sketch = np.random.default_rng(0), np.zeros(4)
+    for leaf in jax.tree.leaves(tree):
+        flat = np.ravel(leaf)
+        some = np.nan_to_num(flat[:: flat.size // _SKETCHED + 1].astype(float), posinf=0, neginf=0)
+        size = 1 + np.linalg.norm(some)
+        sketch += rng.normal(size=(len(sketch), len(some))) @ some / size + np.log(size)
+    if np.ptp(process_allgather(sketch), axis=0).max() > 1e-3:
+        raise ValueError(
+            "The processes differ in their tables, settings or seeds. Give each the whole table "
+            "and the same arguments; or for separate fits, set "
+            f"{_SETTING}=one."
+        )
 
 
 def shared_out(rows: Any) -> Any:

@@ -124,6 +124,7 @@ def _lower(
         batched = mesh is not None or jax.default_backend() != "cpu"
     function = _all_loops if batched else _one_loop
     if mesh is not None:
+        devices.require_same_work((shared, [feed(k, 0) for k in range(count)]))
         function, shared = devices.sharded_loops(mesh), devices.everywhere(shared, mesh)
     feeds: list[Callable[[int], Any]]
     if batched:

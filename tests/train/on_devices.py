@@ -1,4 +1,4 @@
-"""A small fit for test_devices.py: `on_devices.py FILE DEVICES [PORT PROCESS]`."""
+"""Small fits for test_devices.py: `on_devices.py FILE DEVICES [PORT PROCESS]`."""
 
 import sys
 import warnings
@@ -33,9 +33,21 @@ warnings.simplefilter("ignore")
 trainer = ps.trainers.HMC(steps=200)
 options = {"hidden": (2,), "family": "gaussian", "penalty": 0.002, "chains": 2, "draws": 20}
 fit = ps.fit(X, y, trainer=trainer, sampler="langevin", progress=False, **options)
+options |= {"hidden": (), "penalty": 0.0, "draws": 200, "trainer": trainer, "progress": False}
+summed = messages.copy()
+by_nuts = ps.fit(X[:100], y[:100], sampler="nuts", **options)
+refusal = ""
+if distributed:
+    shard = slice(int(distributed[1]), 200, 2)
+    try:
+        ps.fit(X[shard], y[shard], **options)
+    except ValueError as error:
+        refusal = str(error)
 np.savez(
     file,
     estimate=fit.to_arviz()["sparse_estimates"]["f_w1"].values,
     mean=fit.predict_draws(X[:20], of="mean").values,
-    summed_over_devices=messages,
+    summed_over_devices=summed,
+    by_nuts=by_nuts.predict_draws(X[:20], of="mean").values,
+    refusal=refusal,
 )

@@ -40,6 +40,9 @@ def assert_agrees(found, alone):
     # Rounding errors grow along a chain, so draws agree in law: 4 errors at 8 effective draws.
     difference = found["mean"].mean((0, 1)) - alone["mean"].mean((0, 1))
     assert np.all(np.abs(difference) < 2 * alone["mean"].std((0, 1)))
+    ours, theirs = (fit["by_nuts"].reshape(-1, 20) for fit in (found, alone))
+    assert np.all(np.abs(ours.mean(0) - theirs.mean(0)) < 0.5 * theirs.std(0))
+    np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.3)
 
 
 @pytest.mark.slow
@@ -54,6 +57,7 @@ def test_two_processes_agree_with_one_device(tmp_path, alone):
     first, second = fits(tmp_path, [2, port, 0], [2, port, 1])
     assert_agrees(first, alone)
     np.testing.assert_array_equal(first["mean"], second["mean"])
+    assert all("differ in their tables" in str(own["refusal"]) for own in (first, second))
 
 
 def test_a_mistyped_setting_is_refused(monkeypatch):

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+_HIGHEST_LEVEL = 0.9999  # single precision cannot place a further tail
+
 
 def one_of(name: str, value: Any, valid: Collection[str]) -> str:
     """Return `value` if it is one of the valid names."""
@@ -39,6 +41,8 @@ def level(value: Any) -> float:
         raise TypeError(f"level must be a number between 0 and 1, such as 0.9, not {value!r}.")
     if not 0 < float(value) < 1:
         raise ValueError(f"level must lie between 0 and 1, not {value}. For 90%, use 0.9.")
+    if float(value) > _HIGHEST_LEVEL:
+        raise ValueError(f"level {value} is beyond our precision. Use at most {_HIGHEST_LEVEL}.")
     return float(value)
 
 

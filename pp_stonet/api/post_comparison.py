@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from pp_stonet.results.fitted import Fit
+from pp_stonet.results.held_out import require_unseen
 from pp_stonet.results.post_codec import PostCodec, as_matrix, as_vector
 from pp_stonet.results.scores import class_scores, interval_scores
 
@@ -27,7 +28,7 @@ class Comparison:
     def __repr__(self) -> str:
         return self.scores.to_string(float_format="{:.4g}".format, na_rep="")
 
-    def figure(self) -> "Figure":
+    def plot(self) -> "Figure":
         """The reliability diagrams."""
         from pp_stonet.report.reliability import reliability_figure
 
@@ -48,14 +49,16 @@ def before_after(
     """Score the network and `fit`, its post-StoNet, on rows that neither was fitted to.
 
     Classes get accuracy, log loss, Brier score, ECE and the ECE's noise floor. Numbers get the root
-    mean square error, and the coverage, length and interval score of `fit.predict`'s intervals.
+    mean square error, and the coverage, width and interval score of `fit.predict`'s intervals.
     """
     codec = post_codec(fit)
     if not codec.width and base is None:
         features, base = None, features
-    codes = codec.encode(features, observed=True, y=y, base=base)[0]["y"]
+    rows = codec.encode(features, observed=True, y=y, base=base)[0]
+    codes = rows["y"]
     if not len(codes):
         raise ValueError("There are no rows to score. Pass at least one.")
+    require_unseen(fit._contents, rows)
     predictions = fit.predict(features, level, method=method, base=base)
     named: dict[str, np.ndarray] = {}
     scores: dict[str, dict[str, float]] = {}
@@ -73,7 +76,7 @@ def before_after(
         scores["after"] = {
             "rmse": _rmse(mean, truth),
             "coverage": float(np.mean((lower <= truth) & (truth <= upper))),
-            "length": float(np.mean(upper - lower)),
+            "width": float(np.mean(upper - lower)),
             "interval_score": float(interval_scores(lower, upper, truth, level).mean()),
         }
     return Comparison(pd.DataFrame.from_dict(scores, "index"), predictions, named, codes)

@@ -25,7 +25,12 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", help="the netCDF file to save the fit in")
     parser.add_argument("--load", metavar="FIT", help="apply this saved fit instead of fitting")
-    parser.add_argument("--predictions", metavar="CSV", help="write the test rows' predictions")
+    parser.add_argument(
+        "--predictions",
+        type=shared.csv_path,
+        metavar="CSV",
+        help="write the test rows' predictions",
+    )
     parser.add_argument("--plot", metavar="PICTURE", help="draw the reliability diagrams")
     parser.add_argument("--level", type=float, default=0.9, help="of the intervals (default 0.9)")
     parser.add_argument(
@@ -39,7 +44,7 @@ def configure(parser: ArgumentParser) -> None:
     fitting.add_argument("--family", help="categorical, gaussian or adaptive")
     fitting.add_argument("--form", help="residual (the default), or paper: the features alone")
     fitting.add_argument("--hidden", nargs="*", type=int, metavar="WIDTH", help="default 16, or 8")
-    fitting.add_argument("--penalty", type=float, help="lambda; by default cross-validated")
+    fitting.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
     fitting.add_argument("--chains", type=int, help="default 4, or 2 above 256 features")
     fitting.add_argument("--draws", type=int, help="draws for each chain (default 100)")
     fitting.add_argument("--seed", type=int, help="default 0")
@@ -52,12 +57,7 @@ def run(arguments: Namespace) -> None:
 
     checks.level(arguments.level)
     inputs = [str(path_of(source)) for source in arguments.arrays]
-    inputs += [arguments.load] * bool(arguments.load)
-    outputs = shared.given(arguments, "out", "predictions", "plot")
-    if len(set(outputs.values())) < len(outputs):
-        raise ValueError("--out, --predictions and --plot name the same file. Give each its own.")
-    for path in outputs.values():
-        shared.check_output(path, *inputs)
+    shared.check_outputs(arguments, ["out", "predictions", "plot"], arguments.load, *inputs)
     if arguments.plot:
         check_format(arguments.plot)
     val, test = read_parts(arguments.arrays)
@@ -137,4 +137,4 @@ def _apply(fit: "ps.Fit", test: "Part", arguments: Namespace) -> None:
     if arguments.predictions:
         write_csv(found.predictions, arguments.predictions)
     if arguments.plot:
-        save_figure(found.figure(), arguments.plot)
+        save_figure(found.plot(), arguments.plot)

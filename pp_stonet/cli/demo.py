@@ -17,7 +17,7 @@ def run(arguments: Namespace) -> None:
     from pp_stonet.cli.output import describe
     from pp_stonet.report.plots import check_format, overview, save_figure
 
-    shared.check_output(arguments.plot)
+    shared.check_outputs(arguments, ["plot"])
     check_format(arguments.plot)
     table = load_diabetes(as_frame=True, scaled=False).frame
     table = table.rename(columns={"target": "progression"})

@@ -28,12 +28,12 @@ def configure(parser: ArgumentParser) -> None:
         metavar="SHARE",
         help="test an input together with others that explain this share of it; default 0.99",
     )
-    parser.add_argument("--out", help="the CSV file to write, in place of standard output")
+    shared.add_csv_output(parser)
     networks = parser.add_argument_group("networks")
     networks.add_argument(
         "--hidden", nargs="*", type=int, metavar="WIDTH", help="hidden layers; default 32 16"
     )
-    networks.add_argument("--penalty", type=float, metavar="LAMBDA", help="default: by table size")
+    networks.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
     networks.add_argument("--seed", type=int, help="default 0")
     shared.add_quiet(parser)
 
@@ -41,7 +41,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from pp_stonet.cli.output import write_csv
 
-    shared.check_output(arguments.out, arguments.table)
+    shared.check_outputs(arguments, ["out"], arguments.table)
     options = shared.given(arguments, *_DATA, *_TESTS)
     result = ps.select(
         shared.read(arguments), arguments.target, progress=not arguments.quiet, **options

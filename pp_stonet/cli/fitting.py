@@ -30,7 +30,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--held-out", metavar="TABLE", help="rows to conformalize the fit on")
     shared.add_model(parser)
     fitting = parser.add_argument_group("fitting")
-    fitting.add_argument("--penalty", type=_penalty, help="lambda, or auto (the default)")
+    fitting.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
     fitting.add_argument("--chains", type=int, help="starts and chains (default 4)")
     fitting.add_argument("--draws", type=int, help="draws for each chain (default 250; 0 for none)")
     fitting.add_argument("--sampler", help="auto (the default), nuts or langevin")
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
     from pp_stonet.cli.output import describe
     from pp_stonet.train.checkpoint import discarding_later
 
-    shared.check_output(arguments.out, arguments.table, arguments.held_out or "")
+    shared.check_outputs(arguments, ["out"], arguments.table, arguments.held_out)
     options = shared.given(arguments, *shared.DATA, *shared.MODEL, *_FITTING, *_ROLES)
     others = arguments.other_targets
     target = [arguments.target, *others] if others else arguments.target
@@ -57,10 +57,3 @@ def run(arguments: Namespace) -> None:
         result.save(arguments.out)
     describe(result)
     print(f"Saved the fit as {arguments.out}", file=sys.stderr)
-
-
-def _penalty(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text

@@ -18,6 +18,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from pp_stonet.report.page import write_report
 
-    shared.check_output(arguments.out, *shared.given(arguments, "fit", "table").values())
+    shared.check_outputs(arguments, ["out"], arguments.fit, arguments.table)
     test = None if arguments.table is None else shared.read(arguments)
     write_report(ps.load(arguments.fit), arguments.out, test)

@@ -10,8 +10,9 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_table(parser)
     parser.add_argument("--penalties", nargs="+", type=float, metavar="LAMBDA", help="default: 16")
     parser.add_argument("--groups", metavar="COLUMN", help="labels rows that belong together")
+    parser.add_argument("--test", metavar="TABLE", help="held-out rows; by default a fifth")
     parser.add_argument("--plot", help="a picture to write")
-    parser.add_argument("--out", help="the CSV file to write, in place of standard output")
+    shared.add_csv_output(parser)
     shared.add_model(parser)
     shared.add_quiet(parser)
 
@@ -21,13 +22,14 @@ def run(arguments: Namespace) -> None:
 
     from pp_stonet.cli.output import write_csv
 
-    for output in (arguments.out, arguments.plot):
-        shared.check_output(output, arguments.table)
+    shared.check_outputs(arguments, ["out", "plot"], arguments.table, arguments.test)
     if arguments.plot:
         from pp_stonet.report.plots import check_format, save_figure
 
         check_format(arguments.plot)
     options = shared.given(arguments, *shared.DATA, *shared.MODEL, "penalties", "groups")
+    if arguments.test:
+        options["test"] = shared.read(arguments, arguments.test)
     result = ps.path(
         shared.read(arguments), arguments.target, progress=not arguments.quiet, **options
     )

@@ -5,6 +5,7 @@ A flag that is left out takes the default of the Python function.
 
 import argparse
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 DATA = ("drop", "categorical")
 MODEL = ("family", "hidden", "activation", "prior", "trainer", "seed")
+_NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls")
 
 
 def add_table(parser: argparse.ArgumentParser, target: bool = True) -> None:
@@ -51,6 +53,20 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--seed", type=int, help="default 0")
 
 
+def penalty(text: str) -> float | str:
+    """A number, or a word that the Python function checks."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def add_csv_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=csv_path, help="the CSV file to write, in place of standard output"
+    )
+
+
 def add_quiet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
@@ -68,12 +84,21 @@ def given(arguments: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def check_output(path: str | None, *inputs: str) -> None:
+def check_outputs(arguments: Namespace, flags: Sequence[str], *inputs: str | None) -> None:
+    """Raise unless each of these flags names a file of its own that can be written."""
     from pp_stonet.results.storage import check_writable
 
-    if path is None:
-        return
-    target = check_writable(path)
-    for source in map(Path, inputs):
-        if target.exists() and source.exists() and target.samefile(source):
+    sources = [Path(source) for source in inputs if source and Path(source).exists()]
+    taken: dict[Path, str] = {}
+    for flag, path in given(arguments, *flags).items():
+        target = check_writable(path)
+        if target.exists() and any(map(target.samefile, sources)):
             raise ValueError(f"Writing {path!r} would overwrite an input. Choose another name.")
+        if (other := taken.setdefault(target.resolve(), flag)) != flag:
+            raise ValueError(f"--{other} and --{flag} name the same file. Give each its own.")
+
+
+def csv_path(text: str) -> str:
+    if text.lower().endswith(_NOT_CSV):
+        raise argparse.ArgumentTypeError(f"{text!r} would hold CSV. End it in .csv or .csv.gz.")
+    return text

@@ -47,7 +47,8 @@ class Eve:
     ) -> None:
         self.program = program
         self.estimates = [take(estimates, k) for k in range(count_rows(estimates))]
-        kind = require_regression(program, rows, "Eve's law", 'method="posterior"', extras=True)
+        remedy = 'method="posterior", on a fit with draws'
+        kind = require_regression(program, rows, "Eve's law", remedy, extras=True)
         self.logistic = kind == "logistic"
         self.optimism = max(optimism, 1.0)
         self.regressions = [

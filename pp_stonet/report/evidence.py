@@ -17,7 +17,7 @@ from pp_stonet.results.blocks import NotApplicable
 from pp_stonet.results.contents import Contents
 from pp_stonet.results.diagnostics import loo_weights, repeats_rows
 from pp_stonet.results.fitted import Fit
-from pp_stonet.results.held_out import frequencies
+from pp_stonet.results.held_out import frequencies, require_unseen
 from pp_stonet.results.scores import interval_scores
 from pp_stonet.tables import read_table
 
@@ -107,6 +107,7 @@ def held_out(contents: Contents, test: Any, y: Any = None, **given: Any) -> Held
     rows, index = contents.encode(test, observed=True, y=y, **given)
     if not len(index):
         raise ValueError("test has no rows. Pass held-out rows with their target, or leave it out.")
+    require_unseen(contents, rows)
     counts = frequencies(contents, test, len(index), weights)
     # Scores count each observation. Fractions, and very many repeats, are drawn at random.
     counts = counts * min(1, max(_MOST_OBSERVATIONS, len(index)) / max(counts.sum(), 1))

@@ -15,6 +15,7 @@ from pp_stonet.intervals.eve import Eve
 from pp_stonet.model.growth import grow
 from pp_stonet.model.inspect import build_program, check_indices
 from pp_stonet.model.program import Program
+from pp_stonet.model.regression import output_kind
 from pp_stonet.model.rows import DOUBT, take
 from pp_stonet.results import storage
 from pp_stonet.results.codecs import Arrays, TableCodec
@@ -48,9 +49,10 @@ class Contents:
     def draws(self) -> Arrays:
         """The unconstrained global sites, (draw, ...), chain after chain."""
         if not self.has_posterior:
+            suits_eve = output_kind(self.program, self.rows, extras=True) is not None
             raise ValueError(
-                'This fit has no posterior, as draws was 0. Predict with method="eve", '
-                "or fit again with draws."
+                "This fit has no posterior, as draws was 0. Fit again with draws"
+                + (', or predict with method="eve".' if suits_eve else ".")
             )
         return pooled(self.tree["unconstrained_posterior"].data_vars)
 

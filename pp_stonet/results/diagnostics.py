@@ -89,8 +89,8 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
         )
     if "chains" not in figures:
         cautions.append(
-            "No posterior was sampled, so nothing checks the intervals, and only Eve's law is "
-            "at hand. Leave draws at its default for posterior intervals."
+            "No posterior was sampled, so nothing checks the intervals, and only Eve's law, where "
+            "it suits the model, gives any. Leave draws at its default for posterior intervals."
         )
     else:
         for serious, text in _judge_chains(figures):

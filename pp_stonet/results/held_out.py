@@ -44,7 +44,7 @@ def with_held_out(
         mass = mass / np.maximum(np.bincount(units, mass)[units], 1e-30)
     noun = "rows" if grouping is None else "groups"
     conformal.require_enough(round(mass.sum()), _LEAST_LEVEL, noun)
-    _require_unseen(contents, rows)
+    require_unseen(contents, rows)
     tree = contents.tree.copy()
     arrays = {"mass": mass[kept], **{f"rows_{name}": value for name, value in rows.items()}}
     tree[GROUP] = as_dataset(arrays, ("held_out_row",)).assign_attrs(noun=noun)
@@ -99,7 +99,9 @@ class Conformal:
     def interval(self, rows: Arrays, level: float, of: str) -> Interval:
         contents = self.contents
         if contents.codec.target.classes is not None:
-            raise ValueError("For classes, conformal results are sets. Use predict_set(new).")
+            raise ValueError(
+                "For classes, conformal results are sets. Use predict_set(new), or the flag --sets."
+            )
         if of != "observation":
             raise ValueError(
                 f'Held-out rows say nothing of of={of!r}. Use method="posterior" for it.'
@@ -137,7 +139,7 @@ class Conformal:
         return probabilities >= np.minimum(-self.thresholds[level], top)
 
 
-def _require_unseen(contents: Contents, rows: Arrays) -> None:
+def require_unseen(contents: Contents, rows: Arrays) -> None:
     """Raise if many more rows repeat training rows than those repeat each other."""
 
     def digests(rows: Arrays) -> np.ndarray:
@@ -152,6 +154,6 @@ def _require_unseen(contents: Contents, rows: Arrays) -> None:
     seen = np.isin(new, trained).mean()
     if seen > by_chance + max(_MOST_SEEN, 1.5 / len(new) ** 0.5):
         raise ValueError(
-            f"{seen:.0%} of the held-out rows are training rows, on which the guarantee fails. "
+            f"{seen:.0%} of the held-out rows are training rows, which would flatter the fit. "
             "Keep some rows out of the fit, and pass only those."
         )

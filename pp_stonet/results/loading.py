@@ -1,6 +1,7 @@
 """Open a saved fit, and check that its model is the one that was fitted."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from pp_stonet.results.contents import training_rows
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.kinds import codec_from_dict
 from pp_stonet.results.storage import OWN_GROUP
+from pp_stonet.results.summary import verdict
 
 
 def load(
@@ -20,7 +22,7 @@ def load(
     *,
     fixed: Mapping[str, Any] | None = None,
 ) -> Fit:
-    """Open a saved fit. Loading runs no code from the file.
+    """Open a saved fit. Loading runs no code from the file, and warns if the fit is not trusted.
 
     A fit of your own model needs its `model` function back, and in `fixed` any of its fixed
     arguments that were not numbers, texts or arrays.
@@ -58,4 +60,6 @@ def load(
                 "This is not the model that was fitted: its priors or its likelihood "
                 "differ. Pass the same function, with any globals that it reads unchanged."
             )
+    if not about["diagnostics"]["trusted"]:
+        warnings.warn(verdict(about["diagnostics"]), stacklevel=2)
     return Fit(program, tree)

@@ -43,7 +43,10 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
         raise ValueError(f"Cannot write {str(path)!r}: it is a folder. Give a file's name.")
     if not target.parent.is_dir():
         raise ValueError(f"Cannot write {str(path)!r}: its folder does not exist. Create it first.")
-    if not os.access(target.parent, os.W_OK):
+    if target.exists() and not os.access(target, os.W_OK):
+        raise ValueError(f"Cannot write {str(path)!r}: it is read-only. Choose another name.")
+    is_stream = target.exists() and not target.is_file()
+    if not is_stream and not os.access(target.parent, os.W_OK):
         raise ValueError(f"Cannot write {str(path)!r}: its folder is read-only. Choose another.")
     return target
 

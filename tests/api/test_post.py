@@ -87,6 +87,8 @@ def test_the_command_fits_saves_and_applies(calibrated, tmp_path, capsys, monkey
     assert main(["calibrate", "test.npz", "--load", "fit.nc", "--predictions", "new.csv"]) == 0
     expected = calibrated.predict(new, base=outputs)
     np.testing.assert_allclose(pd.read_csv("new.csv"), expected, atol=1e-6)
+    assert main(["calibrate", "val.npz", "--load", "fit.nc"]) == 2
+    assert "are training rows" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -43,6 +43,14 @@ def test_path(table, capsys, tmp_path):
     assert "colour" in (tmp_path / "p.svg").read_text()
 
 
+def test_path_scores_the_given_rows(linear, table, capsys):
+    new = linear[2]
+    new.assign(price=new["price"] + 100).to_csv("shifted.csv", index=False)
+    assert main(["path", table, *LINEAR, "--penalties", "5", "0.001", "--test", "shifted.csv"]) == 0
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert found["rmse"].iloc[-1] == pytest.approx(100, abs=5)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -52,6 +60,8 @@ def test_path(table, capsys, tmp_path):
         (["fit", "table.csv", "--target", "price", "--out", "table.csv"], "overwrite an input"),
         (["predict", "table.csv", "table.csv"], "not a saved fit"),
         (["path", "table.csv", "--target", "price", "--plot", "p.doc"], ".png"),
+        (["path", "table.csv", *LINEAR, "--plot", "p.png", "--out", "./p.png"], "same file"),
+        (["calibrate", "a.npz", "--level", "0.99999999"], "at most 0.9999"),
     ],
 )
 def test_bad_input_prints_one_line_and_gives_2(table, capsys, arguments, message):
@@ -60,6 +70,19 @@ def test_bad_input_prints_one_line_and_gives_2(table, capsys, arguments, message
     assert output.out == ""
     assert message in output.err
     assert output.err.count("\n") == 1
+
+
+def test_csv_is_not_written_under_another_formats_name(table, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["predict", "f.nc", table, "--out", "p.xlsx"])
+    assert "End it in .csv" in capsys.readouterr().err
+
+
+def test_a_fit_that_cannot_be_trusted_says_so_at_prediction(linear, refit_linear, table, capsys):
+    with pytest.warns(UserWarning, match="too few draws"):
+        refit_linear(linear[1], draws=10).save("short.nc")
+    assert main(["predict", "short.nc", table]) == 0
+    assert "warning: This fit cannot be trusted" in capsys.readouterr().err
 
 
 def test_labels_stay_text_in_a_spreadsheet(capsys):

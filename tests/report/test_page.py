@@ -116,6 +116,25 @@ def test_coverage_is_counted_and_held_out_rows_can_overturn_the_verdict(linear, 
     assert first[1].startswith('"problem">This fit cannot be trusted on such rows')
 
 
+def test_training_rows_are_no_evidence(linear, tmp_path):
+    fit, table, _ = linear
+    with pytest.raises(ValueError, match="100% of the held-out rows are training rows"):
+        fit.report(tmp_path / "page.html", test=table)
+
+
+def test_the_command_writes_conformal_sets(classes, tmp_path):
+    fit, table, _ = classes
+    checked = fit.conformalize(table[500:])
+    saved, new, out = (str(tmp_path / name) for name in ("fit.nc", "new.csv", "sets.csv"))
+    checked.save(saved)
+    table[:50].to_csv(new, index=False)
+    assert main(["predict", saved, new, "--sets", "--level", "0.8", "--out", out]) == 0
+    written = [
+        {c for c in CLASSES if row[f"in_set[{c}]"]} for _, row in pd.read_csv(out).iterrows()
+    ]
+    assert written == checked.predict_set(table[:50], 0.8, "conformal").tolist()
+
+
 def test_leave_one_out_is_that_of_least_squares(linear):
     fit, table, _ = linear
     X = np.column_stack([table[["a", "b", "c"]], table["colour"] == "red", np.ones(len(table))])

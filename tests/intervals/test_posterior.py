@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.optimize import brentq
 
-from pp_stonet.intervals.posterior import mixture_quantiles
+from pp_stonet.intervals.mixture import mixture_quantiles
 
 
 @pytest.mark.parametrize("probability", [0.001, 0.05, 0.45, 0.995])

@@ -1,0 +1,89 @@
+"""Invert the distribution function of a mixture, with one component for each draw."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+from jax.scipy.stats import norm
+from numpyro.distributions import Distribution, constraints
+
+# Newton's step is the last if it moves the components' log-odds by less than this, on average. Its
+# own error is then about the square of that, but not where a density may jump.
+_TOLERANCE, _TOLERANCE_AT_EDGES = 0.05, 2e-3
+_EXACT = 1e-4  # in standard normal quantiles
+_SCOUTS = 64  # the components that place the first guess
+_NEWTON_STEPS, _MOST_ITERATIONS = 6, 60
+
+
+def mixture_quantiles(components: Any, probabilities: Array) -> Array:
+    """Quantiles (probability, row, ...) of equal mixtures of distributions stacked as (draw, row).
+
+    Newton's method on the normal-quantile scale, where a near-normal mixture is near-linear.
+    The components' own quantiles bracket the root, and a step outside the bracket bisects it.
+    A few components place the first guess, so that all of them are seldom read twice.
+    """
+    count, rows = jax.tree.leaves(components)[0].shape[:2]
+    shape = (len(probabilities), rows, *components.shape())
+    levels = probabilities.reshape(-1, *[1] * (len(shape) - 2))
+    target = ndtri(levels)[:, None]
+    tolerance = _TOLERANCE if type(components).support is constraints.real else _TOLERANCE_AT_EDGES
+
+    def survey(mixture: Any) -> Any:
+        """The least, the greatest and the mean of the components' own quantiles."""
+
+        def widen(found: Any, draw: Any) -> Any:
+            own = jnp.broadcast_to(jax.vmap(lambda fn: fn.icdf(levels), out_axes=1)(draw), shape)
+            return (jnp.minimum(found[0], own), jnp.maximum(found[1], own), found[2] + own), None
+
+        endless = jnp.full(shape, jnp.inf, probabilities.dtype)
+        low, high, total = jax.lax.scan(
+            widen, (endless, -endless, jnp.zeros_like(endless)), mixture
+        )[0]
+        return low, high, total / len(jax.tree.leaves(mixture)[0])
+
+    def at(x: Array, sums: Any, draw: Any) -> Any:
+        cdf, density = jax.vmap(_cdf_and_density, (0, 1), 1)(draw, x)
+        return (sums[0] + cdf, sums[1] + density, sums[2] + cdf * (1 - cdf)), None
+
+    def solve(mixture: Any, first: Array) -> Array:
+        size = len(jax.tree.leaves(mixture)[0])
+
+        def refine(state: Any) -> Any:
+            x, low, high, settled, i = state
+            cdf, density, in_play = jax.lax.scan(partial(at, x), (0 * x,) * 3, mixture)[0]
+            z = ndtri(jnp.minimum(cdf / size, 1))
+            low, high = jnp.where(z < target, x, low), jnp.where(z < target, high, x)
+            excess = (z - target) * norm.pdf(z) * size
+            newton = x - excess / density
+            inside = (newton >= low) & (newton <= high)
+            # Between narrow components the density is next to nothing, and the step means nothing.
+            last = inside & (jnp.abs(excess) < tolerance * in_play)
+            # A settled value stays, so that it does not depend on the others beside it.
+            stays = settled | (~last & (jnp.abs(z - target) < _EXACT))
+            # Newton's method can creep down one component's tail, so later steps bisect in turn.
+            trusted = last | (inside & ((i < _NEWTON_STEPS) | (i % 2 == 0)))
+            moved = jnp.where(stays, x, jnp.where(trusted, newton, (low + high) / 2))
+            return moved, low, high, stays | last | ~(low < high), i + 1
+
+        start = first, lowest, highest, jnp.zeros(shape, bool), 0
+        return jax.lax.while_loop(
+            lambda state: ~state[3].all() & (state[4] < _MOST_ITERATIONS), refine, start
+        )[0]
+
+    scouts = jax.tree.map(lambda x: x[:: max(count // _SCOUTS, 1)], components)
+    (lowest, highest, usual), scouted = survey(components), survey(scouts)[2]
+    # The scouts' luck shows in their own quantiles too, and is taken out.
+    guess = solve(scouts, scouted) + usual - scouted
+    return solve(components, jnp.clip(guess, lowest, highest))
+
+
+def _cdf_and_density(fn: Distribution, x: Array) -> tuple[Array, Array]:
+    cdf, density = fn.cdf(x), jnp.exp(fn.log_prob(x))
+    if fn.support is constraints.real:
+        return cdf, density
+    # Outside their supports, NumPyro's formulas give anything.
+    inside = fn.support(x)
+    return jnp.where(inside, cdf, x > fn.icdf(jnp.array(0.5))), jnp.where(inside, density, 0)

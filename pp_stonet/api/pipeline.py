@@ -1,7 +1,6 @@
 """What every fit goes through: sparse estimates, then chains, then the verdict."""
 
 import hashlib
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +18,7 @@ from pp_stonet.results.codecs import Codec
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.labels import Labels
 from pp_stonet.results.storage import to_json
-from pp_stonet.results.summary import verdict
+from pp_stonet.results.summary import warn_if_untrusted
 from pp_stonet.results.tree import build_tree
 from pp_stonet.train.checkpoint import checkpointing, discard
 from pp_stonet.train.estimate import as_trainer, estimate
@@ -84,8 +83,7 @@ def fit_program(
         program, build_tree(program, codec, rows, labels, estimates, chains, settings, counted)
     )
     discard(folder)
-    if not fit.diagnostics["trusted"]:
-        warnings.warn(verdict(fit.diagnostics), stacklevel=3)
+    warn_if_untrusted(fit.diagnostics, stacklevel=3)
     return fit
 
 

@@ -9,7 +9,6 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 
 from pp_stonet.intervals.posterior import posterior_interval
-from pp_stonet.model.regression import output_kind
 from pp_stonet.model.rows import count_rows, evenly, take
 from pp_stonet.posterior.pointwise import Pointwise, pointwise
 from pp_stonet.results import frames
@@ -129,7 +128,7 @@ def _in_units(contents: Contents, y: np.ndarray) -> np.ndarray:
 def _method(contents: Contents) -> str:
     if contents.has_posterior:
         return "posterior"
-    if output_kind(contents.program, contents.rows, extras=True) is None:
+    if not contents.suits_eve:
         raise NotApplicable(
             "This fit has no posterior, and Eve's law does not suit its model, so it gives no "
             "intervals. Fit again with draws."

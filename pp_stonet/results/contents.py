@@ -40,6 +40,10 @@ class Contents:
     def has_posterior(self) -> bool:
         return "unconstrained_posterior" in self.tree.children
 
+    @property
+    def suits_eve(self) -> bool:
+        return output_kind(self.program, self.rows, extras=True) is not None
+
     @cached_property
     def rows(self) -> Arrays:
         """The training rows, as the model takes them."""
@@ -49,10 +53,9 @@ class Contents:
     def draws(self) -> Arrays:
         """The unconstrained global sites, (draw, ...), chain after chain."""
         if not self.has_posterior:
-            suits_eve = output_kind(self.program, self.rows, extras=True) is not None
             raise ValueError(
                 "This fit has no posterior, as draws was 0. Fit again with draws"
-                + (', or predict with method="eve".' if suits_eve else ".")
+                + (', or predict with method="eve".' if self.suits_eve else ".")
             )
         return pooled(self.tree["unconstrained_posterior"].data_vars)
 

@@ -1,7 +1,6 @@
 """Open a saved fit, and check that its model is the one that was fitted."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from pp_stonet.results.contents import training_rows
 from pp_stonet.results.fitted import Fit
 from pp_stonet.results.kinds import codec_from_dict
 from pp_stonet.results.storage import OWN_GROUP
-from pp_stonet.results.summary import verdict
+from pp_stonet.results.summary import warn_if_untrusted
 
 
 def load(
@@ -60,6 +59,5 @@ def load(
                 "This is not the model that was fitted: its priors or its likelihood "
                 "differ. Pass the same function, with any globals that it reads unchanged."
             )
-    if not about["diagnostics"]["trusted"]:
-        warnings.warn(verdict(about["diagnostics"]), stacklevel=2)
+    warn_if_untrusted(about["diagnostics"], stacklevel=2)
     return Fit(program, tree)

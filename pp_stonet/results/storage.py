@@ -25,7 +25,7 @@ def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary name that is renamed to `path` on success: a failure leaves an old file whole."""
     target = check_writable(path).resolve()
-    if target.exists() and not target.is_file():  # a device or a pipe, which must not be replaced
+    if _is_stream(target):
         yield target
         return
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
@@ -45,10 +45,14 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
         raise ValueError(f"Cannot write {str(path)!r}: its folder does not exist. Create it first.")
     if target.exists() and not os.access(target, os.W_OK):
         raise ValueError(f"Cannot write {str(path)!r}: it is read-only. Choose another name.")
-    is_stream = target.exists() and not target.is_file()
-    if not is_stream and not os.access(target.parent, os.W_OK):
+    if not _is_stream(target) and not os.access(target.parent, os.W_OK):
         raise ValueError(f"Cannot write {str(path)!r}: its folder is read-only. Choose another.")
     return target
+
+
+def _is_stream(target: Path) -> bool:
+    """A device or a pipe, which is written to and must not be replaced."""
+    return target.exists() and not target.is_file()
 
 
 def read(path: str | os.PathLike[str]) -> xr.DataTree:

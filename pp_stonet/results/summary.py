@@ -1,6 +1,7 @@
 """A fit in plain words."""
 
 import textwrap
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,12 @@ def verdict(diagnostics: Mapping[str, Any]) -> str:
             "This fit's chains can be trusted. Its calibration was not checked: use held-out rows."
         )
     return "This fit can be trusted: its chains agree, and left-out rows raise no alarm."
+
+
+def warn_if_untrusted(diagnostics: Mapping[str, Any], stacklevel: int) -> None:
+    """`stacklevel` counts from the caller."""
+    if not diagnostics["trusted"]:
+        warnings.warn(verdict(diagnostics), stacklevel=stacklevel + 1)
 
 
 def summarise(

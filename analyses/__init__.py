@@ -1,1 +1,1 @@
-"""Studies and benchmarks. Run one from the repository root: `python -m analyses.table1`."""
+"""Studies and benchmarks. Run one from the repository root: `python -m analyses.papers.table1`."""

@@ -7,60 +7,45 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pp_stonet import plots, pretrained, trainers
-    from pp_stonet.api.discovery import select
-    from pp_stonet.api.fitting import fit_model
-    from pp_stonet.api.folds import kfold
-    from pp_stonet.api.post import post_stonet
-    from pp_stonet.api.post_comparison import before_after
-    from pp_stonet.api.regularisation import path
-    from pp_stonet.api.tabular import fit
-    from pp_stonet.estimators import StoNetClassifier, StoNetRegressor
-    from pp_stonet.model.block import stonet
-    from pp_stonet.results.fitted import Fit
-    from pp_stonet.results.loading import load
-    from pp_stonet.tables import read_table
+    from pp_stonet import plots as plots
+    from pp_stonet import pretrained as pretrained
+    from pp_stonet import trainers as trainers
+    from pp_stonet.api.fit import fit as fit
+    from pp_stonet.api.fit_model import fit_model as fit_model
+    from pp_stonet.api.kfold import kfold as kfold
+    from pp_stonet.api.path import path as path
+    from pp_stonet.estimators import StoNetClassifier as StoNetClassifier
+    from pp_stonet.estimators import StoNetRegressor as StoNetRegressor
+    from pp_stonet.model.block import stonet as stonet
+    from pp_stonet.post.before_after import before_after as before_after
+    from pp_stonet.post.post_stonet import post_stonet as post_stonet
+    from pp_stonet.results.fit import Fit as Fit
+    from pp_stonet.results.fit import load as load
+    from pp_stonet.selection.select import select as select
+    from pp_stonet.tables import read_table as read_table
 
-__all__ = [
-    "Fit",
-    "StoNetClassifier",
-    "StoNetRegressor",
-    "before_after",
-    "fit",
-    "fit_model",
-    "kfold",
-    "load",
-    "path",
-    "plots",
-    "post_stonet",
-    "pretrained",
-    "read_table",
-    "select",
-    "stonet",
-    "trainers",
-]
-
+__version__ = "0.2.0.dev0"
+_MODULES = ("plots", "pretrained", "trainers")
 _HOMES = {
-    "Fit": "results.fitted",
+    "Fit": "results.fit",
     "StoNetClassifier": "estimators",
     "StoNetRegressor": "estimators",
-    "before_after": "api.post_comparison",
-    "fit": "api.tabular",
-    "fit_model": "api.fitting",
-    "kfold": "api.folds",
-    "load": "results.loading",
-    "path": "api.regularisation",
-    "post_stonet": "api.post",
+    "before_after": "post.before_after",
+    "fit": "api.fit",
+    "fit_model": "api.fit_model",
+    "kfold": "api.kfold",
+    "load": "results.fit",
+    "path": "api.path",
+    "post_stonet": "post.post_stonet",
     "read_table": "tables",
-    "select": "api.discovery",
+    "select": "selection.select",
     "stonet": "model.block",
 }
+__all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("pp-stonet")
-    if name in ("plots", "pretrained", "trainers"):
+    if name in _MODULES:
         return import_module(f"pp_stonet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'pp_stonet' has no attribute {name!r}")

@@ -53,3 +53,11 @@ def widths(hidden: Any) -> tuple[int, ...]:
     if isinstance(hidden, str) or not isinstance(hidden, Collection):
         raise TypeError(f"hidden must list the layers' widths, such as (32, 16), not {hidden!r}.")
     return tuple(whole("each width in hidden", width, 1) for width in hidden)
+
+
+def penalty(value: Any) -> None:
+    """Raise unless `value` is "auto" or a lambda."""
+    if not isinstance(value, str):
+        number("penalty", value, zero=True)
+    elif value != "auto":
+        raise ValueError(f'penalty must be "auto" or a number, not {value!r}.')

@@ -1,6 +1,7 @@
 """`ps.fit` behind scikit-learn's estimator interface."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,43 +13,31 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from pp_stonet.api import tabular
+from pp_stonet.api.fit import fit as fit_table
 from pp_stonet.model.families import FAMILIES
-from pp_stonet.results import frames, predictions
+from pp_stonet.results import predictions
+from pp_stonet.results.fit import model_of
 from pp_stonet.tables import as_frame
 from pp_stonet.tables.limits import MIN_ROWS
+from pp_stonet.tables.outputs import in_units
 from pp_stonet.train.base import Trainer
 
-_FOR_CLASSES = {name for name, f in FAMILIES.items() if f.reads in ("classes", "ordered")}
+_FOR_CLASSES = {name for name, f in FAMILIES.items() if f.support in ("classes", "ordered")}
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _StoNet(BaseEstimator):
-    def __init__(
-        self,
-        *,
-        family: str | None = None,
-        hidden: Sequence[int] | None = None,
-        activation: str | None = None,
-        prior: str | Mapping[str, Any] | None = None,
-        penalty: float | str = "auto",
-        trainer: str | Trainer = "hmc",
-        chains: int = 4,
-        draws: int = 250,
-        sampler: str = "auto",
-        random_state: Any = 0,
-        progress: bool = False,
-    ) -> None:
-        self.family = family
-        self.hidden = hidden
-        self.activation = activation
-        self.prior = prior
-        self.penalty = penalty
-        self.trainer = trainer
-        self.chains = chains
-        self.draws = draws
-        self.sampler = sampler
-        self.random_state = random_state
-        self.progress = progress
+    family: str | None = None
+    hidden: Sequence[int] | None = None
+    activation: str | None = None
+    prior: str | Mapping[str, Any] | None = None
+    penalty: float | str = "auto"
+    trainer: str | Trainer = "hmc"
+    chains: int = 4
+    draws: int = 250
+    sampler: str = "auto"
+    random_state: Any = 0
+    progress: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -84,7 +73,7 @@ class _StoNet(BaseEstimator):
         options["family"] = self.family or usual
         # scikit-learn matches rows by position, whatever their index.
         rows = {role: np.asarray(values) for role, values in rows.items() if values is not None}
-        self.fit_ = tabular.fit(table, y, seed=seed, **rows, **options)
+        self.fit_ = fit_table(table, y, seed=seed, **rows, **options)
         importance = self.fit_.importance()["importance"]
         self.feature_importances_ = importance.reindex(table.columns, fill_value=0.0).to_numpy()
         return self
@@ -97,12 +86,15 @@ class _StoNet(BaseEstimator):
 class StoNetRegressor(RegressorMixin, _StoNet):
     """A sparse StoNet for a numeric target. The parameters are those of `ps.fit`.
 
-    Attributes
-    ----------
-    fit_
-        The `Fit`, with its summary, diagnostics and ArviZ groups.
-    feature_importances_
-        Each column's importance, as in `Fit.importance`; 0 for one that was set aside.
+    Attributes:
+        fit_: The `Fit`, with its summary, diagnostics and ArviZ groups.
+        feature_importances_: Each column's importance, as in `Fit.importance`; 0 for one that was
+            set aside.
+
+    Examples:
+        >>> X, y = train[["bmi", "bp"]], train["target"]
+        >>> ps.StoNetRegressor(hidden=()).fit(X, y).predict_interval(X).shape
+        (342, 2)
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None, weights: Any = None) -> Self:
@@ -115,28 +107,30 @@ class StoNetRegressor(RegressorMixin, _StoNet):
 
     def predict(self, X: Any) -> np.ndarray:
         """The posterior mean of E[y | x], or with `draws=0` the sparse estimates' mean."""
-        table, contents = self._new(X), self.fit_._contents
-        mean = predictions.mean(contents, contents.encode(table)[0])
-        return frames.in_units(mean, contents.codec.target)
+        table, fitted = self._new(X), model_of(self.fit_)
+        mean = predictions.mean(fitted, fitted.encode(table)[0])
+        return in_units(mean, fitted.target)
 
     def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> np.ndarray:
         """Lower and upper ends (row, 2): from the posterior, or with `draws=0` from Eve's law."""
         table = self._new(X)
-        method = predictions.best_method(self.fit_._contents)
+        method = model_of(self.fit_).best_method
         return self.fit_.predict(table, level, of, method)[["lower", "upper"]].to_numpy()
 
 
 class StoNetClassifier(ClassifierMixin, _StoNet):
     """A sparse StoNet for classes. The parameters are those of `ps.fit`.
 
-    Attributes
-    ----------
-    classes_
-        The labels, sorted.
-    fit_
-        The `Fit`. Its classes are positions in `classes_`.
-    feature_importances_
-        Each column's importance, as in `Fit.importance`; 0 for one that was set aside.
+    Attributes:
+        classes_: The labels, sorted.
+        fit_: The `Fit`. Its classes are positions in `classes_`.
+        feature_importances_: Each column's importance, as in `Fit.importance`; 0 for one that was
+            set aside.
+
+    Examples:
+        >>> X, y = train[["bmi", "bp"]], train["target"] > 140
+        >>> ps.StoNetClassifier(hidden=()).fit(X, y).predict_proba(X).shape
+        (342, 2)
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None, weights: Any = None) -> Self:
@@ -162,8 +156,8 @@ class StoNetClassifier(ClassifierMixin, _StoNet):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability (row, class) of each of `classes_`."""
-        table, contents = self._new(X), self.fit_._contents
-        found = predictions.probabilities(contents, contents.encode(table)[0])
+        table, fitted = self._new(X), model_of(self.fit_)
+        found = predictions.probabilities(fitted, fitted.encode(table)[0])
         return self._by_class(found / found.sum(axis=1, keepdims=True))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -174,12 +168,12 @@ class StoNetClassifier(ClassifierMixin, _StoNet):
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Lower and upper ends (row, class, 2) for each class's probability."""
         table = self._new(X)
-        found = self.fit_.predict(table, level, method=predictions.best_method(self.fit_._contents))
+        found = self.fit_.predict(table, level, method=model_of(self.fit_).best_method)
         ends = [self._by_class(found.filter(like=end).to_numpy()) for end in ("lower", "upper")]
         return np.stack(ends, axis=-1)
 
     def _by_class(self, values: np.ndarray) -> np.ndarray:
         """A class whose rows all had weight 0 is not among the fit's."""
         result = np.zeros((len(values), len(self.classes_)))
-        result[:, list(self.fit_._contents.codec.target.classes or ())] = values
+        result[:, list(model_of(self.fit_).target.classes or ())] = values
         return result

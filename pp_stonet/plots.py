@@ -1,14 +1,20 @@
-"""The report's plots. Each takes a `Fit`, returns a matplotlib figure, and leaves pyplot alone."""
+"""The report's plots. Each takes a `Fit`, returns a matplotlib figure, and leaves pyplot alone.
+
+Examples:
+    >>> ps.plots.effect(fit, "bmi").savefig("bmi.png")
+"""
 
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from pp_stonet.report import accuracy, curves, drawing, evidence, traces
-from pp_stonet.results.contents import Contents
-from pp_stonet.results.effects import effect_table, interaction_table
-from pp_stonet.results.fitted import Fit
-from pp_stonet.results.network import sparse_network
+from pp_stonet.explain.effects import effect_table, interaction_table
+from pp_stonet.explain.network import sparse_network
+from pp_stonet.report import accuracy, traces
+from pp_stonet.report.calibration import check_calibration, read_held_out, shown_predictions
+from pp_stonet.report.effects import effect_figure, importance_figure, interaction_figure
+from pp_stonet.report.network import network_figure
+from pp_stonet.results.fit import Fit, model_of
 
 __all__ = [
     "calibration",
@@ -23,50 +29,44 @@ __all__ = [
 
 def calibration(fit: Fit, test: Any = None, **given: Any) -> Figure:
     """Coverage at four levels, or the reliability of classes: on `test`, or by leave-one-out."""
-    rows = evidence.held_out(_contents(fit), test, **given)
-    return accuracy.calibration_figure(evidence.calibration(fit, rows))
+    rows = read_held_out(model_of(fit), test, **given)
+    return accuracy.calibration_figure(check_calibration(model_of(fit), rows))
 
 
 def predictions(fit: Fit, test: Any = None, **given: Any) -> Figure:
     """90% intervals against what was observed: on `test`, or else on training rows."""
-    found = evidence.predictions(fit, evidence.held_out(_contents(fit), test, **given))
-    return accuracy.predictions_figure(found, fit._contents.codec.target.name)
+    found = shown_predictions(model_of(fit), read_held_out(model_of(fit), test, **given))
+    return accuracy.predictions_figure(found, model_of(fit).target.name)
 
 
 def importance(fit: Fit, *, level: float = 0.9) -> Figure:
     """The most important inputs, with their intervals."""
-    units = curves.output_units(_contents(fit))
-    return curves.importance_figure(fit.importance(level=level), units)
+    units = model_of(fit).description.units()[1]
+    return importance_figure(fit.importance(level=level), units)
 
 
 def effect(
     fit: Fit, input: Any, other: Any = None, *, level: float = 0.9, points: int = 20
 ) -> Figure:
     """An input's accumulated local effect with its band, or a map of a pair's: see `Fit.effect`."""
-    table = effect_table(_contents(fit), input, other, level, points)
-    return curves.effect_figure(table, curves.effect_units(fit._contents))
+    table = effect_table(model_of(fit), input, other, level, points)
+    return effect_figure(table, model_of(fit).description.units()[0])
 
 
 def interactions(fit: Fit, *, level: float = 0.9) -> Figure:
     """The strongest interactions, with their intervals."""
-    table = interaction_table(_contents(fit), level)
+    table = interaction_table(model_of(fit), level)
     if table.dropna().empty:
         raise ValueError("This fit has no pair of inputs to rank. Plot effect(fit, input).")
-    return curves.interaction_figure(table, curves.output_units(fit._contents))
+    return interaction_figure(table, model_of(fit).description.units()[1])
 
 
 def network(fit: Fit, start: int = 0) -> Figure:
     """One sparse estimate, with named inputs and signed edges."""
-    contents = _contents(fit)
-    return drawing.network_figure(sparse_network(contents, start), contents.codec)
+    fitted = model_of(fit)
+    return network_figure(sparse_network(fitted, start), fitted.description)
 
 
 def diagnostics(fit: Fit) -> Figure:
     """The trainer's loss, the search for the penalty, and the chains."""
-    return traces.trace_figure(_contents(fit).tree, fit.diagnostics["penalty"])
-
-
-def _contents(fit: Fit) -> Contents:
-    if not isinstance(fit, Fit):
-        raise TypeError(f"fit must be a Fit, from ps.fit or ps.load, not {type(fit).__name__}.")
-    return fit._contents
+    return traces.trace_figure(model_of(fit).tree, fit.diagnostics["penalty"])

@@ -14,6 +14,7 @@ from models import (
     survival,
     varying_noise,
 )
+from pp_stonet.results.fit import model_of
 
 # The Lasso network skips the latents' HMC, which is most of the compilation.
 QUICK = {"penalty": 0.005, "chains": 2, "draws": 150, "sampler": "langevin", "trainer": "lasso"}
@@ -26,7 +27,7 @@ def fitted(example, **options):
 
 
 def draws(fit, name):
-    values = fit._tree["posterior"][name].values
+    values = model_of(fit).tree["posterior"][name].values
     return values.reshape(-1, *values.shape[2:])
 
 

@@ -1,6 +1,7 @@
 """The package as a whole: imports run one way, and importing it changes nothing."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,20 +12,24 @@ import pp_stonet as ps
 
 ROOT = Path(ps.__file__).parent
 ORDER = [
-    {"checks"},
+    {"checks", "registry", "__version__"},
+    {"runtime"},
     {"model"},
     {"train"},
     {"posterior", "trainers"},
     {"intervals"},
-    {"tables", "selection", "pretrained"},
+    {"tables"},
+    {"descriptions"},
+    {"explain"},
     {"results"},
     {"report"},
     {"api", "plots"},
-    {"cli", "estimators"},
+    {"selection", "post"},
+    {"cli", "estimators", "pretrained"},
     {"__main__", "__init__"},
 ]
 RANK = {name: rank for rank, names in enumerate(ORDER) for name in names}
-ARRAYS_ONLY = {"model", "train", "posterior", "intervals", "selection"}
+ARRAYS_ONLY = {"runtime", "model", "train", "posterior", "intervals"}
 
 
 def imports(file):
@@ -45,12 +50,29 @@ def test_imports_run_one_way():
                 wrong.append((file.name, name))
             if part in ARRAYS_ONLY and top.startswith(("pandas", "xarray", "arviz", "matplotlib")):
                 wrong.append((file.name, name))
-    # Fit.report is the one import that runs upwards, and it is deferred.
-    assert wrong == [("fitted.py", "pp_stonet.report.page.write_report")]
+    # Both are deferred until they are needed.
+    assert sorted(wrong) == [
+        ("diagnostics.py", "arviz_stats.base.array_stats"),
+        ("fit.py", "pp_stonet.report.page.write_report"),
+    ]
 
 
-def test_no_module_shares_its_name_with_a_public_function():
-    modules = {path.stem for path in ROOT.rglob("*")}
+def test_nobody_asks_which_kind_a_fit_is_or_reaches_into_one():
+    asking = re.compile(r"isinstance\(.*Description|description\.kind|fit_?\._[a-z]")
+    lines = [
+        (file.relative_to(ROOT).as_posix(), line.strip())
+        for file in sorted(ROOT.rglob("*.py"))
+        for line in file.read_text(encoding="utf-8").splitlines()
+        if asking.search(line)
+    ]
+    assert lines == [
+        ("post/description.py", "if not isinstance(description, PostDescription):"),
+        ("results/fit.py", "return fit._fitted"),
+    ]
+
+
+def test_no_top_level_module_shares_its_name_with_a_public_function():
+    modules = {path.stem for path in ROOT.iterdir()}
     assert not modules & {name for name in ps.__all__ if callable(getattr(ps, name))}
 
 
@@ -74,3 +96,28 @@ assert not [name for name in sys.modules if name.startswith(("arviz", "matplotli
 def test_unknown_name():
     with pytest.raises(AttributeError, match="fitt"):
         ps.fitt  # noqa: B018
+
+
+@pytest.mark.slow
+def test_a_checkout_that_is_not_installed_fits_reports_and_knows_its_version(tmp_path):
+    script = """
+import importlib.metadata as metadata
+installed = metadata.Distribution.from_name.__func__
+
+def from_name(cls, name):
+    if name.replace("_", "-") == "pp-stonet":
+        raise metadata.PackageNotFoundError(name)
+    return installed(cls, name)
+
+metadata.Distribution.from_name = classmethod(from_name)
+import numpy as np, pp_stonet as ps
+from pp_stonet.cli import main
+X = np.random.default_rng(0).normal(size=(30, 2))
+fit = ps.fit(X[:, :1], X.sum(axis=1), hidden=(), penalty=0.01, chains=1, draws=0)
+fit.save("fit.nc")
+fit.report("fit.html")
+main(["--version"])
+"""
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.stdout.strip() == ps.__version__, done.stderr

@@ -166,6 +166,7 @@ def test_commands_keep_their_flags(command):
     assert [name for name in now.keys() - then.keys() if now[name][3]] == []  # none is required
 
 
+@pytest.mark.slow
 def test_results_keep_their_columns_keys_and_members():
     found = results()
     for name, then in released("results").items():

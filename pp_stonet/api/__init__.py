@@ -1,1 +1,1 @@
-"""Everything that fits or refits."""
+"""The functions that fit a table or a user's model."""

@@ -26,10 +26,7 @@ class Options:
     checkpoint: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.penalty, str):
-            checks.number("penalty", self.penalty, zero=True)
-        elif self.penalty != "auto":
-            raise ValueError(f'penalty must be "auto" or a number, not {self.penalty!r}.')
+        checks.penalty(self.penalty)
         as_trainer(self.trainer)
         checks.one_of("sampler", self.sampler, SAMPLERS)
         checks.whole("chains", self.chains, 1)

@@ -1,7 +1,7 @@
 """What every fit goes through: sparse estimates, then chains, then the verdict."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,46 +10,39 @@ import numpy as np
 
 import pp_stonet
 from pp_stonet.api.options import Options
-from pp_stonet.model.inspect import signature
-from pp_stonet.model.program import Program, Rows
-from pp_stonet.model.rows import WEIGHT, weights_of
+from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.json_form import to_json
+from pp_stonet.model.program import Program
+from pp_stonet.model.validation import signature
 from pp_stonet.posterior.chains import compile_chains, sample_chains
-from pp_stonet.results.codecs import Codec
-from pp_stonet.results.fitted import Fit
-from pp_stonet.results.labels import Labels
-from pp_stonet.results.storage import to_json
-from pp_stonet.results.summary import warn_if_untrusted
-from pp_stonet.results.tree import build_tree
-from pp_stonet.train.checkpoint import checkpointing, discard
+from pp_stonet.results.fit import Fit
+from pp_stonet.results.tree import TrainingData, summarise_fit
+from pp_stonet.results.verdict import warn_if_untrusted
+from pp_stonet.runtime.checkpoint import checkpointing, discard
+from pp_stonet.runtime.rows import WEIGHT, Rows, weights_of
+from pp_stonet.train.design_effect import discount
 from pp_stonet.train.estimate import as_trainer, estimate
-from pp_stonet.train.groups import discount
-from pp_stonet.train.search import Search
+from pp_stonet.train.search import Rule, Search
 
 _LEAST_GROUPS = 3
 
 
 def fit_program(
+    description: Description,
     program: Program,
-    rows: Rows,
-    codec: Codec,
-    labels: Labels,
+    data: TrainingData,
     options: Options,
-    described: Mapping[str, Any] | None = None,
-    groups: np.ndarray | None = None,
-    search: Search | None = None,
-    revise: Callable[[Program, Rows, Search], Program] | None = None,
+    rule: Rule | None = None,
+    **more: Any,
 ) -> Fit:
-    """Train, sample and judge. `described` are further settings to record.
-
-    `search` is a choice of lambda that the caller has already made. `revise` gives the model
-    that the chains sample, once rows have been held out.
-    """
+    """Train, sample and judge. `rule` chooses lambda, and `more` are further settings to record."""
+    rows, groups, settings = data.rows, data.groups, options.to_dict() | more
     _check_counting(program, rows, groups)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
-    settings = {**options.to_dict(), **(described or {})}
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
+    floored, chains = description.needs_noise_floor(rows), None
     with diverged(), checkpointing(folder, fingerprint):
-        if options.draws and revise is None:
+        if options.draws and not floored:
             alike = _counted(rows, groups, 0.0)
             compile_chains(program, alike, options.chains, options.draws, options.sampler)
         estimates = estimate(
@@ -61,30 +54,31 @@ def fit_program(
             seed=options.seed,
             progress=options.progress,
             groups=groups,
-            search=search,
-            hold_out=revise is not None,
+            rule=rule or Rule(),
+            hold_out=floored or groups is not None,
         )
-        if revise and estimates.search:
-            program = revise(program, rows, estimates.search)
+        if floored and estimates.search:
+            description = description.with_arguments(least_noise=_noise_floor(estimates.search))
+            program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
-        chains = None
         if options.draws:
-            chains = sample_chains(
-                program,
-                counted,
-                estimates.trained.values,
-                draws=options.draws,
-                sampler=options.sampler,
-                seed=options.seed,
-                progress=options.progress,
-            )
-    fit = Fit(
-        program, build_tree(program, codec, rows, labels, estimates, chains, settings, counted)
-    )
+            run = options.draws, options.sampler, options.seed, options.progress
+            chains = sample_chains(program, counted, estimates.trained.values, *run)
+    fitted = summarise_fit(description, program, data, counted, estimates, chains, settings)
     discard(folder)
-    warn_if_untrusted(fit.diagnostics, stacklevel=3)
-    return fit
+    warn_if_untrusted(fitted.record.diagnostics, stacklevel=3)
+    return Fit(fitted)
+
+
+def _noise_floor(search: Search) -> tuple[float, ...]:
+    """Each target's least noise, whose variance is half of the held-out squared error.
+
+    More inputs than rows can be interpolated, so the training rows do not bound the noise from
+    below, and chains that approach that state cannot leave it. The posterior divides the other
+    half of the error between further noise and uncertainty about the weights.
+    """
+    return tuple(float(f"{np.sqrt(error / 2):.2g}") for error in search.error)
 
 
 @contextmanager

@@ -10,22 +10,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.metadata import version
 from typing import Any
 
+import pp_stonet
 from pp_stonet.cli import cache
 
 # Each command's module has `configure(parser)` and `run(arguments)`, and its docstring is the help.
 # JAX and pandas are imported inside `run`, so that --help is quick.
-_COMMANDS = {
-    "demo": "demo",
-    "fit": "fitting",
-    "predict": "prediction",
-    "report": "page",
-    "path": "regularisation",
-    "select": "discovery",
-    "calibrate": "calibration",
-}
+_COMMANDS = ("demo", "fit", "predict", "report", "path", "select", "calibrate")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -34,10 +26,10 @@ def build_parser() -> argparse.ArgumentParser:
         description="Sparse neural networks with honest uncertainty.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=version("pp-stonet"))
+    parser.add_argument("--version", action="version", version=pp_stonet.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, home in _COMMANDS.items():
-        module = import_module(f"pp_stonet.cli.{home}")
+    for name in _COMMANDS:
+        module = import_module(f"pp_stonet.cli.{name}")
         text = module.__doc__
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         module.configure(command)

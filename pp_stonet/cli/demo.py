@@ -15,7 +15,7 @@ def run(arguments: Namespace) -> None:
     from sklearn.datasets import load_diabetes
 
     from pp_stonet.cli.output import describe
-    from pp_stonet.report.plots import check_format, overview, save_figure
+    from pp_stonet.report.style import check_format, save_figure
 
     shared.check_outputs(arguments, ["plot"])
     check_format(arguments.plot)
@@ -30,6 +30,5 @@ def run(arguments: Namespace) -> None:
         covered = test["progression"].between(found["lower"], found["upper"]).mean()
         width = (found["upper"] - found["lower"]).mean()
         print(f"  {method:<10} cover {covered:.0%}, with a mean width of {width:.0f}")
-    figure = overview(intervals["posterior"], test["progression"], result.importance())
-    save_figure(figure, arguments.plot)
+    save_figure(ps.plots.predictions(result, test), arguments.plot)
     print(f"\nThe plot is in {arguments.plot}")

@@ -6,21 +6,21 @@ from typing import Any
 
 import pandas as pd
 
-from pp_stonet.results.fitted import Fit
-from pp_stonet.results.storage import replacing
+from pp_stonet.results.fit import Fit
+from pp_stonet.results.summary import leading_inputs
+from pp_stonet.runtime.files import replacing
 
-_SHOWN_INPUTS = 20
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def describe(result: Fit) -> None:
     importance = result.importance()
-    shown = importance.loc[:, ~importance.columns.str.startswith("gradient[")].head(_SHOWN_INPUTS)
+    shown = leading_inputs(importance)
     print(result.summary(), end="\n\n")
     print(shown.to_string(float_format="{:.3g}".format, na_rep="", index_names=False))
-    if len(importance) > _SHOWN_INPUTS:
-        print(f"... and {len(importance) - _SHOWN_INPUTS:,} less important inputs")
+    if len(importance) > len(shown):
+        print(f"... and {len(importance) - len(shown):,} less important inputs")
 
 
 def write_csv(table: pd.DataFrame, path: str | None) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pp_stonet import registry
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -39,16 +41,12 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("model and trainer")
-    model.add_argument(
-        "--family",
-        help="adaptive, gaussian, student, lognormal, poisson, negbinomial, "
-        "bernoulli, categorical or ordinal",
-    )
+    model.add_argument("--family", help=", ".join(registry.FAMILIES))
     model.add_argument(
         "--hidden", nargs="*", type=int, metavar="WIDTH", help="hidden layers; none is linear"
     )
     model.add_argument("--activation", help="tanh, sigmoid, relu, silu or mixed")
-    model.add_argument("--prior", help="hierarchical or laplace")
+    model.add_argument("--prior", help=", ".join(registry.PRIORS))
     model.add_argument("--trainer", help="hmc (the default), sghmc, iro, lasso or sieve")
     model.add_argument("--seed", type=int, help="default 0")
 
@@ -86,7 +84,7 @@ def given(arguments: Namespace, *names: str) -> dict[str, Any]:
 
 def check_outputs(arguments: Namespace, flags: Sequence[str], *inputs: str | None) -> None:
     """Raise unless each of these flags names a file of its own that can be written."""
-    from pp_stonet.results.storage import check_writable
+    from pp_stonet.runtime.files import check_writable
 
     sources = [Path(source) for source in inputs if source and Path(source).exists()]
     taken: dict[Path, str] = {}

@@ -1,31 +1,23 @@
 """Eve's-law intervals: section 4 and equations (A12)-(A13) of the StoNet paper."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import expit, logsumexp, ndtri, softmax
 
-from pp_stonet.intervals.neurons import Neuron, Regressions, fit_regressions, in_double
+from pp_stonet.intervals.neurons import Neuron, fit_regressions, layers_at
 from pp_stonet.intervals.posterior import Interval
-from pp_stonet.intervals.pruned import kept_layers, kept_network, kept_neurons, kept_positions
 from pp_stonet.model import evaluate
+from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
-from pp_stonet.model.evaluate import Draws
-from pp_stonet.model.program import Program, Rows
+from pp_stonet.model.program import Program
 from pp_stonet.model.regression import offset_of, require_regression
-from pp_stonet.model.rows import DOUBT, count_rows, take
-
-
-class _Narrow(NamedTuple):
-    """One estimate without its pruned inputs and units."""
-
-    values: Rows
-    columns: np.ndarray
-    network: Any
-    regressions: Regressions
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.rows import EXTRAPOLATION, Rows, Values, count_rows, take
 
 
 class Eve:
@@ -38,36 +30,19 @@ class Eve:
     def __init__(
         self,
         program: Program,
-        estimates: Draws,
+        estimates: Rows,
         rows: Rows,
-        *,
         optimism: float,
         reselect: bool,
         seed: int,
     ) -> None:
-        self.program = program
-        self.estimates = [take(estimates, k) for k in range(count_rows(estimates))]
         remedy = 'method="posterior", on a fit with draws'
         kind = require_regression(program, rows, "Eve's law", remedy, extras=True)
-        self.logistic = kind == "logistic"
-        self.optimism = max(optimism, 1.0)
+        self.program, self.logistic, self.optimism = program, kind == "logistic", max(optimism, 1.0)
+        self.estimates = jax.device_put([take(estimates, k) for k in range(count_rows(estimates))])
         self.regressions = [
-            fit_regressions(
-                program, values, rows, logistic=self.logistic, reselect=reselect, seed=seed
-            )
+            fit_regressions(program, values, rows, self.logistic, reselect, seed)
             for values in self.estimates
-        ]
-        block, row = program.blocks[0], take(rows, slice(1))
-        self._narrow = [
-            _Narrow(
-                jax.device_put(values),
-                kept[0],
-                kept_network(program, values, row, kept),
-                own._replace(neurons=kept_neurons(block, own.neurons, kept)),
-            )
-            for values, own, kept in zip(
-                self.estimates, self.regressions, kept_positions(block, estimates), strict=True
-            )
         ]
 
     def interval(self, rows: Rows, level: float, of: str) -> Interval:
@@ -75,7 +50,7 @@ class Eve:
         quantile = float(ndtri((1 + level) / 2))
 
         def averaged(chunk: Rows, _: Array) -> Interval:
-            each = [self._one(narrow, chunk, quantile, of) for narrow in self._narrow]
+            each = [self._one(k, chunk, quantile, of) for k in range(len(self.estimates))]
             centre, lower, upper = np.mean(each, axis=0)
             if centre.shape[1] == 1:
                 centre, lower, upper = centre[:, 0], lower[:, 0], upper[:, 0]
@@ -83,24 +58,29 @@ class Eve:
 
         return evaluate.over_chunks(averaged, rows, np.zeros(count_rows(rows)), axis=0)
 
-    def _one(self, narrow: _Narrow, rows: Rows, quantile: float, of: str) -> np.ndarray:
-        rows, regressions = dict(rows), narrow.regressions
-        doubt = np.asarray(rows.pop(DOUBT, 0.0), float).reshape(-1, 1)
-        found, slopes = kept_layers(
-            self.program, narrow.values, rows, narrow.columns, narrow.network
+    def _one(self, start: int, rows: Rows, quantile: float, of: str) -> np.ndarray:
+        rows, regressions = dict(rows), self.regressions[start]
+        extra = np.asarray(rows.pop(EXTRAPOLATION, 0.0), float).reshape(-1, 1)
+        layers, slopes = jax.device_get(
+            _layers_and_slopes(self.program, self.estimates[start], rows)
         )
-        layers = in_double(found, count_rows(rows))
-        covariance = propagate(layers, jax.device_get(slopes), regressions.neurons)
-        centre = np.asarray(layers[-1].value) + np.reshape(offset_of(rows), (-1, 1))
+        covariance = propagate(layers, slopes, regressions.neurons)
+        centre = np.asarray(layers[-1].value, float) + np.reshape(offset_of(rows), (-1, 1))
         if self.logistic:
             centre, variance = _log_odds(centre, covariance)
         else:
             variance = np.diagonal(covariance, axis1=1, axis2=2)
             if of == "observation":
                 variance = variance + self.optimism * regressions.residual_variance
-        half = quantile * np.sqrt(variance + doubt**2)
+        half = quantile * np.sqrt(variance + extra**2)
         ends = np.stack([centre, centre - half, centre + half])
         return expit(ends) if self.logistic else ends
+
+
+@compiled(static=1)
+def _layers_and_slopes(program: Program, values: Values, rows: Rows) -> tuple[Any, list[Array]]:
+    layers, psi = layers_at.plain(program, values, rows), ACTIVATIONS[program.blocks[0].activation]
+    return layers, [jax.jvp(psi, (x.value,), (jnp.ones_like(x.value),))[1] for x in layers[:-1]]
 
 
 def propagate(
@@ -115,24 +95,26 @@ def propagate(
 
     Inputs are known, so S = 0 for the first layer (A13) and for a skip path. Sigma is kept as
     `diag(own) + factor factor'`, so that a wide layer needs no (unit, unit) matrix for each row.
+    Units that do not reach the output are left out.
     """
-    count = len(layers[0].design)
-    own, factor = np.zeros((count, 0)), np.zeros((count, 0, 0))
-    for depth, (layer, units) in enumerate(zip(layers, neurons, strict=True)):
+    count, live = len(layers[0].design), [np.arange(len(neurons[-1]))]
+    for layer, slope in zip(layers[:0:-1], slopes[::-1], strict=True):
+        live.insert(0, np.flatnonzero(layer.weight[: slope.shape[1], live[0]].any(axis=1)))
+    own, factor, below = np.zeros((count, 0)), np.zeros((count, 0, 0)), np.zeros(0, int)
+    for depth, (layer, units) in enumerate(zip(layers, live, strict=True)):
         if depth:
-            own, factor = own * slopes[depth - 1] ** 2, factor * slopes[depth - 1][:, :, None]
-        uncertain = own.shape[1]
+            slope = slopes[depth - 1][:, below].astype(float)
+            own, factor = own * slope**2, factor * slope[:, :, None]
         added = np.empty((count, len(units)))
-        for j, (support, covariance) in enumerate(units):
+        for j, (support, covariance) in enumerate(neurons[depth][unit] for unit in units.tolist()):
             x = np.column_stack([layer.design[:, support], np.ones(count)])
-            hidden = support[support < uncertain]
+            hidden = np.searchsorted(below, support[support <= below.max(initial=-1)])
             block, part = covariance[: len(hidden), : len(hidden)], factor[:, hidden]
             trace = own[:, hidden] @ np.diag(block) + ((block @ part) * part).sum(axis=(1, 2))
             added[:, j] = trace + ((x @ covariance) * x).sum(axis=1)
-        weight = np.asarray(layer.weight[:uncertain])
-        live = np.flatnonzero(weight.any(axis=1))
-        carried = weight[live].T * np.sqrt(own[:, None, live])
-        own, factor = np.maximum(added, 0), np.concatenate([weight.T @ factor, carried], axis=2)
+        weight = np.asarray(layer.weight, float)[np.ix_(below, units)].T
+        factor = np.concatenate([weight @ factor, weight * np.sqrt(own[:, None])], axis=2)
+        own, below = np.maximum(added, 0), units
     return factor @ factor.transpose(0, 2, 1) + own[:, :, None] * np.eye(own.shape[1])
 
 

@@ -14,7 +14,7 @@ from numpyro.distributions import Distribution, constraints
 # own error is then about the square of that, but not where a density may jump.
 _TOLERANCE, _TOLERANCE_AT_EDGES = 0.05, 2e-3
 _EXACT = 1e-4  # in standard normal quantiles
-_SCOUTS = 64  # the components that place the first guess
+_PILOT_DRAWS = 64  # the components that place the first guess
 _NEWTON_STEPS, _MOST_ITERATIONS = 6, 60
 
 
@@ -31,7 +31,7 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
     target = ndtri(levels)[:, None]
     tolerance = _TOLERANCE if type(components).support is constraints.real else _TOLERANCE_AT_EDGES
 
-    def survey(mixture: Any) -> Any:
+    def own_quantiles(mixture: Any) -> Any:
         """The least, the greatest and the mean of the components' own quantiles."""
 
         def widen(found: Any, draw: Any) -> Any:
@@ -53,19 +53,19 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
 
         def refine(state: Any) -> Any:
             x, low, high, settled, i = state
-            cdf, density, in_play = jax.lax.scan(partial(at, x), (0 * x,) * 3, mixture)[0]
+            cdf, density, variance = jax.lax.scan(partial(at, x), (0 * x,) * 3, mixture)[0]
             z = ndtri(jnp.minimum(cdf / size, 1))
             low, high = jnp.where(z < target, x, low), jnp.where(z < target, high, x)
             excess = (z - target) * norm.pdf(z) * size
             newton = x - excess / density
             inside = (newton >= low) & (newton <= high)
             # Between narrow components the density is next to nothing, and the step means nothing.
-            last = inside & (jnp.abs(excess) < tolerance * in_play)
+            last = inside & (jnp.abs(excess) < tolerance * variance)
             # A settled value stays, so that it does not depend on the others beside it.
             stays = settled | (~last & (jnp.abs(z - target) < _EXACT))
             # Newton's method can creep down one component's tail, so later steps bisect in turn.
-            trusted = last | (inside & ((i < _NEWTON_STEPS) | (i % 2 == 0)))
-            moved = jnp.where(stays, x, jnp.where(trusted, newton, (low + high) / 2))
+            accepted = last | (inside & ((i < _NEWTON_STEPS) | (i % 2 == 0)))
+            moved = jnp.where(stays, x, jnp.where(accepted, newton, (low + high) / 2))
             return moved, low, high, stays | last | ~(low < high), i + 1
 
         start = first, lowest, highest, jnp.zeros(shape, bool), 0
@@ -73,10 +73,10 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
             lambda state: ~state[3].all() & (state[4] < _MOST_ITERATIONS), refine, start
         )[0]
 
-    scouts = jax.tree.map(lambda x: x[:: max(count // _SCOUTS, 1)], components)
-    (lowest, highest, usual), scouted = survey(components), survey(scouts)[2]
-    # The scouts' luck shows in their own quantiles too, and is taken out.
-    guess = solve(scouts, scouted) + usual - scouted
+    pilot = jax.tree.map(lambda x: x[:: max(count // _PILOT_DRAWS, 1)], components)
+    (lowest, highest, mean), pilot_mean = own_quantiles(components), own_quantiles(pilot)[2]
+    # A control variate: the subsample's error shows in its mean quantile too, and is subtracted.
+    guess = solve(pilot, pilot_mean) + mean - pilot_mean
     return solve(components, jnp.clip(guess, lowest, highest))
 
 

@@ -11,11 +11,19 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit, softmax
 
 from pp_stonet.model.block import Layer
-from pp_stonet.model.compiled import compiled
-from pp_stonet.model.keys import as_key, raw_key
-from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.program import Program
 from pp_stonet.model.regression import offset_of
-from pp_stonet.model.rows import chunks, count_rows, padded_size, weights_of, without_weights
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.keys import as_key, raw_key
+from pp_stonet.runtime.rows import (
+    Rows,
+    Values,
+    chunks,
+    count_rows,
+    padded_size,
+    weights_of,
+    without_weights,
+)
 from pp_stonet.train.impute import impute
 
 _CHUNK_ROWS = 4096
@@ -40,7 +48,7 @@ class Regressions(NamedTuple):
 
 
 def fit_regressions(
-    program: Program, values: Values, rows: Rows, *, logistic: bool, reselect: bool, seed: int
+    program: Program, values: Values, rows: Rows, logistic: bool, reselect: bool, seed: int
 ) -> Regressions:
     """Impute the training rows' latents, and regress each neuron on its selected regressors.
 
@@ -132,7 +140,8 @@ def invert_gram(gram: np.ndarray, count: int) -> tuple[np.ndarray, int]:
 @compiled(static=1)
 def layers_at(program: Program, values: Values, rows: Rows) -> tuple[Layer, ...]:
     """The layers of the model's one block; latent noise that is not in `values` is zero."""
-    return program.run(values, rows).passes[program.blocks[0].name].layers
+    drawn = tuple(site for site in program.own_row_sites if site.name not in values)
+    return program.run(values, rows, draw=drawn).passes[program.blocks[0].name].layers
 
 
 def in_double(layers: tuple[Layer, ...], count: int) -> list[Layer]:

@@ -10,10 +10,10 @@ from jax import Array
 
 from pp_stonet.intervals.mixture import mixture_quantiles
 from pp_stonet.model import evaluate
-from pp_stonet.model.compiled import compiled
-from pp_stonet.model.evaluate import Draws
-from pp_stonet.model.keys import raw_key
-from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.program import Program
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.runtime.rows import Rows, Values
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
@@ -29,7 +29,7 @@ class Interval(NamedTuple):
 
 
 def posterior_interval(
-    program: Program, draws: Draws, rows: Rows, level: float, of: str, seed: int
+    program: Program, draws: Rows, rows: Rows, level: float, of: str, seed: int
 ) -> Interval:
     """The equal-tailed interval for a new "observation", the "mean" E[y | x], or a named site."""
     probabilities = np.array([0.5, (1 - level) / 2, (1 + level) / 2])
@@ -58,7 +58,7 @@ def quantity(of: str) -> evaluate.OneRow:
 
 @compiled(static=1)
 def _predictive(
-    program: Program, draws: Draws, rows: Rows, keys: Array, shared: Array, probabilities: Array
+    program: Program, draws: Rows, rows: Rows, keys: Array, shared: Array, probabilities: Array
 ) -> tuple[Array, ...]:
     at = partial(evaluate.on_grid.plain, _component, program, draws, rows)
     means, _, components = at(shared)

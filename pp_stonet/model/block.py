@@ -15,8 +15,8 @@ from numpyro.primitives import apply_stack
 
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
-from pp_stonet.model.layout import Layout
-from pp_stonet.model.priors import PRIORS, sample_weights, tag
+from pp_stonet.model.layout import Layout, tag
+from pp_stonet.model.priors import PRIORS
 
 DEFAULT_NOISE = 1e-3
 MESSAGE = "stonet"
@@ -92,7 +92,7 @@ class StoNet:
             sources += [inputs] * (len(weights) - 1)
             value = bias[None, :]
             for source, weight in zip(sources, weights, strict=True):
-                # As in model/compiled.py, for a block that runs under a user's own sampler.
+                # As in runtime/compiled.py, for a block that runs under a user's own sampler.
                 value = value + jnp.matmul(source, weight, precision=jax.lax.Precision.HIGHEST)
             if offsets and layer in offsets:
                 value = value + offsets[layer]
@@ -112,7 +112,7 @@ def stonet(
     skip: bool = False,
     centre: ArrayLike | None = None,
 ) -> StoNet:
-    """Sample the weights of a StoNet inside a NumPyro model, and return the network.
+    """Sample the weights of a StoNet inside a NumPyro model.
 
     Calling the network on an array (row, input) samples the latent layers of equation (2),
 
@@ -120,28 +120,29 @@ def stonet(
 
     and returns `b + w psi(Y_h)`. The standard normal `z_i` is the site `{name}_z{i}`.
 
-    Parameters
-    ----------
-    name
-        The prefix of the block's sample sites.
-    inputs
-        The number of columns, or their names. Columns with the same name are one input: they
-        share a prior scale, and are selected and reported together.
-    hidden
-        The width of each hidden layer; `()` is a linear model.
-    outputs
-        The number of outputs. With 1 the result is (row,), otherwise (row, output).
-    activation
-        "tanh", "sigmoid", "relu", "silu", "identity", or "mixed": tanh and SiLU units in turn.
-    noise
-        The standard deviation of the latent noise, for all hidden layers or for each.
-    prior
-        "hierarchical" (a scale for each input and unit) or "laplace" (plain l1).
-    skip
-        Whether the inputs also enter the output layer directly.
-    centre
-        Rows (row, column) over which the output is to average zero, so that the block leaves the
-        level to your own intercept. Every step evaluates them, so give a few hundred at most.
+    Args:
+        name: The prefix of the block's sample sites.
+        inputs: The number of columns, or their names. Columns with the same name are one input:
+            they share a prior scale, and are selected and reported together.
+        hidden: The width of each hidden layer; `()` is a linear model.
+        outputs: The number of outputs.
+        activation: "tanh", "sigmoid", "relu", "silu", "identity", or "mixed": tanh and SiLU units
+            in turn.
+        noise: The standard deviation of the latent noise, for all hidden layers or for each.
+        prior: "hierarchical" (a scale for each input and unit) or "laplace" (plain l1).
+        skip: Whether the inputs also enter the output layer directly.
+        centre: Rows (row, column) over which the output is to average zero, so that the block
+            leaves the level to your own intercept. Every step evaluates them, so give a few hundred
+            at most.
+
+    Returns:
+        The network, a function from (row, input) to (row,), or to (row, output).
+
+    Examples:
+        >>> from numpyro import handlers
+        >>> with handlers.seed(rng_seed=0):
+        ...     ps.stonet("f", inputs=2, hidden=(4,), outputs=3)([[0.1, -1.0]]).shape
+        (1, 3)
     """
     if not isinstance(name, str) or not name or "/" in name:
         raise ValueError(f"name must be a text without '/', such as 'f', not {name!r}.")
@@ -155,7 +156,7 @@ def stonet(
         outputs=checks.whole("outputs", outputs, 1),
         activation=checks.one_of("activation", activation, ACTIVATIONS),
         noise=noise_by_layer(noise, len(widths)),
-        prior=checks.one_of("prior", prior, PRIORS),
+        prior=PRIORS[checks.one_of("prior", prior, PRIORS)],
         skip=bool(skip and widths),
     )
     biases = tuple(
@@ -164,7 +165,7 @@ def stonet(
         )
         for layer, units in enumerate((*widths, layout.outputs), 1)
     )
-    net = StoNet(layout, sample_weights(layout), biases)
+    net = StoNet(layout, layout.prior.sample(layout), biases)
     if centre is None:
         return net
     level = net.forward(net.checked(centre)).layers[-1].value.mean(axis=0)

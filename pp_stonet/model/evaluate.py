@@ -1,6 +1,6 @@
 """Evaluate a program at many draws on many rows, in chunks of bounded memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +15,10 @@ from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
 from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribution
 
-from pp_stonet.model.compiled import compiled, cores, threads_share_code
-from pp_stonet.model.keys import as_key
-from pp_stonet.model.program import Program, Rows, Run, Values
-from pp_stonet.model.rows import DOUBT, WEIGHT, chunks, count_rows, take
+from pp_stonet.model.program import Program, Run
+from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
+from pp_stonet.runtime.keys import as_key
+from pp_stonet.runtime.rows import EXTRAPOLATION, WEIGHT, Rows, Values, chunks, count_rows, take
 
 # Chunks are padded to one size, so that a row's result does not depend on how many came with it.
 CHUNK_ROWS = 256
@@ -33,7 +33,7 @@ _PARTLY_SEEN = (
     dist.IntervalCensoredDistribution,
 )
 
-Draws = Mapping[str, Any]  # unconstrained global sites, each (draw, ...)
+# `draws` are unconstrained global sites, each (draw, ...).
 OneRow = Callable[[Program, Values, Rows, Array], Any]
 
 
@@ -67,7 +67,7 @@ def over_chunks(
     return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis), *parts)
 
 
-def evaluate(fn: OneRow, program: Program, draws: Draws, rows: Rows, seed: int = 0) -> Any:
+def evaluate(fn: OneRow, program: Program, draws: Rows, rows: Rows, seed: int = 0) -> Any:
     """`fn(program, values, row, key)` for every draw and row: a tree of (draw, row, ...)."""
     on_device = jax.device_put(dict(draws))
     keys = row_keys(program, rows, seed, distinct=True)
@@ -75,7 +75,7 @@ def evaluate(fn: OneRow, program: Program, draws: Draws, rows: Rows, seed: int =
 
 
 @compiled(static=2)
-def on_grid(fn: OneRow, program: Program, draws: Draws, rows: Rows, keys: Array) -> Any:
+def on_grid(fn: OneRow, program: Program, draws: Rows, rows: Rows, keys: Array) -> Any:
     """`fn` at every draw and row of one chunk. Its `row` is a batch of one.
 
     `keys` has one for each row, or is a single key. Rows then share their random numbers, which
@@ -105,7 +105,7 @@ def row_keys(program: Program, rows: Rows, seed: int, *, distinct: bool) -> np.n
     rng = np.random.default_rng(seed)
     count = count_rows(rows)
     digest = np.full(count, rng.integers(2**63), np.uint64)
-    for name in sorted(rows.keys() - {program.target, WEIGHT, DOUBT}):
+    for name in sorted(rows.keys() - {program.target, WEIGHT, EXTRAPOLATION}):
         value = np.asarray(rows[name], np.float32)
         words = value.reshape(count, int(np.prod(value.shape[1:]))).view(np.uint32)
         digest += words @ rng.integers(2**64, size=words.shape[1], dtype=np.uint64)
@@ -130,7 +130,7 @@ def response(program: Program, values: Values, row: Rows, key: Array) -> Distrib
     return fn
 
 
-def response_shape(program: Program, values: Draws, rows: Rows) -> Distribution:
+def response_shape(program: Program, values: Rows, rows: Rows) -> Distribution:
     """The response's distribution at one row, with shapes in place of its numbers."""
     row = take(rows, slice(1))
     return jax.eval_shape(partial(response, program), values, row, jax.random.key(0))

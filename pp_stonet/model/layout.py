@@ -1,6 +1,10 @@
 """The shape of a StoNet block and the names of its sample sites."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pp_stonet.model.priors.base import Prior
 
 # Latent noise up to this size is switched off in chains and predictions. By Lemma 1 the model is
 # then the same network to first order, and the response's own noise absorbs the difference.
@@ -9,18 +13,17 @@ NEGLIGIBLE_NOISE = 0.01
 
 @dataclass(frozen=True)
 class Path:
-    """One weight matrix, (source, unit), and the scales that multiply it.
-
-    `owner` gives each source's position in the vector `source_scale`: the columns of one
-    categorical input share a position.
-    """
+    """One weight matrix, (source, unit), with the names of its site and of its scale's."""
 
     weight: str
     layer_scale: str
-    source_scale: str | None
-    owner: tuple[int, ...]
+    source: int  # the layer that it reads, which is 0 for the inputs
+    owner: tuple[int, ...]  # each source's input or unit: an input of levels has several columns
     units: int
-    from_inputs: bool
+
+    @property
+    def from_inputs(self) -> bool:
+        return self.source == 0
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Layout:
     outputs: int
     activation: str
     noise: tuple[float, ...]
-    prior: str
+    prior: "Prior"
     skip: bool
 
     @property
@@ -46,10 +49,10 @@ class Layout:
         """Whether the latent noise is large enough for chains and predictions to draw it."""
         return any(noise > NEGLIGIBLE_NOISE for noise in self.noise)
 
-    @property
-    def sparsity(self) -> str | None:
-        """The site that sets how sparse the weights within a unit are, if there is one."""
-        return f"{self.name}_sparsity" if self.hidden and self.prior == "hierarchical" else None
+    def __str__(self) -> str:
+        widths = "-".join(map(str, (len(self.owner), *self.hidden, self.outputs)))
+        units = f"{self.activation} units" if self.hidden else "linear"
+        return f"{widths}: {units}{', a skip path' * self.skip}, {self.prior.name} prior"
 
     def bias(self, layer: int) -> str:
         return f"{self.name}_b{layer}"
@@ -70,12 +73,13 @@ class Layout:
         return tuple(path for layer in range(1, self.depth + 2) for path in self.into(layer))
 
     def _path(self, label: str, source: int, units: int) -> Path:
-        scale = f"{self.name}_unit_scale{source}" if source else f"{self.name}_input_scale"
-        return Path(
-            weight=f"{self.name}_w{label}",
-            layer_scale=f"{self.name}_scale{label}",
-            source_scale=scale if self.prior == "hierarchical" else None,
-            owner=tuple(range(self.hidden[source - 1])) if source else self.owner,
-            units=units,
-            from_inputs=source == 0,
-        )
+        owner = tuple(range(self.hidden[source - 1])) if source else self.owner
+        return Path(f"{self.name}_w{label}", f"{self.name}_scale{label}", source, owner, units)
+
+
+def tag(role: str, hold: float | None = None) -> dict[str, Any]:
+    """The `infer` entry that tells our algorithms a site's role, as `Site` lists them.
+
+    The trainer keeps a site at `hold`, if given, and leaves it to the chains.
+    """
+    return {"stonet": role, "hold": hold}

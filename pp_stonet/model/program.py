@@ -14,10 +14,7 @@ from numpyro.primitives import Messenger
 
 from pp_stonet.model.block import MESSAGE, Pass
 from pp_stonet.model.layout import Layout
-from pp_stonet.model.rows import WEIGHT, count_rows, without_weights
-from pp_stonet.model.rows import Rows as Rows
-
-Values = dict[str, Any]  # by site: NumPy or JAX arrays
+from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_weights
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,9 @@ class Site:
     name: str
     shape: tuple[int, ...]
     per_row: bool
-    role: str | None  # "weight", "bias", "scale", "latent", "noise", or None for a user's own
+    # Of a block: "weight", "bias", "scale" or "latent". Of a family or a term: "parameter", or
+    # "effect" for the standardised level of a hierarchy. None for a user's own.
+    role: str | None
     hold: float | None
     positive: bool
     separable: bool  # whether its prior makes the entries of its first axis independent

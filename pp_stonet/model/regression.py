@@ -11,10 +11,19 @@ import numpy as np
 from jax import Array
 from numpyro import distributions as dist
 
-from pp_stonet.model.compiled import compiled
-from pp_stonet.model.johnson import JohnsonSU
-from pp_stonet.model.program import Program, Rows, Values, by_row
-from pp_stonet.model.rows import OFFSET, WEIGHT, count_rows, evenly, take, without_weights
+from pp_stonet.model.johnson_su import JohnsonSU
+from pp_stonet.model.program import Program, by_row
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.rows import (
+    OFFSET,
+    WEIGHT,
+    Rows,
+    Values,
+    count_rows,
+    evenly,
+    take,
+    without_weights,
+)
 
 _PROBED_ROWS = 64
 
@@ -24,9 +33,7 @@ def output_kind(program: Program, rows: Rows, *, extras: bool = False) -> str | 
 
     With `extras`, rows may have weights, and a linear output may be added to `rows[OFFSET]`.
     """
-    if WEIGHT in rows and not extras:
-        return None
-    if len(program.blocks) > 1 or program.own_row_sites:
+    if (WEIGHT in rows and not extras) or len(program.blocks) > 1 or program.own_row_sites:
         return None
     rng = np.random.default_rng(0)
     free = (site for site in program.global_sites if site.hold is None)
@@ -81,13 +88,8 @@ def _output_is_response(
     alike = jnp.allclose(run.log_likelihood, scale * own, rtol=1e-3, atol=1e-4)
     fn = run.response.base_dist if isinstance(run.response, dist.Independent) else run.response
     output = run.passes[program.blocks[0].name].output
-    if isinstance(fn, dist.BernoulliLogits):
-        return (
-            alike,
-            False,
-            output.ndim == 1 and jnp.array_equal(fn.logits, output) & jnp.all(offset == 0),
-        )
-    if isinstance(fn, dist.CategoricalLogits):
+    binary = isinstance(fn, dist.BernoulliLogits) and output.ndim == 1
+    if binary or isinstance(fn, dist.CategoricalLogits):
         return alike, False, jnp.array_equal(fn.logits, output) & jnp.all(offset == 0)
     if not isinstance(fn, dist.Normal | dist.StudentT | JohnsonSU) or fn.loc.shape != output.shape:
         return alike, False, False

@@ -1,23 +1,22 @@
-"""The built-in model: one block and one response family."""
+"""The built-in model: one block, any further terms, and one response family."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpyro
-import numpyro.distributions as dist
 from jax import Array
 
 from pp_stonet.model.block import stonet
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
-from pp_stonet.model.replace import Replacements, ReplacePriors
-from pp_stonet.model.values import Repeated, value_effects
+from pp_stonet.model.terms import TERMS
+from pp_stonet.model.user_priors import Replacements, ReplacePriors
+from pp_stonet.runtime.rows import Values
 
 
 def table_model(
     X: Array,
     y: Array | None = None,
-    offset: Array | None = None,
-    doubt: Array | None = None,
     *,
     inputs: Sequence[str],
     hidden: Sequence[int],
@@ -28,7 +27,6 @@ def table_model(
     skip: bool,
     family: str,
     temperature: float,
-    repeated: Repeated = (),
     varying_tail: bool = False,
     classes: int = 0,
     gaps: tuple[int, ...] = (),
@@ -36,38 +34,25 @@ def table_model(
     spread: float = 1.0,
     replaced: Replacements = (),
     least_noise: tuple[float, ...] = (),
+    **terms: Any,
 ) -> None:
     """A StoNet on encoded inputs `X`, for an encoded response `y`.
 
-    The linear predictor is `level + spread * output + offset`; the two constants give the output
-    a size near 1 under a log link. `doubt` is, for a new row, the standard deviation of a part of
-    the output that the training rows say nothing about. The `repeated` columns also get an effect
-    for each of their values.
+    The linear predictor is `level + spread * output`; the two constants give the block's output a
+    size near 1 under a log link. `terms` holds the argument of each further term, by its name.
 
     For classes the output variance of equation (2) is a temperature, which divides the
     cross-entropy.
     """
     with ReplacePriors(replaced):
-        net = stonet(
-            "f",
-            inputs,
-            hidden,
-            outputs=outputs,
-            activation=activation,
-            noise=noise,
-            prior=prior,
-            skip=skip,
-        )
+        shape: Values = {"outputs": outputs, "activation": activation, "skip": skip}
+        net = stonet("f", inputs, hidden, noise=noise, prior=prior, **shape)
         setting = Setting(net.layout, classes, gaps, spread, varying_tail, least_noise)
-        respond = FAMILIES[family].build(setting)
-        by_value = value_effects(repeated, outputs)
+        respond = FAMILIES[family].sample(setting)
+        added = [(t, t.sample(terms[k], setting.shape)) for k, t in TERMS.items() if k in terms]
     with numpyro.plate("row", len(X)):
         run = net.sample_layers(X)
-        output = run.output + by_value(X)
-        if doubt is not None:
-            unit = dist.Normal(0.0, 1.0).expand(output.shape).to_event(output.ndim - 1)
-            output = output + (doubt * numpyro.sample("unknown", unit).T).T
-    predictor = level + spread * output
-    response = respond(run, predictor if offset is None else predictor + offset)
+        output = sum((at(X) for term, at in added if term.standardised), run.output)
+        rest = [at(X) for term, at in added if not term.standardised]
     with numpyro.handlers.scale(scale=1 / temperature):
-        numpyro.sample("y", response, obs=y)
+        numpyro.sample("y", respond(run, sum(rest, level + spread * output)), obs=y)

@@ -1,4 +1,4 @@
-"""Run the posterior's chains: NumPyro's NUTS on small models, Langevin dynamics on the rest."""
+"""Run the posterior's chains, one from each sparse estimate."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,17 +9,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.infer import NUTS
 from numpyro.infer.mcmc import MCMCKernel
 
-from pp_stonet.model.compiled import compiled
-from pp_stonet.model.keys import raw_key
-from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import (
+from pp_stonet.model.program import Program
+from pp_stonet.posterior.kernels import KERNELS
+from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel
+from pp_stonet.posterior.start import chain_start
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.devices import shared_out
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.runtime.loops import Feed, Loops, can_compile_ahead, compile_ahead, run_chunks
+from pp_stonet.runtime.rows import (
     WEIGHT,
+    Rows,
+    Values,
     batches,
     count_rows,
-    effort,
     pad,
     padded_size,
     take,
@@ -27,18 +32,10 @@ from pp_stonet.model.rows import (
     weights_of,
     without_weights,
 )
-from pp_stonet.posterior.langevin import BLOCK_STEPS, WHOLE, Batching, Langevin
-from pp_stonet.posterior.start import chain_start
-from pp_stonet.train.devices import shared_out
-from pp_stonet.train.runner import Feed, can_compile_ahead, compile_ahead, pick, run_chunks
 
-SAMPLERS = ("auto", "nuts", "langevin")
+SAMPLERS = ("auto", *KERNELS)
 _CHUNK_DRAWS = 10
 _LEAST_WARMUP = 100
-_BATCH_ROWS = 256
-_TREE_DEPTH = 8
-# NUTS takes about ten times the gradients, each on all rows, so it gets the smallest models.
-_NUTS_PARAMETERS, _NUTS_WORK = 100, 100_000
 _SAMPLE = 3
 
 
@@ -55,9 +52,9 @@ class Chains(NamedTuple):
 @dataclass(frozen=True)
 class _Static:
     program: Program
-    sampler: str
+    kernel: Kernel
     warmup: int
-    thinning: int  # Langevin steps for each draw
+    steps: int  # mini-batches for each draw
 
 
 class _Data(NamedTuple):
@@ -70,7 +67,6 @@ def sample_chains(
     program: Program,
     rows: Rows,
     estimates: Mapping[str, np.ndarray],
-    *,
     draws: int,
     sampler: str,
     seed: int,
@@ -87,7 +83,7 @@ def sample_chains(
 
     def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values]:
         label = ("restarting" if attempt else "sampling") if progress else None
-        firsts = [pick(dict(estimates), start) for start in starts]
+        firsts = [take(estimates, start) for start in starts]
         return _run(static, rows, firsts, draws, (seed, _SAMPLE, attempt), label)
 
     values, stats = run(list(chains), 0)
@@ -100,7 +96,7 @@ def sample_chains(
         if not _finite(values, stats).all():
             raise FloatingPointError("a posterior chain stopped being finite, twice")
     counts = int(failed.sum()), int(_failed(values, stats, observations).sum())
-    return Chains(jax.device_get(values), jax.device_get(stats), static.sampler, *counts)
+    return Chains(jax.device_get(values), jax.device_get(stats), static.kernel.name, *counts)
 
 
 def compile_chains(program: Program, rows: Rows, chains: int, draws: int, sampler: str) -> None:
@@ -115,43 +111,37 @@ def compile_chains(program: Program, rows: Rows, chains: int, draws: int, sample
     }
     shapes = _first_state.jitted.eval_shape(static, data, start, raw_key(0))
     state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-    compile_ahead(_chunk, static, data, [state] * chains, feed)
+    compile_ahead(Loops(_chunk, static, data, [state] * chains, feed))
 
 
 def _plan(program: Program, count: int, draws: int, sampler: str) -> _Static:
     warmup = _CHUNK_DRAWS * math.ceil(max(draws, _LEAST_WARMUP) / _CHUNK_DRAWS)
-    thinning = BLOCK_STEPS * round(5 * effort(count))
-    return _Static(program, _choose_sampler(program, count, sampler), warmup, thinning)
-
-
-def _choose_sampler(program: Program, count: int, sampler: str) -> str:
-    if program.live_sites and sampler == "langevin":
+    if sampler == "auto":
+        sampler = next(name for name, kernel in KERNELS.items() if kernel.suits(program, count))
+    kernel = KERNELS[sampler]
+    if program.live_sites and kernel.batch_rows:
         raise ValueError(
-            "sampler='langevin' cannot draw row latents, and this model has "
-            f"{[site.name for site in program.live_sites]}. Use sampler='nuts'."
+            f"sampler={sampler!r} cannot draw row latents, and this model has "
+            f"{[site.name for site in program.live_sites]}. Use sampler='auto'."
         )
-    if sampler != "auto":
-        return sampler
-    size = sum(math.prod(site.shape) for site in program.global_sites)
-    small = size <= _NUTS_PARAMETERS and size * count <= _NUTS_WORK
-    return "nuts" if small or program.live_sites else "langevin"
+    return _Static(program, kernel, warmup, kernel.steps(count))
 
 
 def _data_and_feed(static: _Static, rows: Rows, seed: tuple[int, ...]) -> tuple[_Data, Feed]:
-    program, count = static.program, count_rows(rows)
+    program, count, batch = static.program, count_rows(rows), static.kernel.batch_rows
     size = count if program.live_sites else padded_size(count)
-    if static.sampler != "langevin" or count <= _BATCH_ROWS:
+    if batch is None or count <= batch:
         return _Data(pad(rows, size), jnp.asarray(count, float), WHOLE), lambda *_: None
-    # Rows are drawn by their weights, since a heavy row that came seldom would be a violent kick.
-    weights, share = weights_of(rows), _BATCH_ROWS / count
-    signal = 1 / (1 + (1 - share) * weights.sum() / _BATCH_ROWS)
+    # Rows are drawn by their weights: a heavy row that came seldom would give a huge gradient.
+    weights, share = weights_of(rows), batch / count
+    signal = 1 / (1 + (1 - share) * weights.sum() / batch)
     total, *batching = (jnp.asarray(x, float) for x in (weights.sum(), share, signal))
     draw, pool = (weighted_batches, weights) if WEIGHT in rows else (batches, np.arange(count))
 
     def feed(chain: int, chunk: int) -> np.ndarray:
         rng = np.random.default_rng(raw_key(*seed, chain, chunk))
-        index = draw(rng, pool, _CHUNK_DRAWS * static.thinning, _BATCH_ROWS)
-        return index.reshape(_CHUNK_DRAWS, static.thinning, _BATCH_ROWS)
+        index = draw(rng, pool, _CHUNK_DRAWS * static.steps, batch)
+        return index.reshape(_CHUNK_DRAWS, static.steps, batch)
 
     return _Data(pad(without_weights(rows), size), total, Batching(*batching)), feed
 
@@ -172,7 +162,7 @@ def _run(
         states.append(_first_state(static, data, start, key))
     skipped = static.warmup // _CHUNK_DRAWS
     chunks = skipped + math.ceil(draws / _CHUNK_DRAWS)
-    _, found = run_chunks(_chunk, static, data, states, feed, chunks, progress, skip=skipped)
+    _, found = run_chunks(Loops(_chunk, static, data, states, feed), chunks, progress, skip=skipped)
     return jax.tree.map(lambda x: x.reshape(len(x), -1, *x.shape[3:])[:, :draws], found)
 
 
@@ -185,9 +175,7 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
         )
         return -(weight * run.log_rows).sum() - sum(run.log_prior.values())
 
-    if static.sampler == "nuts":
-        return NUTS(potential_fn=potential, max_tree_depth=_TREE_DEPTH, target_accept_prob=0.96)
-    return Langevin(potential, static.thinning, data.batching)
+    return static.kernel.build(potential, static.steps, data.batching)
 
 
 @compiled(static=1)
@@ -201,16 +189,7 @@ def _chunk(static: _Static, data: _Data, state: Any, index: Array | None) -> tup
 
     def draw(state: Any, index: Array | None) -> tuple[Any, tuple[Values, Values]]:
         state = kernel.sample(state, (), {} if index is None else {"batches": index})
-        stats = {"lp": -state.potential_energy, "diverging": state.diverging}
-        if static.sampler == "nuts":
-            stats |= {
-                "energy": state.energy,
-                "step_size": state.adapt_state.step_size,
-                "acceptance_rate": state.accept_prob,
-                "n_steps": state.num_steps,
-            }
-        else:
-            stats |= {"step_size": state.step_size, "temperature": state.temperature}
+        stats = static.kernel.stats(state)
         return state, ({s.name: state.z[s.name] for s in static.program.global_sites}, stats)
 
     return jax.lax.scan(draw, state, index, length=_CHUNK_DRAWS)

@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array
 
 from pp_stonet.model import evaluate
-from pp_stonet.model.evaluate import Draws
-from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, evenly, take
+from pp_stonet.model.program import Program
+from pp_stonet.runtime.rows import Rows, Values, count_rows, evenly, take
 
 # Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
 _MOST_VALUES = 10_000_000
@@ -27,7 +26,7 @@ class Pointwise(NamedTuple):
     cdf: np.ndarray | None  # at the observed response
 
 
-def pointwise(program: Program, draws: Draws, rows: Rows, seed: int) -> Pointwise:
+def pointwise(program: Program, draws: Rows, rows: Rows, seed: int) -> Pointwise:
     fn = evaluate.response_shape(program, take(draws, 0), rows)
     width = jax.eval_shape(lambda fn: fn.probs, fn).size if evaluate.is_categorical(fn) else 1
     # Means are kept for each class, and with many classes they are the largest array.

@@ -1,1 +1,1 @@
-"""Plots."""
+"""Figures, and the HTML page."""

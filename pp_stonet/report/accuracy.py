@@ -1,17 +1,24 @@
 """Figures of a fit's predictions against what was observed."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.stats import binom
 
-from pp_stonet.model.rows import evenly
-from pp_stonet.report.evidence import LEVEL, Calibration, Predictions, suffixes
-from pp_stonet.report.reliability import reliability_figure
-from pp_stonet.report.style import BLUE, GREY, RED, blank, finished, label
+from pp_stonet.intervals.scores import class_scores, reliability
+from pp_stonet.report.calibration import LEVEL, Calibration, Predictions
+from pp_stonet.report.style import BLUE, GREY, RED, blank, finished
+from pp_stonet.runtime.rows import evenly
+from pp_stonet.tables.cells import short_name
+from pp_stonet.tables.outputs import suffixes
 
 MOST_OUTPUTS = 6
 _MOST_ROWS = 200
+_BAND = 0.9
 
 
 def calibration_figure(found: Calibration) -> Figure:
@@ -26,7 +33,7 @@ def calibration_figure(found: Calibration) -> Figure:
     for suffix, part in groups:
         level, covered, low, high = 100 * part[["level", "covered", "low", "high"]].to_numpy().T
         errors = np.abs([covered - low, high - covered])
-        axes.errorbar(level, covered, errors, marker="o", ms=4, label=label(suffix))
+        axes.errorbar(level, covered, errors, marker="o", ms=4, label=short_name(suffix))
     if len(groups) > 1:
         axes.legend(frameon=False)
     axes.set(xlabel="stated level (%)", ylabel="rows covered (%)", title=title)
@@ -44,7 +51,7 @@ def predictions_figure(found: Predictions, target: str) -> Figure:
         else:
             mean, lower, upper = (found.table[n + suffix] for n in ("mean", "lower", "upper"))
             _draw_numbers(axes, np.array([mean, lower, upper, found.observed[:, k]]))
-            axes.set_ylabel(label(target + suffix))
+            axes.set_ylabel(short_name(target + suffix))
         axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
     count = len(found.table)
     shown = f"{_MOST_ROWS} of {count:,}" if count > _MOST_ROWS else str(count)
@@ -80,3 +87,38 @@ def _draw_classes(axes: Axes, table: pd.DataFrame, codes: np.ndarray) -> None:
     axes.plot(x[~wrong], mean[~wrong], "k.", ms=4, label="right")
     axes.plot(x[wrong], mean[wrong], "x", color=RED, ms=5, label="wrong")
     axes.set(ylabel="probability of the likeliest class", ylim=(0, 1.02))
+
+
+def reliability_figure(named: Mapping[str, Any], codes: Any) -> Figure:
+    """One panel for each named set of probabilities, above the number of rows in each bin.
+
+    Probabilities are (row, class), and `codes` number each
+    row's true class from 0. A grey bar spans the accuracies that its bin would show nine times in
+    ten if the probabilities were right, so that a thin bin's scatter is not read as a fault.
+    """
+    figure = blank(0.6 + 3.7 * len(named), 4.8)
+    grid = figure.subplots(
+        2, len(named), sharex=True, sharey="row", height_ratios=(4, 1), squeeze=False
+    )
+    for (name, probabilities), (top, bottom) in zip(named.items(), grid.T, strict=True):
+        bins, scores = reliability(probabilities, codes), class_scores(probabilities, codes)
+        rows, confidence = bins["rows"], bins["confidence"]
+        low, high = binom.interval(_BAND, rows, np.minimum(confidence, 1 - 1e-12))
+        top.axline((1, 1), slope=1, color=GREY, lw=0.8, ls=":")
+        top.vlines(
+            confidence, low / rows, high / rows, color=GREY, alpha=0.4, lw=6, label="by chance"
+        )
+        top.plot(confidence, bins["accuracy"], color=BLUE, marker="o", ms=4, label="observed")
+        top.set_title(
+            f"{name}\nECE {scores['ece']:.3f} (floor {scores['ece_floor']:.3f}), "
+            f"log loss {scores['log_loss']:.3f}",
+            fontsize="medium",
+            parse_math=False,
+        )
+        bottom.vlines(confidence, 0.5, rows, color=BLUE, lw=6)
+        bottom.set(xlabel="probability of the likeliest class", yscale="log")
+    least = min(1 / probabilities.shape[1] for probabilities in named.values())
+    grid[0, 0].set(xlim=(least - 0.02, 1.02), ylim=(-0.02, 1.02), ylabel="accuracy")
+    grid[0, 0].legend(frameon=False, loc="lower right")
+    grid[1, 0].set_ylabel("rows")
+    return figure

@@ -7,41 +7,44 @@ from typing import Any
 
 import jinja2
 
-from pp_stonet.report import evidence, findings, record
+from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.explain.blocks import NotApplicable
+from pp_stonet.report import fit_sections, result_sections
+from pp_stonet.report.calibration import Calibration, HeldOut, check_calibration, read_held_out
 from pp_stonet.report.parts import Part, Table, Text
-from pp_stonet.results import storage
-from pp_stonet.results.blocks import NotApplicable
-from pp_stonet.results.fitted import Fit
+from pp_stonet.runtime.files import check_writable, replacing
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str], test: Any = None, **given: Any) -> None:
+def write_report(
+    fitted: FittedModel, path: str | os.PathLike[str], test: Any = None, **given: Any
+) -> None:
     """Write the page. `test` holds held-out rows with their target, as `predict` takes them.
 
     `given` are arrays that go with them, such as the responses `y`.
     """
-    storage.check_writable(path)
-    html = _render(fit, evidence.held_out(fit._contents, test, **given))
-    with storage.replacing(path) as temporary:
+    check_writable(path)
+    html = _render(fitted, read_held_out(fitted, test, **given))
+    with replacing(path) as temporary:
         temporary.write_text(html, encoding="utf-8")
 
 
-def _render(fit: Fit, test: evidence.HeldOut | None) -> str:
-    checked: evidence.Calibration | NotApplicable
+def _render(fitted: FittedModel, test: HeldOut | None) -> str:
+    checked: Calibration | NotApplicable
     try:
-        checked = evidence.calibration(fit, test)
+        checked = check_calibration(fitted, test)
     except NotApplicable as reason:
         checked = reason
     sections = {
-        "Verdict": record.judgement(fit, checked),
-        "Calibration": findings.calibration(fit, checked),
-        "Predictions": findings.predictions(fit, test),
-        "Importance": findings.importances(fit),
-        "Effects": findings.effect_curves(fit),
-        "Interactions": findings.interactions(fit),
-        "Network": findings.network(fit),
-        "Diagnostics": record.diagnostics(fit),
-        "Columns": record.columns(fit),
-        "Settings": record.settings(fit),
+        "Verdict": fit_sections.judgement(fitted, checked),
+        "Calibration": result_sections.calibration(fitted, checked),
+        "Predictions": result_sections.predictions(fitted, test),
+        "Importance": result_sections.importances(fitted),
+        "Effects": result_sections.effect_curves(fitted),
+        "Interactions": result_sections.interactions(fitted),
+        "Network": result_sections.network(fitted),
+        "Diagnostics": fit_sections.diagnostics(fitted),
+        "Columns": fit_sections.columns(fitted),
+        "Settings": fit_sections.settings(fitted),
     }
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -51,8 +54,8 @@ def _render(fit: Fit, test: evidence.HeldOut | None) -> str:
     )
     source = files("pp_stonet.report").joinpath("page.html.jinja").read_text(encoding="utf-8")
     return environment.from_string(source).render(
-        target=fit._contents.codec.target.name,
-        rows=fit.diagnostics["rows"],
+        target=fitted.target.name,
+        rows=fitted.record.diagnostics["rows"],
         sections={title: list(_with_reason(parts)) for title, parts in sections.items()},
     )
 

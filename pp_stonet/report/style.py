@@ -1,21 +1,15 @@
-"""What the figures share: colours, and users' names shown as plain text."""
+"""What the figures share: colours, users' names shown as plain text, and saving."""
 
-from typing import Any
+import os
+from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from pp_stonet.runtime.files import replacing
+
+_FORMATS = ("png", "svg", "pdf", "jpg")
 BLUE, RED, GREY = "#1f6fb2", "#c8401f", "#8a8a8a"
-_LONGEST = 32
-
-
-def label(value: Any) -> str:
-    """A name on one short line. The middle goes, since long names often differ at their ends."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(value))
-    half = _LONGEST // 2
-    text = text if len(text) <= _LONGEST else f"{text[:half]}…{text[1 - half :]}"
-    # A legend leaves out an entry that begins with an underscore.
-    return f" {text}" if text.startswith("_") else text
 
 
 def blank(width: float, height: float) -> Figure:
@@ -30,3 +24,16 @@ def finished(figure: Figure) -> Figure:
     for text in figure.findobj(Text):
         text.set_parse_math(False)
     return figure
+
+
+def check_format(path: str | os.PathLike[str]) -> str:
+    """The picture format that a file's ending names."""
+    ending = Path(path).suffix[1:].lower()
+    if ending not in _FORMATS:
+        raise ValueError(f"End the picture's name {str(path)!r} with .{', .'.join(_FORMATS)}.")
+    return ending
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=check_format(path), dpi=110)

@@ -1,1 +1,1 @@
-"""The Fit, its DataTree, and saving."""
+"""The Fit, its DataTree, the verdict, and saving."""

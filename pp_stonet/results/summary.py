@@ -1,15 +1,22 @@
 """A fit in plain words."""
 
+import html
 import textwrap
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from pp_stonet.model.layout import Layout
+import pandas as pd
+
+from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.explain.importance import selected_names
+from pp_stonet.posterior.kernels import KERNELS
+from pp_stonet.results.conformal import CONFORMAL_GROUP
+from pp_stonet.results.verdict import verdict
 
 _WIDTH = 96
 _MOST_NAMED = 30
-_MOST_NOTES = 20
+_MOST_NOTES = _SHOWN_INPUTS = 20
 
 
 class Summary(str):
@@ -19,43 +26,48 @@ class Summary(str):
         return str(self)
 
 
-def verdict(diagnostics: Mapping[str, Any]) -> str:
-    if diagnostics["problems"]:
-        return "This fit cannot be trusted. " + " ".join(diagnostics["problems"])
-    if diagnostics["cautions"]:
-        return "This fit can be used, with care."
-    if diagnostics["loo_coverage"] is None:
-        return (
-            "This fit's chains can be trusted. Its calibration was not checked: use held-out rows."
+def as_text(lines: Mapping[str, list[str]]) -> Summary:
+    fill = partial(textwrap.fill, width=_WIDTH, subsequent_indent=" " * 11)
+    return Summary(
+        "\n".join(
+            fill(text, initial_indent=f"{'' if i else title:<11}")
+            for title, texts in lines.items()
+            for i, text in enumerate(texts)
         )
-    return "This fit can be trusted: its chains agree, and left-out rows raise no alarm."
+    )
 
 
-def warn_if_untrusted(diagnostics: Mapping[str, Any], stacklevel: int) -> None:
-    """`stacklevel` counts from the caller."""
-    if not diagnostics["trusted"]:
-        warnings.warn(verdict(diagnostics), stacklevel=stacklevel + 1)
+def as_html(lines: Mapping[str, list[str]], importance: pd.DataFrame) -> str:
+    """For a notebook: the summary as a table, above the most important inputs."""
+    row = '<tr><th style="vertical-align:top">{}</th><td style="text-align:left">{}</td></tr>'
+    texts = {title: "<br>".join(map(html.escape, own)) for title, own in lines.items() if own}
+    body = "".join(row.format(*line) for line in texts.items())
+    inputs = leading_inputs(importance).to_html(float_format="{:.3g}".format, na_rep="")
+    # These classes stop MathJax from reading users' names as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{body}</table>{inputs}</div>'
 
 
-def summarise(
-    about: Mapping[str, Any],
-    target: str,
-    blocks: Sequence[Layout],
-    selected: Sequence[str],
-    conformal: str | None = None,
-) -> Summary:
-    diagnostics, settings = about["diagnostics"], about["settings"]
+def leading_inputs(importance: pd.DataFrame) -> pd.DataFrame:
+    return importance.loc[:, ~importance.columns.str.startswith("gradient[")].head(_SHOWN_INPUTS)
+
+
+def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
+    """The sentences under each heading."""
+    settings, diagnostics, *_ = fitted.record
+    blocks, selected = fitted.program.blocks, selected_names(fitted)
+    held = fitted.tree.children.get(CONFORMAL_GROUP)
+    conformal = held and f"{float(held['mass'].sum()):,.0f} held-out {held.attrs['noun']}"
     inputs = len({name for block in blocks for name in block.inputs})
     named = ", ".join(selected[:_MOST_NAMED]) + (", ..." if len(selected) > _MOST_NAMED else "")
     how = "chosen on held-out rows" if settings["penalty"] == "auto" else "as given"
     family = f", family {settings['family']}" if "family" in settings else ""
-    notes = about["notes"]
+    notes = fitted.description.notes
     more = [f"... and {len(notes) - _MOST_NOTES:,} more notes"] * (len(notes) > _MOST_NOTES)
-    lines = {
+    return {
         "Verdict": [verdict(diagnostics), *diagnostics["cautions"]],
         "Model": [
-            f"{target}, on {diagnostics['rows']:,} rows{family}",
-            *map(_describe, blocks),
+            f"{fitted.target.name}, on {diagnostics['rows']:,} rows{family}",
+            *(f"StoNet {block}" for block in blocks),
             *_counting(diagnostics),
         ],
         "Training": [
@@ -70,15 +82,6 @@ def summarise(
         "Conformal": [f'method="conformal" is adjusted on {conformal}'] if conformal else [],
         "Data": [*notes[:_MOST_NOTES], *more],
     }
-    return Summary(
-        "\n".join(
-            textwrap.fill(
-                text, _WIDTH, initial_indent=f"{'' if i else title:<11}", subsequent_indent=" " * 11
-            )
-            for title, texts in lines.items()
-            for i, text in enumerate(texts)
-        )
-    )
 
 
 def _counting(diagnostics: Mapping[str, Any]) -> list[str]:
@@ -93,22 +96,17 @@ def _counting(diagnostics: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _describe(block: Layout) -> str:
-    widths = "-".join(map(str, (len(block.owner), *block.hidden, block.outputs)))
-    shape = f"{block.activation} units" if block.hidden else "linear"
-    return f"StoNet {widths}: {shape}{', a skip path' * block.skip}, {block.prior} prior"
-
-
 def _posterior(diagnostics: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
     if "chains" not in diagnostics:
         return []
-    sampler = {"nuts": "NUTS", "langevin": "Langevin dynamics (approximate)"}
     lines = [
         f"{diagnostics['chains']} chains of {diagnostics['draws']:,} draws, by "
-        f"{sampler[diagnostics['sampler']]}",
+        f"{KERNELS[diagnostics['sampler']].title}",
         f"Predictions: median R-hat {diagnostics['rhat_predictions']:.2f}, "
         f"{diagnostics['ess_predictions']:.0f} effective draws",
     ]
+    if (tail := diagnostics["ess_tail_predictions"]) is not None:
+        lines[-1] += f" ({tail:.0f} in the tails), MCSE {diagnostics['mcse_predictions']:.2g}"
     if diagnostics["loo_coverage"] is not None:
         lines.append(
             f"90% intervals cover about {diagnostics['loo_coverage']:.0%} of left-out training "

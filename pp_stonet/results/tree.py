@@ -2,52 +2,60 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import pp_stonet
-from pp_stonet.model.inspect import signature
-from pp_stonet.model.program import Program, Rows
-from pp_stonet.model.rows import count_rows, weights_of
+from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, Record, pooled
+from pp_stonet.explain.importance import sensitivity
+from pp_stonet.explain.selected_inputs import choose_inputs
+from pp_stonet.model.program import Program
 from pp_stonet.posterior.chains import Chains
+from pp_stonet.posterior.diagnostics import measure
 from pp_stonet.posterior.pointwise import pointwise
-from pp_stonet.results import diagnostics
-from pp_stonet.results.codecs import Codec
-from pp_stonet.results.draws import draw_groups, responses
-from pp_stonet.results.labels import (
+from pp_stonet.results.arviz_groups import (
     SAMPLE,
-    Labels,
     as_dataset,
-    block_name,
+    coords_of,
     dims_of,
+    draw_groups,
     labelled,
-    pooled,
-    row_labels,
-    variable_name,
+    responses,
+    target_variable,
 )
-from pp_stonet.results.storage import FORMAT_VERSION, OWN_GROUP, to_json
-from pp_stonet.selection.choice import choose_inputs
-from pp_stonet.selection.importance import sensitivity
+from pp_stonet.results.verdict import judge
+from pp_stonet.runtime.rows import Rows, Values, count_rows, weights_of
 from pp_stonet.train.estimate import Estimates
 
 
-def build_tree(
+class TrainingData(NamedTuple):
+    """The model's rows, and what the user should see of them."""
+
+    rows: Values
+    labels: pd.Index
+    constant: xr.Dataset  # the inputs as given, along "row"
+    groups: np.ndarray | None = None  # each row's, numbered from 0
+    coords: Mapping[str, Any] = {}
+
+
+def summarise_fit(
+    description: Description,
     program: Program,
-    codec: Codec,
-    rows: Rows,
-    labels: Labels,
+    data: TrainingData,
+    counted: Rows,
     estimates: Estimates,
     chains: Chains | None,
-    settings: Mapping[str, Any],
-    counted: Rows,
-) -> xr.DataTree:
+    settings: dict[str, Any],
+) -> FittedModel:
     """Summarise the estimates and the draws, and judge the fit.
 
     `counted` are the rows with the weights that the chains gave them.
     """
-    trained = estimates.trained
+    trained, rows, target = estimates.trained, data.rows, description.target
     groups = _trainer_groups(estimates)
     own = as_dataset({f"rows_{name}": value for name, value in rows.items()}, ("training_row",))
     figures: dict[str, Any] = {
@@ -59,16 +67,14 @@ def build_tree(
         "group_correlation": estimates.search.correlation if estimates.search else None,
         "constant_target": bool(np.ptp(rows[program.target].astype(float), axis=0).min() == 0),
         "inputs": max(len(block.inputs) for block in program.blocks),
-        "noise_floor": codec.model is not None and bool(program.fixed.get("least_noise")),
+        "noise_floor": description.needs_noise_floor(rows),
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
-    if codec.model is None:
-        own["signature"] = "signed_density", signature(program, rows)
     draws = pooled(chains.draws) if chains else None
     dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)
     importances = {}
     for block in program.blocks:
-        name = partial(block_name, codec, block)
+        name = partial(description.variable, block)
         found = sensitivity(program, block, trained.values, rows)
         own[name("sparse_importance")] = ("start", name("input")), found.importance
         chosen = choose_inputs(
@@ -77,7 +83,7 @@ def build_tree(
         own[name("selected")] = name("input"), chosen
         if draws:
             found = sensitivity(program, block, draws, rows)
-            importances[name("importance")] = codec.target.output_scale * found.importance
+            importances[name("importance")] = target.output_scale * found.importance
         own[name("gradient")] = (name("column"), name("output")), found.gradient.mean(axis=0)
 
     kept = np.arange(count_rows(rows))
@@ -85,35 +91,23 @@ def build_tree(
         by_row = pointwise(program, draws, rows, settings["seed"])
         kept = by_row.kept
         shape = chains.stats["diverging"].shape
-        groups |= draw_groups(program, codec, rows, labels, draws, shape, by_row, importances)
+        groups |= draw_groups(description, program, rows, draws, shape, by_row, importances)
         groups["unconstrained_posterior"] = as_dataset(chains.draws, SAMPLE)
         groups["sample_stats"] = as_dataset(chains.stats, SAMPLE)
         posterior = {str(name): value.values for name, value in groups["posterior"].items()}
-        figures |= diagnostics.measure(by_row, posterior, chains.stats)
+        # With groups or weights, leaving out one row leaves its repeats in.
+        alone = not description.grouped and figures["observations"] == figures["rows"]
+        temperature = settings.get("temperature", 1.0) if alone else None
+        figures |= measure(by_row, posterior, chains.stats, target.scales, temperature)
         figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
         figures["failed_chains"] = chains.failed
-        if diagnostics.repeats_rows(figures):
-            figures["loo_coverage"] = None
-    observed = {variable_name(codec): responses(codec, rows[program.target][kept])}
-    groups["observed_data"] = as_dataset(observed, ("row",), dims_of(program, codec, labels))
-    groups["constant_data"] = labels.constant.isel(row=kept, missing_dims="ignore")
-
-    groups = labelled(groups, program, codec, labels, row_labels(labels.index)[kept])
-    about = {
-        "codec": codec.to_dict(),
-        "fixed": dict(program.fixed),
-        "target": program.target,
-        "rows": list(rows),
-        "settings": dict(settings),
-        "diagnostics": diagnostics.judge(figures),
-        "variances": estimates.variances,
-        "groups": list(labels.groups),
-        "dims": {name: list(axes) for name, axes in labels.dims.items()},
-        "notes": list(labels.notes),
-        "version": pp_stonet.__version__,
-    }
-    groups[OWN_GROUP] = own.assign_attrs(format_version=FORMAT_VERSION, about=to_json(about))
-    return xr.DataTree.from_dict(groups)
+    observed = {target_variable(target): responses(target, rows[program.target][kept])}
+    groups["observed_data"] = as_dataset(observed, ("row",), dims_of(description, program))
+    groups["constant_data"] = data.constant.isel(row=kept, missing_dims="ignore")
+    coords = {**data.coords, **coords_of(description, program, data.labels, kept)}
+    tree = xr.DataTree.from_dict({**labelled(groups, coords), OWN_GROUP: own})
+    record = Record(settings, judge(figures), estimates.variances, pp_stonet.__version__)
+    return FittedModel(description, program, tree, record)
 
 
 def _trainer_groups(estimates: Estimates) -> dict[str, xr.Dataset]:

@@ -1,1 +1,1 @@
-"""Which inputs matter."""
+"""`ps.select`: tests of each input, with the false discovery rate controlled."""

@@ -16,8 +16,8 @@ from pp_stonet.selection.significance import Clusters, ScoreTest
 
 # Weak effects are mostly seen as slopes, and an effect that a network learns is seldom marginal.
 _LINEAR_SHARE = 0.8
-# Each pair of folds enters the score twice, once with each as the teacher. Under the null the two
-# terms can be equal, which doubles the variance.
+# Each pair of folds enters the score twice, once with each as the training fold. Under the null
+# the two terms can be equal, which doubles the variance.
 _FOLD_INFLATION = 2.0
 _REDRAWS = 16
 # Tiny weights linger on most of a wide table's inputs, and redrawing them all is slow.
@@ -38,7 +38,7 @@ class Evidence(NamedTuple):
     complete: bool  # whether every other column was a control
 
 
-def weigh_inputs(
+def conditional_tests(
     X: np.ndarray,
     response: np.ndarray,
     group: np.ndarray,

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from pp_stonet.model import evaluate
-from pp_stonet.model.keys import raw_key
-from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import take
+from pp_stonet.model.program import Program
+from pp_stonet.runtime.folds import make_folds, training_pools
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.runtime.rows import Rows, Values, take
 from pp_stonet.train.base import Job
 from pp_stonet.train.estimate import require_converged
 from pp_stonet.train.loop import default_steps
@@ -76,22 +77,13 @@ def cross_fit(
 
     Raises FloatingPointError if a run diverged.
     """
-    rng = np.random.default_rng(raw_key(seed, _CROSS_FIT))
-    fold_of = rng.permutation(clusters.max() + 1)[clusters] % FOLDS
+    folds = make_folds(clusters, FOLDS, np.random.default_rng(raw_key(seed, _CROSS_FIT)), deal=True)
     jobs = [
-        Job(penalty, np.flatnonzero(fold_of != fold), (seed, _CROSS_FIT, fold, k))
-        for fold in range(FOLDS)
+        Job(penalty, pool, (seed, _CROSS_FIT, fold, k))
+        for fold, pool in enumerate(training_pools(folds, len(clusters)))
         for k, penalty in enumerate(penalties)
     ]
     # The tests refit what a short run leaves out, so half a fit's steps are enough.
     trained = HMC(steps=default_steps(len(clusters)) // 2).search(program, rows, jobs, progress)
     require_converged(trained)
-    each = len(penalties)
-    return CrossFit(
-        program,
-        rows,
-        [np.flatnonzero(fold_of == fold) for fold in range(FOLDS)],
-        jax.device_put(
-            [take(trained.values, slice(k * each, (k + 1) * each)) for k in range(FOLDS)]
-        ),
-    )
+    return CrossFit(program, rows, folds, jax.device_put(trained.split(len(folds))))

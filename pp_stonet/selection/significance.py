@@ -1,4 +1,4 @@
-"""Score tests that allow for unequal noise and for rows in groups, and q-values."""
+"""Score tests that allow for unequal noise and for rows in groups."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -90,15 +90,6 @@ class ScoreTest:
         pooled = (own * (left.T @ left)).sum() + (shared * (totals.T @ totals)).sum()
         variance = inflation * max(terms @ terms, pooled)
         return float(ndtr(-(left * self.residual).sum() / np.sqrt(variance)))
-
-
-def q_values(p_values: np.ndarray) -> np.ndarray:
-    """The least false discovery rate at which Benjamini and Hochberg's rule selects each test."""
-    order = np.argsort(p_values)
-    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
-    result = np.empty(len(order))
-    result[order] = np.minimum.accumulate(scaled[::-1])[::-1]
-    return result
 
 
 def _positive(matrix: np.ndarray) -> np.ndarray:

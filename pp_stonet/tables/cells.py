@@ -18,6 +18,7 @@ BLANKS = frozenset(
 MISSING_WORDS = frozenset({"na", "n/a", "n.a.", "nan", "nat", "null"})
 PLACEHOLDERS = BLANKS | MISSING_WORDS | {"none", "missing", ".", "-", "--", "\u2013", "\u2014"}
 
+_LONGEST = 32
 _INVISIBLE = re.compile("[\x00\u200b\ufeff]")
 
 
@@ -43,6 +44,20 @@ def listing(items: Sequence[Any], most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     """'1 row', '2 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_name(value: Any) -> str:
+    """A name on one short line. The middle goes, since long names often differ at their ends."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(value))
+    half = _LONGEST // 2
+    text = text if len(text) <= _LONGEST else f"{text[:half]}…{text[1 - half :]}"
+    # A legend leaves out an entry that begins with an underscore.
+    return f" {text}" if text.startswith("_") else text
+
+
+def quoted(name: str) -> str:
+    """A name that cannot be read as arithmetic."""
+    return name if name.isidentifier() else f"`{name}`"
 
 
 @dataclass(frozen=True)

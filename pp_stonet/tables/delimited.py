@@ -1,6 +1,5 @@
 """Splitting delimited text into a header and a body."""
 
-import codecs
 import csv
 import io
 import re
@@ -20,22 +19,19 @@ _ASSUMED = "Read the file as Windows-1252; if letters look wrong, name another w
 
 
 def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
-    """The text, and a note if its encoding had to be assumed.
-
-    The order is fixed, since a statistical detector can take valid UTF-8 for a Windows encoding.
-    """
+    """The text, and a note if its encoding had to be assumed."""
     remedy = "Name the encoding with --encoding (encoding= in Python), such as cp1251 or gbk."
-    if encoding is None and raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    try:
+    if encoding is not None:
         try:
-            return raw.decode(encoding or "utf-8").removeprefix("\ufeff"), []
-        except UnicodeError:
-            if encoding is not None or raw.startswith(codecs.BOM_UTF8):
-                raise
-            return raw.decode("cp1252"), [_ASSUMED]
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(f"its text cannot be decoded ({error}). {remedy}") from error
+            return raw.decode(encoding).removeprefix("\ufeff"), []
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"its text cannot be decoded ({error}). {remedy}") from error
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
+    if raw and found.original_encoding not in ("utf-8", "utf-16le", "utf-16be", "windows-1252"):
+        raise ValueError(f"its text is not UTF-8, UTF-16 or Windows-1252. {remedy}")
+    return found.unicode_markup or "", [_ASSUMED] * (found.original_encoding == "windows-1252")
 
 
 def split_text(

@@ -1,5 +1,6 @@
 """How one input becomes columns of the matrix. Each class's fields are its saved form."""
 
+from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
@@ -13,20 +14,24 @@ from pp_stonet.tables.scaling import standardise
 
 
 @dataclass(frozen=True, kw_only=True)
-class Encoding:
+class Encoding(ABC):
     """One input. `missing` is its share of missing training cells; above 0, it has an indicator."""
 
     kind: ClassVar[str]
     name: str
     missing: float = 0.0
 
+    @abstractmethod
     def value_columns(self) -> list[tuple[str, float]]:
         """The label and d(encoded)/d(value) of each column but the indicator."""
-        raise NotImplementedError
 
+    @abstractmethod
     def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fill the value columns; return the masks of missing cells and of unseen levels."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def describe(self) -> str:
+        """How the cells are read, in words."""
 
     def columns(self) -> list[tuple[str, float]]:
         """The label and d(encoded)/d(value) of each encoded column."""
@@ -70,9 +75,9 @@ class Scaled(Encoding):
         if not (np.isfinite(self.centre) and 0 < self.scale < np.inf):
             raise ValueError(f"Column {self.name!r} has no usable centre and scale. Rescale it.")
 
+    @abstractmethod
     def read(self, column: Column) -> np.ndarray:
         """The cells in float64, NaN where missing."""
-        raise NotImplementedError
 
     def value_columns(self) -> list[tuple[str, float]]:
         return [(self.name, 1 / self.scale)]
@@ -94,6 +99,9 @@ class Number(Scaled):
     def read(self, column: Column) -> np.ndarray:
         return read_numbers(column, self.unit)
 
+    def describe(self) -> str:
+        return f"numbers, less {self.centre:.6g}, over {self.scale:.4g}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Date(Scaled):
@@ -104,6 +112,9 @@ class Date(Scaled):
 
     def read(self, column: Column) -> np.ndarray:
         return read_days(column, self.day_first)
+
+    def describe(self) -> str:
+        return f"dates, less {np.datetime64(round(self.centre), 'D')}, over {self.scale:.4g} days"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +131,9 @@ class Levels(Encoding):
     def __post_init__(self) -> None:
         if len(self.levels) != len(self.shares) or not np.isfinite(self.shares).all():
             raise ValueError(f"Column {self.name!r} needs one share for each level.")
+
+    def describe(self) -> str:
+        return f"{counted(len(self.levels), 'level')}: {listing(self.levels)}"
 
     @property
     def _first(self) -> int:

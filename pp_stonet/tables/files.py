@@ -42,8 +42,13 @@ def read_table(
     a last row of totals are left out. In columns of text, words such as `NA` are kept.
     `dates` is "day-first" or "month-first", and `sheet` names a workbook's sheet.
 
-    Raises:
-        ValueError: if the file is missing, unreadable or ambiguous.
+    Returns:
+        The table. A file that is missing, unreadable or ambiguous raises ValueError.
+
+    Examples:
+        >>> test.to_csv("test.csv", sep=";", decimal=",", index=False)
+        >>> ps.read_table("test.csv").shape
+        (100, 11)
     """
     separator = {"\\t": "\t", "tab": "\t"}.get(separator or "", separator)
     if separator is not None and not re.fullmatch(r"[\t !#-~]", separator):

@@ -119,16 +119,11 @@ def as_series(values: Any, role: str) -> pd.Series:
     return frame.iloc[:, 0]
 
 
-def find_column(frame: pd.DataFrame, name: str, role: str) -> str:
-    """The frame's column for a user's name: exact, else ignoring letter case and stray spaces.
-
-    `role` says in the error what the column was wanted for, such as "target".
-    """
-    return find_columns(frame, [name], role)[0]
-
-
 def find_columns(frame: pd.DataFrame, names: Sequence[Any], role: str) -> list[str]:
-    """`find_column` for several names. A column that one name matches exactly is no other's."""
+    """The frame's column for each of a user's names: exact, else ignoring case and stray spaces.
+
+    A column that one name matches exactly is no other's. `role`, such as "target", is for errors.
+    """
     by_position = dict(enumerate(frame.columns)) if is_bare(frame) else {}
     names = [str(by_position.get(name, name)) for name in names]
     exact = set(names).intersection(frame.columns)

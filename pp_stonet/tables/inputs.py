@@ -105,11 +105,5 @@ class InputEncoder:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`. Raises ValueError if `saved` is not of that form."""
-        try:
-            return cls(tuple(map(encoding_from_dict, saved["inputs"])), tuple(saved["layout"]))
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"The saved input encoder is damaged or from a newer release ({error!r}). "
-                "Upgrade pp-stonet, or fit again."
-            ) from error
+        """The inverse of `to_dict`."""
+        return cls(tuple(map(encoding_from_dict, saved["inputs"])), tuple(saved["layout"]))

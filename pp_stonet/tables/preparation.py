@@ -29,37 +29,25 @@ from pp_stonet.tables.target import TargetEncoder, learn_target
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """An encoded training table.
+    """An encoded training table."""
 
-    Attributes:
-        X: the inputs, float32, row x column.
-        y: standardised float32 responses, or int32 class codes.
-        frame: the inputs in use, as given.
-        index: the labels of the rows kept.
-        groups: an int32 code for each row's group, from 0 with no gaps, or None.
-        inputs, target: the encoders, for new rows.
-        notes: sentences on what was done to rows and columns.
-        weights: each row's frequency, above 0, or None.
-        offset: what each row adds to the linear predictor, in its units, or None.
-        level: the usual size of the linear predictor, less the offset.
-        named: for each role that was given (groups, weights, offset, exposure), the name of its
-            column, or None if it came as values.
-        given: the values of the target and of those roles, for the rows kept.
-    """
-
-    X: np.ndarray
-    y: np.ndarray
-    frame: pd.DataFrame
-    index: pd.Index
-    groups: np.ndarray | None
+    X: np.ndarray  # (row, column), in single precision
+    y: np.ndarray  # standardised responses, counts or class codes
+    frame: pd.DataFrame  # the inputs in use, as given
+    groups: np.ndarray | None  # each row's, numbered from 0 with no gaps
     inputs: InputEncoder
     target: TargetEncoder
-    notes: tuple[str, ...]
-    weights: np.ndarray | None
-    offset: np.ndarray | None
-    level: float
-    named: dict[str, str | None]
-    given: dict[str, Any]
+    notes: tuple[str, ...]  # on what was done to rows and columns
+    weights: np.ndarray | None  # frequencies, above 0
+    offset: np.ndarray | None  # in the units of the linear predictor
+    level: float  # the usual size of the linear predictor, less the offset
+    named: dict[str, str | None]  # by role that was given: its column, or None if it came as values
+    given: dict[str, Any]  # the values of the target and of those roles, for the rows kept
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows kept."""
+        return self.frame.index
 
 
 def prepare(
@@ -69,7 +57,7 @@ def prepare(
     drop: Iterable[str] | str | None = (),
     categorical: Iterable[str] | str | None = (),
     classes: bool | None = None,
-    reads: str | None = None,
+    support: str | None = None,
     groups: Any = None,
     weights: Any = None,
     offset: Any = None,
@@ -77,16 +65,8 @@ def prepare(
 ) -> Prepared:
     """Learn a table's encoding and apply it. Rows without a target are dropped.
 
-    Args:
-        data: anything that `as_frame` takes.
-        target: a column's name or one response a row; for several, names or a matrix.
-        drop: columns to leave out.
-        categorical: columns to take as levels, exactly as spelt. It may name the target.
-        classes: whether the target holds classes. By default numbers mean regression, unless
-            they take two values.
-        reads: the kind of target that the family needs, which settles `classes`.
-        groups, weights, offset, exposure: each a column's name (it is then no input), or one
-            value a row. Rows of weight 0 are dropped.
+    `classes` says whether the target holds classes, and a family's `support` settles that. By
+    default numbers mean regression, unless they take two values. The rest is as in `ps.fit`.
     """
     frame = as_frame(data)
     if target is None:
@@ -102,10 +82,10 @@ def prepare(
     roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
     found = {r: column_for(frame, one, r, aligned) for r, one in roles.items() if one is not None}
     named = {role: name for role, (_, name) in found.items()}
-    if reads is not None:
-        classes = reads in ("classes", "ordered")
+    if support is not None:
+        classes = support in ("classes", "ordered")
     if len(targets) > 1:
-        if reads not in (None, "real") or named.keys() & set(OFFSETS):
+        if support not in (None, "real") or named.keys() & set(OFFSETS):
             raise ValueError(
                 "Several targets need family 'adaptive', 'gaussian' or 'student', and no offset. "
                 "Fit them one at a time, or use ps.fit_model."
@@ -144,9 +124,9 @@ def prepare(
     columns = {role: _cut(column, rows) for role, (column, _) in found.items()}
     responses = [_cut(column, rows) for column, _ in targets]
     shift = read_offset(columns)
-    parts = [adapt(e, own, reads, shift) for (e, *_), own in zip(learnt, responses, strict=True)]
+    parts = [adapt(e, own, support, shift) for (e, *_), own in zip(learnt, responses, strict=True)]
     encoder = together([part for part, _ in parts])
-    if "exposure" in columns and encoder.reads == "real":
+    if "exposure" in columns and encoder.support == "real":
         raise ValueError(
             "exposure needs a family with a log link: 'poisson', 'negbinomial' or 'lognormal'."
         )
@@ -162,12 +142,11 @@ def prepare(
     values = pd.concat({own.name: own.values for own in responses}, axis=1)
     response = values if encoder.parts else values.iloc[:, 0]
     y = encoder.transform(response)
-    target_notes = [note for *_, own in learnt for note in own if encoder.reads == "real"]
+    target_notes = [note for *_, own in learnt for note in own if encoder.support == "real"]
     return Prepared(
         X=X,
         y=y,
         frame=frame,
-        index=frame.index,
         groups=group_codes(columns["groups"]) if "groups" in columns else None,
         inputs=inputs,
         target=encoder,

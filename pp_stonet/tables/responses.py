@@ -1,4 +1,4 @@
-"""Fit the targets' encoding to what a family reads."""
+"""Fit the targets' encoding to a family's support."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,39 +14,39 @@ from pp_stonet.tables.target import TargetEncoder, check_support
 
 
 def adapt(
-    encoder: TargetEncoder, column: Column, reads: str | None, offset: np.ndarray | None
+    encoder: TargetEncoder, column: Column, support: str | None, offset: np.ndarray | None
 ) -> tuple[TargetEncoder, float]:
     """The encoder for a family and an offset, and the usual level of the linear predictor.
 
     The level and the spread are rounded, so that similar tables share compiled code.
     """
-    if reads == "ordered":
+    if support == "ordered":
         _check_order(encoder, column)
     if encoder.classes is not None:
         return encoder, 0.0 if offset is None else float(np.round(-offset.mean()))
     y = read_numbers(column, encoder.unit)
     shift = np.zeros(len(y)) if offset is None else offset
-    check_support(column, y, reads or "real")
-    if reads in (None, "real") and offset is None:
+    check_support(column, y, support or "real")
+    if support in (None, "real") and offset is None:
         return encoder, 0.0
-    if reads == "count":
+    if support == "count":
         if not y.any():
             raise ValueError(f"{column.name!r} is 0 in every row, so it has no rate to learn.")
         level = np.round(2 * (np.log(y.sum()) - logsumexp(shift))) / 2
-        return replace(encoder, centre=0.0, scale=1.0, reads=reads), float(level)
-    rest = (np.log(y) if reads == "positive" else y) - shift
+        return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
+    rest = (np.log(y) if support == "positive" else y) - shift
     if is_constant(rest):
         raise ValueError(
             f"{column.name!r} is constant, but for any offset: nothing is left to fit."
         )
     centre, scale = moments(rest)
-    if reads != "positive":
+    if support != "positive":
         return replace(encoder, centre=centre, scale=scale), 0.0
     # y is divided by its geometric mean, which leaves the offset's mean in the predictor.
     level = float(np.round(-shift.mean()))
     spread = float(2 ** np.round(np.log2(scale)))
     unit = float(np.exp(centre - level))
-    return replace(encoder, centre=0.0, scale=unit, reads=reads, spread=spread), level
+    return replace(encoder, centre=0.0, scale=unit, support=support, spread=spread), level
 
 
 def together(parts: Sequence[TargetEncoder]) -> TargetEncoder:

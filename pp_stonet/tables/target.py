@@ -27,7 +27,7 @@ class TargetEncoder:
     centre: float = 0.0
     scale: float = 1.0
     unit: str = ""
-    reads: str = "real"  # or, under a log link, "positive" or "count"
+    support: str = "real"  # or, under a log link, "positive" or "count"
     spread: float = 1.0  # under a log link: the predictor's change for one unit of output
     parts: tuple["TargetEncoder", ...] = ()  # of several targets
 
@@ -44,7 +44,7 @@ class TargetEncoder:
     @property
     def output_scale(self) -> float:
         """One unit of the block's output: in the target's units, or on the link's scale."""
-        return self.scale if self.reads == "real" else self.spread
+        return self.scale if self.support == "real" else self.spread
 
     @property
     def centres(self) -> Any:
@@ -69,8 +69,8 @@ class TargetEncoder:
         if self.classes is None:
             numbers = read_numbers(column, self.unit)
             _require(column, np.isnan(numbers), "Fill in the target, or leave such rows out.")
-            check_support(column, numbers, self.reads)
-            if self.reads == "count":
+            check_support(column, numbers, self.support)
+            if self.support == "count":
                 return numbers.astype(np.int32)
             with np.errstate(over="ignore"):
                 y = ((numbers - self.centre) / self.scale).astype(np.float32)
@@ -83,40 +83,34 @@ class TargetEncoder:
 
     def encode_offset(self, offset: np.ndarray) -> np.ndarray:
         """An offset in the units of the linear predictor."""
-        return (offset / (self.scale if self.reads == "real" else 1.0)).astype(np.float32)
+        return (offset / (self.scale if self.support == "real" else 1.0)).astype(np.float32)
 
     def to_dict(self) -> dict[str, Any]:
         """The encoder as plain JSON."""
         if self.classes is not None:
             return {"name": self.name, "classes": list(self.classes)}
-        numbers = ("name", "centre", "scale", "unit", "reads", "spread")
+        numbers = ("name", "centre", "scale", "unit", "support", "spread")
         parts = [part.to_dict() for part in self.parts]
         return {**{name: getattr(self, name) for name in numbers}, "parts": parts}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`. Raises ValueError if `saved` is not of that form."""
-        try:
-            if "classes" in saved:
-                return cls(saved["name"], tuple(saved["classes"]))
-            centre, scale = float(saved["centre"]), float(saved["scale"])
-            if not (np.isfinite(centre) and 0 < scale < np.inf):
-                raise ValueError("no usable centre and scale")
-            rest = saved["unit"], saved["reads"], float(saved["spread"])
-            parts = tuple(map(cls.from_dict, saved["parts"]))
-            return cls(saved["name"], None, centre, scale, *rest, parts)
-        except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"The saved target encoder is damaged or from a newer release ({error!r}). "
-                "Upgrade pp-stonet, or fit again."
-            ) from error
+        """The inverse of `to_dict`."""
+        if "classes" in saved:
+            return cls(saved["name"], tuple(saved["classes"]))
+        centre, scale = float(saved["centre"]), float(saved["scale"])
+        if not (np.isfinite(centre) and 0 < scale < np.inf):
+            raise ValueError("the target has no usable centre and scale")
+        rest = saved["unit"], saved["support"], float(saved["spread"])
+        parts = tuple(map(cls.from_dict, saved["parts"]))
+        return cls(saved["name"], None, centre, scale, *rest, parts)
 
 
-def check_support(column: Column, numbers: np.ndarray, reads: str) -> None:
-    """Raise unless the numbers are of the kind that a family reads. Missing ones pass."""
-    if reads == "positive":
+def check_support(column: Column, numbers: np.ndarray, support: str) -> None:
+    """Raise unless the numbers lie in a family's support. Missing ones pass."""
+    if support == "positive":
         _require(column, numbers <= 0, "This family needs a target above 0. Use another family.")
-    if reads == "count":
+    if support == "count":
         _require(
             column,
             (numbers < 0) | (numbers % 1 > 0),

@@ -1,13 +1,16 @@
-"""What every trainer takes and gives."""
+"""What every trainer takes and gives, and where it starts."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
-from pp_stonet.model.program import Program, Rows
+from pp_stonet.model.program import Program
+from pp_stonet.runtime.loops import Loops, run_chunks
+from pp_stonet.runtime.rows import Rows, Values, count_rows, take
 
 
 class Job(NamedTuple):
@@ -23,6 +26,11 @@ class Trained(NamedTuple):
 
     values: dict[str, np.ndarray]
     trace: dict[str, np.ndarray]
+
+    def split(self, parts: int) -> list[Values]:
+        """The values of equally many consecutive runs."""
+        runs = np.arange(count_rows(self.values)).reshape(parts, -1)
+        return [take(self.values, part) for part in runs]
 
 
 class Trainer(ABC):
@@ -58,17 +66,31 @@ class Trainer(ABC):
 
 
 def lasso_grid(program: Program, count: int, least: float) -> np.ndarray:
-    """Six doublings from `least` times the Lasso's rate sqrt(log p / n).
-
-    The reweighted penalty is much steeper at zero than plain l1, so its lambda is smaller.
-    """
+    """Six doublings from `least` times the Lasso's rate sqrt(log p / n)."""
     inputs = max(len(block.inputs) for block in program.blocks)
-    if program.blocks[0].prior == "hierarchical":
-        least = least / 5
+    least = least / program.blocks[0].prior.steepness
     return least * math.sqrt(math.log(inputs + 1) / count) * 2.0 ** np.arange(6)
 
 
-def with_steps(trace: dict[str, np.ndarray], interval: int) -> dict[str, np.ndarray]:
-    """A trace (run, record), with the step at which each record was made."""
-    runs, records = trace["objective"].shape
-    return {**trace, "step": np.tile(interval * np.arange(1, records + 1), (runs, 1))}
+def train_loops(work: Loops, chunks: int, steps: int, progress: str | None) -> tuple[Any, Values]:
+    """The runs' last states, and their traces (run, record), with the step of each record."""
+    last, trace = run_chunks(work, chunks, progress)
+    return last, {**trace, "step": np.tile(steps * np.arange(1, chunks + 1), (len(work.states), 1))}
+
+
+def random_start(program: Program, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Unconstrained values of the global sites that trainers move; the others stay held.
+
+    Weights keep the variance of their layer near 1. A path into the output layer starts small,
+    so that the first gradients come from the data and not from a random function.
+    """
+    values = {site.name: np.zeros(site.shape) for site in program.global_sites if site.hold is None}
+    for block in program.blocks:
+        for layer in range(1, block.depth + 2):
+            gain = 1.0 if layer <= block.depth else 0.3
+            for position, path in enumerate(block.into(layer)):
+                size = gain * len(path.owner) ** -0.5 if position == 0 else 0.0
+                values[path.weight] = rng.normal(0, size, values[path.weight].shape)
+            if layer <= block.depth:
+                values[block.bias(layer)] = rng.normal(0, 0.3, block.hidden[layer - 1])
+    return {name: value.astype(jnp.result_type(float)) for name, value in values.items()}

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.infer.hmc import hmc
 
-from pp_stonet.model.compiled import compiled
-from pp_stonet.model.program import Program, Rows, Site, Values
+from pp_stonet.model.program import Program, Site
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.rows import Rows, Values
 
 LEAPFROG_STEPS = 2
 FIRST_STEP_SIZE = 0.4

@@ -7,7 +7,8 @@ every neuron (A2), or a logistic Lasso for an output layer of classes.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,19 +16,19 @@ import numpy as np
 from jax import Array
 
 from pp_stonet import checks
-from pp_stonet.model.keys import as_key, raw_key
-from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.block import Layer, StoNet
+from pp_stonet.model.program import Program
 from pp_stonet.model.regression import require_regression, working_loss
-from pp_stonet.model.rows import count_rows, pad
+from pp_stonet.runtime.keys import as_key, raw_key
+from pp_stonet.runtime.loops import Loops
+from pp_stonet.runtime.rows import Rows, Values, count_rows, pad
 from pp_stonet.train import layerwise
-from pp_stonet.train.base import Job, Trained, Trainer, with_steps
-from pp_stonet.train.finish import fit_others
+from pp_stonet.train.base import Job, Trained, Trainer, random_start, train_loops
 from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_rows
 from pp_stonet.train.lasso import solve_lasso
 from pp_stonet.train.layerwise import ByLayer
+from pp_stonet.train.nuisance import fit_nuisance
 from pp_stonet.train.penalty import l1_weights, weights_left
-from pp_stonet.train.runner import run_chunks
-from pp_stonet.train.start import random_start
 
 _CHUNK_ITERATIONS = 10
 # An iteration moves a layer in proportion to its variance, so IRO cannot use a negligible one.
@@ -52,18 +53,13 @@ class IRO(Trainer):
     Beside each neuron's mean loss, lambda is `c sigma_l sqrt(log d / n)` for a linear layer with
     d regressors, and `0.1 c (n^2.1 log d)^(1/3) / n` for a logistic one.
 
-    Parameters
-    ----------
-    variances
-        The working sigma_i^2 of the hidden layers and the output (for classes, the temperature).
-        By default hidden layers take the model's own, or 0.1 if that is negligible, and the
-        output's is estimated.
-    iterations
-        The number of iterations, rounded up to tens.
-    t_mc
-        HMC transitions for each row in one imputation.
-    anneal
-        The share of the run over which the penalty rises from 0 (prior annealing).
+    Args:
+        variances: The working sigma_i^2 of the hidden layers and the output (for classes, the
+            temperature). By default hidden layers take the model's own, or 0.1 if that is
+            negligible, and the output's is estimated.
+        iterations: The number of iterations, rounded up to tens.
+        t_mc: HMC transitions for each row in one imputation.
+        anneal: The share of the run over which the penalty rises from 0 (prior annealing).
     """
 
     name = "iro"
@@ -82,8 +78,8 @@ class IRO(Trainer):
             raise ValueError(f"anneal must be at most 1, not {self.anneal}.")
 
     def penalties(self, program: Program, count: int) -> np.ndarray:
-        least = 1 / 32 if program.blocks[0].prior == "laplace" else 1 / 256
-        return least * 2.0 ** np.arange(6)
+        halvings = math.ceil(math.log2(32 * program.blocks[0].prior.steepness))
+        return 2.0 ** (np.arange(6) - halvings)
 
     def working_variances(self, program: Program) -> tuple[float, ...]:
         """With the default, the output's is left out."""
@@ -123,9 +119,9 @@ class IRO(Trainer):
 
         static = (program, kind, self.t_mc, self.variances is None and kind == "linear")
         states = [State(*first(job)) for job in jobs]
-        last, trace = run_chunks(_chunk, static, padded, states, feed, chunks, progress)
-        trained = Trained(last.values, with_steps(trace, _CHUNK_ITERATIONS))
-        return fit_others(program, rows, jobs, trained)
+        work = Loops(_chunk, static, padded, states, feed)
+        last, trace = train_loops(work, chunks, _CHUNK_ITERATIONS, progress)
+        return fit_nuisance(program, rows, jobs, Trained(last.values, trace))
 
 
 def layer_penalty(kind: str, variance: Array | float, sources: int, count: Array | int) -> Array:
@@ -134,6 +130,18 @@ def layer_penalty(kind: str, variance: Array | float, sources: int, count: Array
     if kind == "linear":
         return jnp.sqrt(variance * log_sources / count)
     return _LOGISTIC_CONSTANT * jnp.cbrt(count ** (A4_EXPONENT - 1) * log_sources)
+
+
+def row_density(
+    net: StoNet, kind: str, variance: Array, noise: dict[int, Array], row: Any
+) -> Array:
+    """The joint log density of a row (x, y) and its noise, at the working variances."""
+    loss = working_loss(kind, _layers(net, jnp.sqrt(variance), row[0], noise)[-1].value, row[1])
+    return -loss[0] / variance[-1] - sum((z**2).sum() for z in noise.values()) / 2
+
+
+def _layers(net: StoNet, sd: Array, x: Array, noise: dict[int, Array]) -> tuple[Layer, ...]:
+    return net.forward(x, {i: sd[i - 1] * z for i, z in noise.items()}).layers
 
 
 def _chunk(
@@ -150,12 +158,7 @@ def _chunk(
         called = program.run(state.values, rows).passes[block.name]
         sd = jnp.sqrt(state.variance)
 
-        def layers_of(x: Array, noise: dict[int, Array]) -> tuple:
-            return called.net.forward(x, {i: sd[i - 1] * z for i, z in noise.items()}).layers
-
-        def log_density(noise: dict[int, Array], row: tuple[Array, Array]) -> Array:
-            loss = working_loss(kind, layers_of(row[0], noise)[-1].value, row[1])[0]
-            return -loss / state.variance[-1] - sum((z**2).sum() for z in noise.values()) / 2
+        log_density = partial(row_density, called.net, kind, state.variance)
 
         def impute(now: tuple, key: Array) -> tuple[tuple, Array]:
             noise, accepted = hmc_rows(log_density, now[0], (called.inputs, y), now[1], key)
@@ -169,7 +172,7 @@ def _chunk(
 
         values, variance, noise = dict(state.values), state.variance, dict(noise)
         multipliers, objective = l1_weights(program, state.values), jnp.zeros(())
-        for i, layer in enumerate(layers_of(called.inputs, noise), 1):
+        for i, layer in enumerate(_layers(called.net, sd, called.inputs, noise), 1):
             own, response = ("linear", layer.value) if i <= block.depth else (kind, y)
             penalty = constant * layer_penalty(own, variance[i - 1], len(layer.weight), count)
             penalty = penalty * layerwise.stacked(block, i, multipliers)

@@ -9,7 +9,7 @@ from jax import Array
 
 from pp_stonet import checks
 from pp_stonet.model.layout import Layout
-from pp_stonet.model.program import Values
+from pp_stonet.runtime.rows import Values
 
 ByLayer = float | Sequence[float]
 

@@ -20,26 +20,31 @@ import numpy as np
 import optax
 from jax import Array
 
-from pp_stonet.model.keys import as_key, raw_key
-from pp_stonet.model.program import Program, Rows, Site, Values
+from pp_stonet.model.program import Program, Site
 from pp_stonet.model.regression import working_loss
-from pp_stonet.model.rows import batches, count_rows, effort, pad, take, without_weights
-from pp_stonet.train.base import Job, Trained, with_steps
-from pp_stonet.train.devices import shared_out
+from pp_stonet.runtime.devices import shared_out
+from pp_stonet.runtime.keys import as_key, raw_key
+from pp_stonet.runtime.loops import Loops
+from pp_stonet.runtime.rows import (
+    Rows,
+    Values,
+    batches,
+    count_rows,
+    pad,
+    step_factor,
+    take,
+    without_weights,
+)
+from pp_stonet.train.base import Job, Trained, random_start, train_loops
 from pp_stonet.train.impute import FIRST_STEP_SIZE, adapt_step_size, hmc_step
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
-from pp_stonet.train.runner import run_chunks
-from pp_stonet.train.start import random_start
 
 CHUNK_STEPS = 100
 _SECOND_MOMENT = 0.99
 _ADAM = optax.scale_by_adam(b2=_SECOND_MOMENT)
 # A penalty at full strength from the first step prunes units before they have found a use.
 _ANNEALED_SHARE = 0.3
-# Under the hierarchical prior the last steps keep the zeros and ease the penalty on the rest, as
-# in the relaxed Lasso. A lambda strong enough to drop false inputs then leaves true ones unshrunk.
-_RELAXED_FROM = 0.6
-_RELAXED_SHARE = 0.1
+_RELAXED_FROM = 0.6  # the share of a run after which a prior may relax its penalty
 # Beyond this many latent values, a row's chain starts from its prior at every visit.
 _MOST_STORED_LATENTS = 2**24
 
@@ -79,7 +84,7 @@ class _Static:
 
 def default_steps(count: int) -> int:
     """The length of a run: 2,000 steps from 200 to 1,000 rows, fewer below and more above."""
-    return CHUNK_STEPS * round(20 * min(1.0, max(count, 50) / 200) ** 0.5 * effort(count))
+    return CHUNK_STEPS * round(20 * min(1.0, max(count, 50) / 200) ** 0.5 * step_factor(count))
 
 
 def train(
@@ -108,8 +113,9 @@ def train(
 
     states = [_first_state(program, plan.imputed, count_rows(padded), job) for job in jobs]
     static = _Static(program, plan.imputed, plan.working)
-    last, trace = run_chunks(_chunk, static, padded, states, feed, chunks, progress)
-    return Trained(last.values, with_steps(trace, CHUNK_STEPS))
+    work = Loops(_chunk, static, padded, states, feed)
+    last, trace = train_loops(work, chunks, CHUNK_STEPS, progress)
+    return Trained(last.values, trace)
 
 
 def _first_state(program: Program, imputed: tuple[Site, ...], count: int, job: Job) -> State:
@@ -206,11 +212,7 @@ def _impute(
 def _proximal_step(
     program: Program, state: State, gradient: Values, rate: Array, penalty: Array, relaxed: Any
 ) -> State:
-    multipliers = l1_weights(program, state.values)
-    for block in program.blocks:
-        for path in block.paths if block.prior == "hierarchical" else ():
-            eased = jnp.where(state.values[path.weight] == 0, jnp.inf, _RELAXED_SHARE)
-            multipliers[path.weight] *= jnp.where(relaxed, eased, 1.0)
+    multipliers = l1_weights(program, state.values, relaxed)
     direction, adam = _ADAM.update(gradient, state.adam)
     values = {name: value - rate * direction[name] for name, value in state.values.items()}
     correction = 1 - _SECOND_MOMENT**adam.count

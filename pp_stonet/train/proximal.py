@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pp_stonet import checks
-from pp_stonet.model.program import Program, Rows, Site
+from pp_stonet.model.program import Program, Site
 from pp_stonet.model.regression import output_kind
-from pp_stonet.model.rows import count_rows, padded_size
+from pp_stonet.runtime.rows import Rows, count_rows, padded_size
 from pp_stonet.train.base import Job, Trained, Trainer, lasso_grid
-from pp_stonet.train.finish import fit_others
 from pp_stonet.train.loop import Plan, default_steps, train
+from pp_stonet.train.nuisance import fit_nuisance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,14 +39,11 @@ class HMC(_Proximal):
 
     Lambda multiplies the penalty beside the model's own mean negative log likelihood.
 
-    Parameters
-    ----------
-    steps
-        The number of mini-batch steps, rounded up to hundreds; by default it grows with the rows.
-    batch
-        The rows in a mini-batch.
-    rate
-        Adam's step size.
+    Args:
+        steps: The number of mini-batch steps, rounded up to hundreds; by default it grows with the
+            rows.
+        batch: The rows in a mini-batch.
+        rate: Adam's step size.
     """
 
     name = "hmc"
@@ -85,4 +82,4 @@ class Lasso(_Proximal):
         trained = train(
             program, rows, jobs, self._plan(rows, program.own_row_sites, kind), progress
         )
-        return fit_others(program, rows, jobs, trained) if kind else trained
+        return fit_nuisance(program, rows, jobs, trained) if kind else trained

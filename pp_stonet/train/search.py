@@ -1,26 +1,40 @@
 """Choose lambda by the loss on held-out rows."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro import distributions as dist
+from scipy.special import ndtri
 
 from pp_stonet.model import evaluate
-from pp_stonet.model.johnson import JohnsonSU
-from pp_stonet.model.keys import raw_key
-from pp_stonet.model.program import Program, Rows, Values
-from pp_stonet.model.rows import count_rows, take, weights_of
+from pp_stonet.model.johnson_su import JohnsonSU
+from pp_stonet.model.program import Program
+from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.runtime.rows import Rows, Values, count_rows, take, weights_of
 from pp_stonet.train.base import Job, Trainer
-from pp_stonet.train.groups import cells, correlation, make_folds
+from pp_stonet.train.design_effect import correlation
 
 _MOST_EXTENSIONS = 2
 _FOLDS = 5
-_ENOUGH_HELD_OUT = 400
 _MOST_SCORED = 10_000
 _SEARCH = 1
+
+
+class Rule(NamedTuple):
+    """How lambda is chosen: the largest whose held-out loss is near the least."""
+
+    penalties: Sequence[float] | None = None  # rising; by default the trainer's, and more if needed
+    held_out: float = 400  # folds are used until they hold so many rows
+    tolerance: float = 1.0  # in standard errors
+    # Or the paper's rule: the lambda whose intervals, with the training error as their noise,
+    # cover the share of the held-out rows that is nearest to this.
+    coverage: float | None = None
+    deal: bool = False  # as in `make_folds`
 
 
 class Search(NamedTuple):
@@ -36,34 +50,30 @@ class Search(NamedTuple):
 
 
 class _Scores(NamedTuple):
-    """Arrays are (penalty, held-out row, ...), and `optimism` is (penalty,)."""
+    """Arrays are (penalty, held-out row, ...), or else (penalty,)."""
 
     loss: np.ndarray
     residual: np.ndarray
-    optimism: np.ndarray
-    normal: np.ndarray  # (penalty,): whether `loss` leaves out a normal target's own term
+    held_out_error: np.ndarray
+    training_error: np.ndarray
+    normal: np.ndarray  # whether `loss` leaves out a normal target's own term
 
 
 def choose_penalty(
     program: Program,
     rows: Rows,
     trainer: Trainer,
-    *,
+    rule: Rule,
     seed: int,
     progress: str | None,
-    groups: np.ndarray | None = None,
-    only: float | None = None,
-    count: int | None = None,
+    groups: np.ndarray | None,
+    count: int,
 ) -> Search:
-    """The largest lambda whose held-out loss is within one standard error of the best.
-
-    Folds keep `groups` whole. `only` is a lambda to score in place of the search, and `count` is
-    the number of observations, where rows stand for several.
-    """
-    units = cells(rows, program.target) if groups is None else groups
-    folds = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _SEARCH)))
+    """Cross-validate, with `groups` kept whole. The rows stand for `count` observations."""
+    units = independent_units(rows, program.target) if groups is None else groups
+    folds = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _SEARCH)), rule.deal)
     if groups is None:
-        folds = folds[: math.ceil(_ENOUGH_HELD_OUT / len(folds[0]))]
+        folds = folds[: math.ceil(min(rule.held_out / len(folds[0]), _FOLDS))]
     held = np.concatenate([fold[:_MOST_SCORED] for fold in folds])
     weight, unit = weights_of(rows)[held], np.unique(units[held], return_inverse=True)[1]
     share = weight / weight.sum()
@@ -71,12 +81,10 @@ def choose_penalty(
     def score(penalties: np.ndarray) -> _Scores:
         return _cross_validate(program, rows, trainer, folds, penalties, seed, progress)
 
-    penalties = (
-        trainer.penalties(program, count or len(units)) if only is None else np.array([only])
-    )
+    penalties = np.array(rule.penalties or trainer.penalties(program, count))
     scores = score(penalties)
     losses = _comparable(scores, share)
-    for _ in range(_MOST_EXTENSIONS if only is None else 0):
+    for _ in range(0 if rule.penalties else _MOST_EXTENSIONS):
         if np.argmin(losses @ share) < len(penalties) - 1:
             break
         more = penalties[-1] * np.array([2.0, 4.0])
@@ -91,10 +99,14 @@ def choose_penalty(
         centred = losses - loss[:, None]
         terms = share * (centred - centred[np.argmin(loss)])
     se = np.array([np.linalg.norm(np.bincount(unit, own)) for own in terms])
-    chosen = np.flatnonzero(loss <= loss.min() + se)[-1]
+    chosen = np.flatnonzero(loss <= loss.min() + rule.tolerance * se)[-1]
+    if rule.coverage is not None:
+        reach = ndtri((1 + rule.coverage) / 2) ** 2 * scores.training_error[:, None]
+        miss = np.abs(((scores.residual**2).sum(axis=2) <= reach) @ share - rule.coverage)
+        chosen = np.argmin(np.where(np.isfinite(loss), miss, np.inf))
     within = None if groups is None else correlation(scores.residual[chosen], unit)
     error = tuple((share @ scores.residual[chosen] ** 2).tolist())
-    optimism = float(scores.optimism[chosen])
+    optimism = float(scores.held_out_error[chosen] / max(scores.training_error[chosen], 1e-30))
     return Search(penalties, loss, se, float(penalties[chosen]), optimism, within, error)
 
 
@@ -122,16 +134,15 @@ def _cross_validate(
     seed: int,
     progress: str | None,
 ) -> _Scores:
-    pools = [np.setdiff1d(np.arange(count_rows(rows)), fold) for fold in folds]
+    pools = training_pools(folds, count_rows(rows))
     jobs = [
         Job(penalty, pool, (seed, _SEARCH, k))
         for k, pool in enumerate(pools)
         for penalty in penalties
     ]
-    values = trainer.search(program, rows, jobs, progress).values
+    by_fold = trainer.search(program, rows, jobs, progress).split(len(folds))
     parts, is_held, weights = [], [], []
-    for k, (fold, pool) in enumerate(zip(folds, pools, strict=True)):
-        own = take(values, slice(k * len(penalties), (k + 1) * len(penalties)))
+    for fold, pool, own in zip(folds, pools, by_fold, strict=True):
         held = fold[:_MOST_SCORED]
         scored = np.concatenate([held, pool[:: math.ceil(len(pool) / _MOST_SCORED)]])
         parts.append(evaluate.evaluate(_score_row, program, own, take(rows, scored)))
@@ -140,9 +151,7 @@ def _cross_validate(
     loss, residual, error, normal = (np.hstack(x).astype(float) for x in zip(*parts, strict=True))
     out, weight = np.concatenate(is_held), np.concatenate(weights)
     outside, inside = (np.average(error[:, m], 1, weight[m]) for m in (out, ~out))
-    return _Scores(
-        loss[:, out], residual[:, out], outside / np.maximum(inside, 1e-30), normal[:, 0]
-    )
+    return _Scores(loss[:, out], residual[:, out], outside, inside, normal[:, 0])
 
 
 def _score_row(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, ...]:

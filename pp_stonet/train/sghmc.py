@@ -25,20 +25,19 @@ from jax import Array
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
-from pp_stonet.model.keys import as_key, raw_key
 from pp_stonet.model.layout import Layout
-from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.program import Program
 from pp_stonet.model.regression import require_regression, working_loss
-from pp_stonet.model.rows import batches, count_rows, pad, take
+from pp_stonet.runtime.devices import shared_out
+from pp_stonet.runtime.keys import as_key, raw_key
+from pp_stonet.runtime.loops import Loops
+from pp_stonet.runtime.rows import Rows, Values, batches, count_rows, pad, take
 from pp_stonet.train import layerwise
-from pp_stonet.train.base import Job, Trained, Trainer, with_steps
-from pp_stonet.train.devices import shared_out
-from pp_stonet.train.finish import fit_others
+from pp_stonet.train.base import Job, Trained, Trainer, random_start, train_loops
 from pp_stonet.train.layerwise import ByLayer
 from pp_stonet.train.loop import default_steps
+from pp_stonet.train.nuisance import fit_nuisance
 from pp_stonet.train.penalty import l1_weights, penalty_value, soft_threshold, weights_left
-from pp_stonet.train.runner import run_chunks
-from pp_stonet.train.start import random_start
 
 _CHUNK_STEPS = 100
 _VARIANCE = 1e-6
@@ -65,27 +64,22 @@ class SGHMC(Trainer):
     Lambda is on the scale of `MSE / 2 + lambda ||w||_1`, as for the Lasso network. A few sweeps
     carry only part of the gradient down to a layer, and its threshold shrinks by the same factor.
 
-    Parameters
-    ----------
-    variances
-        The working sigma_i^2 of the hidden layers and the output (for classes, the temperature).
-    epsilon
-        The Langevin step of each hidden layer.
-    gamma
-        Each layer's step on the mean gradient of a batch: n times the gamma of (A9), and the
-        `gamma / |S|` of Appendix G.1. The default gives every layer a stable effective rate,
-        which falls over the second half of the run if `power` is 0.
-    friction
-        The paper's `epsilon * eta`, in (0, 1], for each hidden layer. 1 is Langevin dynamics.
-    t_hmc
-        Sweeps for each mini-batch.
-    batch, epochs
-        The rows in a mini-batch, and the passes over the table (rounded up to 100 steps).
-    power, epsilon_offset, gamma_offset
-        The schedules `C / (offset + k^power)` of Lemma A2, with C such that the first step is
-        the one given. A power of 0 keeps the steps constant, as in Appendix G.
-    anneal
-        The share of the run over which the penalty rises from 0 (prior annealing).
+    Args:
+        variances: The working sigma_i^2 of the hidden layers and the output (for classes, the
+            temperature).
+        epsilon: The Langevin step of each hidden layer.
+        gamma: Each layer's step on the mean gradient of a batch: n times the gamma of (A9), and the
+            `gamma / |S|` of Appendix G.1. The default gives every layer a stable effective rate,
+            which falls over the second half of the run if `power` is 0.
+        friction: The paper's `epsilon * eta`, in (0, 1], for each hidden layer. 1 is Langevin
+            dynamics.
+        t_hmc: Sweeps for each mini-batch.
+        batch, epochs: The rows in a mini-batch, and the passes over the table (rounded up to 100
+            steps).
+        power, epsilon_offset, gamma_offset: The schedules `C / (offset + k^power)` of Lemma A2,
+            with C such that the first step is the one given. A power of 0 keeps the steps constant,
+            as in Appendix G.
+        anneal: The share of the run over which the penalty rises from 0 (prior annealing).
     """
 
     name = "sghmc"
@@ -121,7 +115,7 @@ class SGHMC(Trainer):
     def run(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
     ) -> Trained:
-        return fit_others(program, rows, jobs, self.descend(program, rows, jobs, progress))
+        return fit_nuisance(program, rows, jobs, self.descend(program, rows, jobs, progress))
 
     def descend(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
@@ -142,8 +136,9 @@ class SGHMC(Trainer):
 
         starts = [random_start(program, np.random.default_rng(raw_key(*j.seed))) for j in jobs]
         static = (program, kind, self.t_hmc)
-        values, trace = run_chunks(_chunk, static, pad(rows), starts, feed, chunks, progress)
-        return Trained(values, with_steps(trace, _CHUNK_STEPS))
+        work = Loops(_chunk, static, pad(rows), starts, feed)
+        values, trace = train_loops(work, chunks, _CHUNK_STEPS, progress)
+        return Trained(values, trace)
 
     def schedule(self, program: Program, total: int) -> tuple[np.ndarray, ...]:
         """The fields of `Steps` for each iteration, (step, layer), with thresholds for lambda 1."""

@@ -19,15 +19,14 @@ from jax import Array
 from optax.projections import projection_l1_ball
 
 from pp_stonet import checks
-from pp_stonet.model.keys import raw_key
-from pp_stonet.model.program import Program, Rows, Values
+from pp_stonet.model.program import Program
 from pp_stonet.model.regression import output_kind, working_loss
-from pp_stonet.model.rows import count_rows, pad
-from pp_stonet.train.base import Job, Trained, Trainer, with_steps
-from pp_stonet.train.finish import fit_others
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.runtime.loops import Loops
+from pp_stonet.runtime.rows import Rows, Values, count_rows, pad
+from pp_stonet.train.base import Job, Trained, Trainer, random_start, train_loops
+from pp_stonet.train.nuisance import fit_nuisance
 from pp_stonet.train.penalty import soft_threshold, weights_left
-from pp_stonet.train.runner import run_chunks
-from pp_stonet.train.start import random_start
 
 _CHUNK_STEPS = 100
 _MOMENTUM = 0.97
@@ -38,14 +37,11 @@ _KINK_WIDTH = 0.05
 class Sieve(Trainer):
     """Accelerated projected gradient descent on all rows, for one hidden layer of tanh or ReLU.
 
-    Parameters
-    ----------
-    output_bound
-        V_n, the bound on the l1 norm of the output layer's weights and bias. For tanh only.
-    unit_bound
-        M_n, the bound on the l1 norm of each hidden unit's weights and bias.
-    steps
-        The number of steps, rounded up to hundreds.
+    Args:
+        output_bound: V_n, the bound on the l1 norm of the output layer's weights and bias. For tanh
+            only.
+        unit_bound: M_n, the bound on the l1 norm of each hidden unit's weights and bias.
+        steps: The number of steps, rounded up to hundreds.
     """
 
     name = "sieve"
@@ -84,13 +80,14 @@ class Sieve(Trainer):
 
         chunks = math.ceil(self.steps / _CHUNK_STEPS)
         states = [first(job) for job in jobs]
-        last, trace = run_chunks(_chunk, program, padded, states, feed, chunks, progress)
-        return fit_others(program, rows, jobs, Trained(last[0], with_steps(trace, _CHUNK_STEPS)))
+        work = Loops(_chunk, program, padded, states, feed)
+        last, trace = train_loops(work, chunks, _CHUNK_STEPS, progress)
+        return fit_nuisance(program, rows, jobs, Trained(last[0], trace))
 
     def _check(self, program: Program, rows: Rows) -> None:
         block = program.blocks[0]
         shape = block.depth == 1 and block.outputs == 1 and not block.skip
-        if not shape or block.activation not in ("tanh", "relu") or block.prior != "laplace":
+        if not shape or block.activation not in ("tanh", "relu") or block.prior.name != "laplace":
             raise ValueError(
                 "The sieve needs one hidden layer of 'tanh' or 'relu' units, one output, no skip "
                 "path and prior='laplace'. Pass, for example, hidden=(10,)."

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from analyses import benchmark, comparison, contestants, scoring
-from analyses.classes import split_groups
+from analyses.benchmarks import comparison, contestants, regression, scoring
+from analyses.benchmarks.classes import split_groups
 
 
 class Oracle:
@@ -29,8 +29,8 @@ def test_a_right_model_gets_the_normal_distributions_scores_and_is_run_once(tmp_
     table.to_csv(tmp_path / "line.csv.gz", index=False)
     flags = ["--data", str(tmp_path), "--out", str(tmp_path), "--tables", "line", "--splits", "0"]
     for peer in (Oracle, None):
-        monkeypatch.setattr(benchmark.peers, "load", lambda method, peer=peer: peer)
-        benchmark.main([*flags, "--methods", "ngboost"])
+        monkeypatch.setattr(regression.peers, "load", lambda method, peer=peer: peer)
+        regression.main([*flags, "--methods", "ngboost"])
     (found,) = pd.read_csv(tmp_path / "benchmark" / "scores_ngboost.csv").to_dict("records")
     # Each tolerance is about three standard errors of 2,000 test rows.
     assert found["rmse"] == pytest.approx(10, rel=0.05)

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from analyses import calibrators
+from analyses.papers import calibrators
 
 
 def test_scalings_undo_a_known_distortion():

@@ -3,8 +3,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from analyses import sbc
+from analyses.studies import sbc
 from pp_stonet.posterior import chains
+from pp_stonet.posterior.kernels import langevin
 
 
 def least_p_value(data_sets):
@@ -14,12 +15,12 @@ def least_p_value(data_sets):
 
 def test_calibration_passes_the_real_kernel_and_fails_one_that_runs_hot(monkeypatch):
     assert least_p_value(20) > 0.001
-    real = chains.Langevin
+    real = langevin.Langevin
 
     def hot(potential, *arguments, **named):
         return real(lambda *z: potential(*z) / 3, *arguments, **named)
 
-    monkeypatch.setattr(chains, "Langevin", hot)
+    monkeypatch.setattr(langevin, "Langevin", hot)
     # A new function is compiled afresh, and leaves no broken code in JAX's cache for others.
     monkeypatch.setattr(chains, "_chunk", partial(chains._chunk))
     assert least_p_value(20) < 0.001

@@ -2,7 +2,7 @@
 
 import pytest
 
-from analyses.selection import score
+from analyses.studies.selection import score
 
 
 def test_a_group_is_false_only_if_all_its_inputs_are():

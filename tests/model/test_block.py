@@ -8,7 +8,7 @@ from numpyro.infer import MCMC, NUTS, Predictive
 from scipy.special import expit
 
 import pp_stonet as ps
-from pp_stonet.model.priors import sharpen, unsharpen
+from pp_stonet.model.priors.hierarchical import sharpen, unsharpen
 
 X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
 PSI = {

@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 from scipy.special import log_softmax
 
-from pp_stonet.model.inspect import build_program
-from pp_stonet.model.johnson import JohnsonSU
+from pp_stonet.model.johnson_su import JohnsonSU
 from pp_stonet.model.table import table_model
+from pp_stonet.model.tracing import build_program
 
 
 @pytest.mark.parametrize(("tail", "skew"), [(0.05, 0.0), (0.6, -1.0), (1.2, 2.5)])

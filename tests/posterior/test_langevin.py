@@ -6,8 +6,9 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC
 
 import pp_stonet as ps
-from pp_stonet.model.rows import batches
-from pp_stonet.posterior.langevin import Batching, Langevin
+from pp_stonet.posterior.kernels.base import Batching
+from pp_stonet.posterior.kernels.langevin import Langevin
+from pp_stonet.runtime.rows import batches
 
 
 def test_it_samples_an_ill_scaled_correlated_gaussian():

@@ -14,10 +14,11 @@ from scipy.special import softmax
 import pp_stonet as ps
 from pp_stonet import plots
 from pp_stonet.cli import main
-from pp_stonet.report import evidence, findings
-from pp_stonet.report.page import write_report
-from pp_stonet.results.effects import effect_table, interaction_table
-from pp_stonet.results.formula import formula
+from pp_stonet.explain.effects import effect_table, interaction_table
+from pp_stonet.explain.formula import formula
+from pp_stonet.report import result_sections
+from pp_stonet.report.calibration import check_calibration, read_held_out
+from pp_stonet.results.fit import model_of
 
 NUMBER, LEVELS, DATE, TARGET = "$a_{ or $b", "<b>価格</b>", "=when/d", "</title><i>$k$"
 CLASSES = ["$_$", "<script>document.title='ran'</script>", "_=1+1"]
@@ -59,15 +60,15 @@ def classes(tmp_path_factory):
 
 def test_effects_on_classes_are_of_probabilities(classes):
     fit, table, _ = classes
-    effect, x = effect_table(fit._contents, LEVELS), 2 * table[NUMBER][:500].to_numpy()
+    effect, x = effect_table(model_of(fit), LEVELS), 2 * table[NUMBER][:500].to_numpy()
     with_, without = (softmax([x, 0 * x + shift, 0 * x], axis=0).mean(axis=1) for shift in (2, 0))
     change = (effect.loc["a/b"] - effect.loc["$^$"])[[f"mean[{c}]" for c in CLASSES]]
     assert change.to_numpy() == pytest.approx(with_ - without, abs=0.08)
-    dates = effect_table(fit._contents, DATE).index
+    dates = effect_table(model_of(fit), DATE).index
     assert dates.isin(table[DATE]).all()
     # The softmax bends, but these log-odds are additive.
-    assert interaction_table(fit._contents)["strength"].max() < 1e-4
-    logits = formula(fit._contents).evaluate(table[:5])
+    assert interaction_table(model_of(fit))["strength"].max() < 1e-4
+    logits = formula(model_of(fit)).evaluate(table[:5])
     with pytest.warns(UserWarning, match="under-covers"):
         predicted = fit.predict(table[:5], method="eve").filter(like="mean[")
     assert softmax(logits, axis=1) == pytest.approx(predicted.to_numpy(), abs=1e-4)
@@ -108,10 +109,10 @@ def test_the_page_in_a_browser(classes):
 def test_coverage_is_counted_and_held_out_rows_can_overturn_the_verdict(linear, tmp_path):
     fit, _, new = linear
     found = fit.predict(new, level=0.8)
-    coverage = evidence.calibration(fit, evidence.held_out(fit._contents, new)).coverage
+    coverage = check_calibration(model_of(fit), read_held_out(model_of(fit), new)).coverage
     covered = new["price"].between(found["lower"], found["upper"]).mean()
     assert coverage.set_index("level")["covered"][0.8] == pytest.approx(covered)
-    write_report(fit, tmp_path / "page.html", new.assign(price=new["price"] + 25))
+    fit.report(tmp_path / "page.html", new.assign(price=new["price"] + 25))
     first = re.search(r"<p class=(.*)</p>", (tmp_path / "page.html").read_text(encoding="utf-8"))
     assert first[1].startswith('"problem">This fit cannot be trusted on such rows')
 
@@ -142,7 +143,7 @@ def test_leave_one_out_is_that_of_least_squares(linear):
     residual = table["price"] - hat @ table["price"]
     studentised = residual / np.sqrt((residual**2).sum() / (len(X) - 5) * (1 - hat.diagonal()))
     expected = [(studentised.abs() < z).mean() for z in (0.677, 1.289, 1.658, 1.981)]
-    found = evidence.calibration(fit, None).coverage["covered"]
+    found = check_calibration(model_of(fit), None).coverage["covered"]
     assert found.tolist() == pytest.approx(expected, abs=0.03)
 
 
@@ -165,15 +166,15 @@ def test_a_failure_is_raised_and_leaves_the_old_page(linear, tmp_path, monkeypat
     page = tmp_path / "page.html"
     page.write_text("old")
     with pytest.raises(ValueError, match="price"):
-        write_report(fit, page, new.drop(columns="price"))
+        fit.report(page, new.drop(columns="price"))
 
     def broken(*_):
         raise ValueError("a fault")
 
-    monkeypatch.setattr(findings, "calibration", lambda *_: iter(()))
-    monkeypatch.setattr(evidence, "predictions", broken)
+    monkeypatch.setattr(result_sections, "calibration", lambda *_: iter(()))
+    monkeypatch.setattr(result_sections, "shown_predictions", broken)
     with pytest.raises(ValueError, match="a fault"):
-        write_report(fit, page)
+        fit.report(page)
     assert main(["report", str(page), "--out", str(page)]) == 2
     assert "would overwrite" in capsys.readouterr().err
     assert page.read_text() == "old"

@@ -88,7 +88,9 @@ def test_it_stays_whole_when_saved_again(name, tmp_path):
     xr.testing.assert_identical(again.to_arviz(), fit.to_arviz())
     with xr.open_datatree(SAVED / f"{name}_1.nc", engine="h5netcdf") as first:
         for group in first.children.keys() - {"pp_stonet"}:
-            xr.testing.assert_equal(again.to_arviz()[group].dataset, first[group].dataset)
+            then = first[group].to_dataset()
+            then = then.rename(rows_doubt="rows_extrapolation") if group == "conformal" else then
+            xr.testing.assert_equal(again.to_arviz()[group].to_dataset(), then)
 
 
 def test_far_rows_and_unseen_levels_still_warn():
@@ -111,6 +113,7 @@ def test_a_fit_still_knows_its_groups():
         opened("own_groups").conformalize(new_rows("own_groups", saved("own_groups")["new"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["groups", "far_rows"])
 def test_its_report_can_be_written(name, tmp_path):
     opened(name).report(tmp_path / "page.html")

@@ -11,8 +11,9 @@ import pytest
 
 import pp_stonet as ps
 from pp_stonet.model.families import FAMILIES
-from pp_stonet.model.inspect import build_program, signature
 from pp_stonet.model.table import table_model
+from pp_stonet.model.tracing import build_program
+from pp_stonet.model.validation import signature
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -60,7 +61,7 @@ def built_in_densities(family):
     """The built-in model's densities at a fixed point, with every part that a table can turn on."""
     X = np.column_stack([np.cos(np.arange(6)), np.arange(6) % 3, np.arange(6) % 2]).astype("f")
     classes = {"bernoulli": 2, "categorical": 3, "ordinal": 3}.get(family, 0)
-    real = FAMILIES[family].reads in ("real", "positive")
+    real = FAMILIES[family].support in ("real", "positive")
     rows = {"X": X, "y": 0.5 + X[:, 1] if real else np.arange(6) % (classes or 4)}
     fixed = {
         "inputs": ("a", "b", "a"),
@@ -72,7 +73,7 @@ def built_in_densities(family):
         "skip": True,
         "family": family,
         "temperature": 1.0,
-        "repeated": ((1, np.arange(3, dtype="f")),),
+        "value_effects": ((1, np.arange(3, dtype="f")),),
         "varying_tail": True,
         "classes": classes,
         "gaps": (2,),

@@ -10,7 +10,8 @@ import pytest
 import xarray as xr
 
 import pp_stonet as ps
-from pp_stonet.results.storage import LeftOut, from_json, to_json
+from pp_stonet.descriptions.json_form import LeftOut, from_json, to_json
+from pp_stonet.results.fit import model_of
 
 
 @pytest.fixture
@@ -71,3 +72,22 @@ def test_fixed_arguments_survive_json():
     array = np.arange(6, dtype=np.float32).reshape(2, 3) / 7
     np.testing.assert_array_equal(from_json(to_json(array)), array, strict=True)
     assert isinstance(from_json(to_json(np.exp)), LeftOut)
+
+
+@pytest.mark.parametrize("encoder", ["inputs", "target"])
+@pytest.mark.parametrize("damaged", [None, {}, {"inputs": [{"kind": "spline"}], "layout": []}])
+def test_a_damaged_encoder_is_refused(saved, encoder, damaged):
+    with h5py.File(saved, "r+") as file:
+        about = from_json(file["pp_stonet"].attrs["about"])
+        about["description"][encoder] = damaged
+        file["pp_stonet"].attrs["about"] = to_json(about)
+    with pytest.raises(ValueError, match="is damaged.*Restore it"):
+        ps.load(saved)
+
+
+def test_a_fit_is_turned_into_json_only_to_be_shown_or_saved(linear, refit_linear, monkeypatch):
+    monkeypatch.setattr(type(model_of(linear[0]).description), "to_dict", None)
+    fit = refit_linear(linear[1])
+    assert fit.predict(linear[2]).equals(linear[0].predict(linear[2]))
+    with pytest.raises(TypeError, match="NoneType"):
+        fit.to_arviz()

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from pp_stonet.selection.collinear import collinear_sets, merge
-from pp_stonet.selection.conditional import weigh_inputs
-from pp_stonet.selection.significance import Clusters, ScoreTest, q_values
+from pp_stonet.selection.conditional import conditional_tests
+from pp_stonet.selection.significance import Clusters, ScoreTest
 from pp_stonet.selection.span import Span
 
 
@@ -22,18 +22,13 @@ def weigh(X, y, learnt=None, clusters=None):
     groups = Clusters(np.arange(rows) if clusters is None else clusters)
     strength = np.full(columns, float(learnt is not None))
     rng = np.random.default_rng(0)
-    return weigh_inputs(X, y[:, None], np.arange(columns), groups, predict, strength, rng)
+    return conditional_tests(X, y[:, None], np.arange(columns), groups, predict, strength, rng)
 
 
 def assert_valid(p_values, level=0.1):
     """No more small p-values than uniform ones would give, within three standard errors."""
     p_values = np.ravel(p_values)
     assert (p_values < level).mean() < level + 3 * np.sqrt(level * (1 - level) / len(p_values))
-
-
-def test_q_values_are_benjamini_and_hochbergs():
-    p = np.random.default_rng(0).uniform(size=30) ** 3
-    np.testing.assert_allclose(q_values(p), stats.false_discovery_control(p))
 
 
 def test_linear_test_is_nearly_the_t_test():
@@ -97,7 +92,7 @@ def test_more_columns_than_rows():
     X = rng.standard_normal((150, 200)) + rng.standard_normal((150, 1))
     found = weigh(X, X[:, 0] + X[:, 1] + rng.standard_normal(150))
     assert not found.complete
-    assert (q_values(found.p_value)[:2] < 0.01).all()
+    assert (stats.false_discovery_control(found.p_value)[:2] < 0.01).all()
     assert_valid(found.p_value[2:])
 
 

@@ -54,6 +54,8 @@ SAVED_AS = {
     "typographic minus": as_text().replace("-", "\u2212"),
     "byte-order mark": as_text().encode("utf-8-sig"),
     "utf-16": as_text(separator="\t").encode("utf-16"),
+    "windows, old line ends": as_text(lineterminator="\r").encode("cp1252"),
+    "big-endian utf-16": b"\xfe\xff" + as_text().encode("utf-16-be"),
     "windows": as_text(lineterminator="\r\n").encode("cp1252"),
     "old mac line ends": as_text(lineterminator="\r"),
     "stray spaces": as_text().replace(",", " , "),

@@ -64,17 +64,10 @@ def test_the_saved_form_stays_readable():
     assert inputs.to_dict() == saved
     assert inputs.transform([[7, "8 g", "01/02/1970", "b"]]).tolist() == [[2, -0.25, 0.5, 0.75]]
     saved = {"name": "y", "centre": 1.0, "scale": 2.0, "unit": ""}
-    saved |= {"reads": "real", "spread": 1.0, "parts": []}
+    saved |= {"support": "real", "spread": 1.0, "parts": []}
     assert TargetEncoder.from_dict(saved).transform([5]).tolist() == [2]
-    saved |= {"reads": "real", "spread": 1.0, "parts": []}
+    saved |= {"support": "real", "spread": 1.0, "parts": []}
     assert TargetEncoder.from_dict(saved).to_dict() == saved
-
-
-@pytest.mark.parametrize("encoder", [InputEncoder, TargetEncoder])
-@pytest.mark.parametrize("saved", [None, {}, {"inputs": [{"kind": "spline"}], "layout": []}])
-def test_a_damaged_encoder_is_refused(encoder, saved):
-    with pytest.raises(ValueError, match="damaged or from a newer release"):
-        encoder.from_dict(saved)
 
 
 @pytest.mark.parametrize("wild", [1e12, -1e12, 1.7e308])

@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pp_stonet.tables import TargetEncoder, as_frame, find_column, limits, prepare
+from pp_stonet.tables import TargetEncoder, as_frame, limits, prepare
+from pp_stonet.tables.frames import find_columns
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -238,9 +239,9 @@ def test_a_vast_array_is_refused_before_it_is_copied():
 
 def test_an_exact_name_wins_and_a_tie_is_refused():
     frame = pd.DataFrame(columns=["ph", "pH", "Size "])
-    assert [find_column(frame, name, "target") for name in ("pH", "size")] == ["pH", "Size "]
+    assert [find_columns(frame, [name], "target")[0] for name in ("pH", "size")] == ["pH", "Size "]
     with pytest.raises(ValueError, match="'ph', 'pH'"):
-        find_column(frame, "PH", "target")
+        find_columns(frame, ["PH"], "target")
 
 
 @pytest.mark.parametrize(

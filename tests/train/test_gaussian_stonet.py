@@ -8,10 +8,9 @@ import numpyro.distributions as dist
 import pytest
 
 import pp_stonet as ps
-from pp_stonet.model.inspect import build_program
+from pp_stonet.model.tracing import build_program
 from pp_stonet.train.impute import impute
 from pp_stonet.train.loop import joint_gradient
-from pp_stonet.train.runner import run_chunks
 from pp_stonet.train.sghmc import Steps, backward_sample
 
 NOISE, SIGMA, COPIES = (0.5, 0.8), 0.6, 6000
@@ -105,17 +104,3 @@ def test_one_sweep_is_back_propagation_at_variances_below_single_precision(progr
     for pull, gain, exact in ((pulls[1], 1e6, above), (pulls[0], 1e3, VALUES["f_w2"] @ above)):
         se = pull.std(axis=0) / gain / np.sqrt(COPIES)
         assert np.all(np.abs(pull.mean(axis=0) / gain - exact) < 4.5 * se + 0.01 * np.abs(exact))
-
-
-def running_sum(static, shared, state, inputs):
-    return state + static * shared * inputs, state
-
-
-def test_threads_and_vmap_run_the_same_loops():
-    arguments = running_sum, 2, np.float32(3), [np.float32(0), np.float32(100)]
-    for batched in (False, True):
-        last, seen = run_chunks(
-            *arguments, lambda loop, i: np.float32(loop + i), 3, None, skip=1, batched=batched
-        )
-        assert last.tolist() == [18, 136]
-        assert seen.tolist() == [[0, 6], [106, 118]]

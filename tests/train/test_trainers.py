@@ -5,7 +5,8 @@ from sklearn.linear_model import Lasso, LogisticRegression
 
 import pp_stonet as ps
 from analyses.simulated import TRUE_INPUTS, simulate
-from pp_stonet.api.defaults import prepare_for, table_program
+from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
+from pp_stonet.results.fit import model_of
 from pp_stonet.train.iro import layer_penalty
 from pp_stonet.train.lasso import solve_lasso
 
@@ -83,7 +84,7 @@ def test_by_name_a_papers_trainer_finds_the_generating_model(trainer, penalty):
 def test_after_iro_eves_law_and_the_edges_use_its_latents():
     trainer = ps.trainers.IRO(variances=(0.09, 0.5), iterations=100)
     fit = ps.fit(X, Y, hidden=(1,), family="gaussian", trainer=trainer, penalty=0.3, **ONE)
-    support, covariance = fit._contents.eve.regressions[0].neurons[0][0]
+    support, covariance = model_of(fit).eve.regressions[0].neurons[0][0]
     design = np.column_stack([X[:, support], np.ones(len(X))])
     exact = 0.09 * np.linalg.inv(design.T @ design)
     np.testing.assert_allclose(np.diag(covariance), np.diag(exact), rtol=0.35)  # 3.5 se
@@ -107,7 +108,9 @@ def test_the_schedules_of_lemma_a2_and_annealing():
         anneal=0.5,
     )
     table = prepare_for(None, X, Y)
-    program = table_program(table, trainer, "gaussian", (3,), None, None, 0.0, 1.0)
+    program = describe_table(table, trainer, "gaussian", (3,), None, None, 0.0, 1.0).program(
+        table_rows(table)
+    )
     _, epsilon, _, gamma, threshold = trainer.schedule(program, 100)
     k = np.arange(1, 101)
     np.testing.assert_allclose(epsilon[:, 0], 1e-7 / (9 + k**0.6))

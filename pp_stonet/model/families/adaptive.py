@@ -11,35 +11,38 @@ from jax import Array
 from jax.scipy.special import expit, logit
 
 from pp_stonet.model.block import Pass
-from pp_stonet.model.families.base import Family, Response, Setting, each, noise_size
-from pp_stonet.model.johnson import JohnsonSU
+from pp_stonet.model.families.base import Family, Response, Setting, noise_size, per_target
+from pp_stonet.model.johnson_su import JohnsonSU
 
-# Below this range Johnson's distribution drowns in rounding errors. Above it, its mean is set by a
+# Below this range Johnson's distribution is lost to rounding errors. Above it, its mean is set by a
 # tail that no data reach. A log-normal of log scale s has tail s.
 _LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
 
 
-def _build(setting: Setting) -> Response:
-    layout = setting.layout
-    sources = sum(len(path.owner) for path in layout.into(layout.depth + 1))
-    traits = 3 if setting.varying_tail else 2
-    size = noise_size(setting)
-    # This is Beta(1, 3), whose own sampler takes seconds to compile.
-    tail = each(setting, "noise_tail", dist.Kumaraswamy(1.0, 3.0), 0.1)
-    skew = each(setting, "noise_skew", dist.Normal(0.0, 1.0), 0.0)
-    scale = each(setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits)
-    slopes = scale[None] * each(setting, "noise_w", dist.Laplace(0.0, 1.0), 0.0, sources, traits)
+class Adaptive(Family):
+    def sample(self, setting: Setting) -> Response:
+        layout = setting.layout
+        sources = sum(len(path.owner) for path in layout.into(layout.depth + 1))
+        traits = 3 if setting.varying_tail else 2
+        size = noise_size(setting)
+        # This is Beta(1, 3), whose own sampler takes seconds to compile.
+        tail = per_target(setting, "noise_tail", dist.Kumaraswamy(1.0, 3.0), 0.1)
+        skew = per_target(setting, "noise_skew", dist.Normal(0.0, 1.0), 0.0)
+        scale = per_target(
+            setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits
+        )
+        unit = dist.Laplace(0.0, 1.0)
+        slopes = scale[None] * per_target(
+            setting, "noise_w", unit, 0.0, sources, traits, role="effect"
+        )
 
-    def respond(run: Pass, predictor: Array) -> dist.Distribution:
-        shift = jnp.tensordot(run.layers[-1].design, slopes, 1)
-        # Both are bounded, so that an extreme row cannot overflow.
-        factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
-        row_skew = 3 * jnp.tanh((skew + shift[:, 1]) / 3)
-        row_tail = expit(logit(tail) + shift[:, 2]) if setting.varying_tail else tail
-        power = _LEAST_TAIL + _TAIL_RANGE * row_tail
-        return JohnsonSU(predictor, size(run, factor), power, row_skew)
+        def respond(run: Pass, predictor: Array) -> dist.Distribution:
+            shift = jnp.tensordot(run.layers[-1].design, slopes, 1)
+            # Both are bounded, so that an extreme row cannot overflow.
+            factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
+            row_skew = 3 * jnp.tanh((skew + shift[:, 1]) / 3)
+            row_tail = expit(logit(tail) + shift[:, 2]) if setting.varying_tail else tail
+            power = _LEAST_TAIL + _TAIL_RANGE * row_tail
+            return JohnsonSU(predictor, size(run, factor), power, row_skew)
 
-    return respond
-
-
-FAMILY = Family("adaptive", "real", _build)
+        return respond

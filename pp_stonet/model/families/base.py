@@ -1,7 +1,8 @@
 """What a family is, and the parts that several share."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,9 +10,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from pp_stonet import registry
 from pp_stonet.model.block import Pass
-from pp_stonet.model.layout import Layout
-from pp_stonet.model.priors import tag
+from pp_stonet.model.layout import Layout, tag
 
 # From a block's pass and the linear predictor (its output, and any offset) to the response.
 Response = Callable[[Pass, Array], dist.Distribution]
@@ -38,21 +39,39 @@ class Setting(NamedTuple):
         return (self.layout.outputs,) * (self.layout.outputs > 1)
 
 
-class Family(NamedTuple):
-    """`build` samples the family's own parameters, and returns its response."""
+class Family(registry.Registered, ABC):
+    """The distribution of a response, given the linear predictor."""
 
-    name: str
-    reads: str  # the target: "real", "positive", "count", "classes" or "ordered"
-    build: Callable[[Setting], Response]
+    # Of the target: "real", "positive", "count", "classes" or "ordered". It decides the encoding.
+    support = "real"
+    link = "identity"  # or "log", or "logit"
+    predictor = "{}"  # the linear predictor in a formula, with the target's name for {}
+    convention = ""  # what else the reader of that formula must know
+
+    @abstractmethod
+    def sample(self, setting: Setting) -> Response:
+        """Sample the family's own parameters, and return its response."""
+
+    def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
+        """What each of a target's linear predictors is. The block has an output for each."""
+        return [self.predictor.format(target)]
+
+    def check(self, target: str, classes: Sequence[Any], offset: bool) -> None:
+        """Raise ValueError if the family cannot model this target."""
+        return
 
 
-def each(
-    setting: Setting, name: str, prior: dist.Distribution, hold: float | None = None, *axes: int
+def per_target(
+    setting: Setting,
+    name: str,
+    prior: dist.Distribution,
+    hold: float | None = None,
+    *axes: int,
+    role: str = "parameter",
 ) -> Array:
     """Sample a parameter for each target, of shape (*axes, target)."""
-    return numpyro.sample(
-        name, prior.expand((*axes, *setting.shape)).to_event(), infer=tag("noise", hold)
-    )
+    expanded = prior.expand((*axes, *setting.shape)).to_event()
+    return numpyro.sample(name, expanded, infer=tag(role, hold))
 
 
 def noise_size(setting: Setting) -> Callable[..., Array]:
@@ -60,10 +79,10 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
 
     An input with missing cells adds a variance of its own to the rows that lack it.
     """
-    sigma = each(setting, "sigma", dist.HalfNormal(1.0))
+    sigma = per_target(setting, "sigma", dist.HalfNormal(1.0))
     least = np.maximum(setting.least_noise or 0.0, _LEAST_NOISE).squeeze()
     if setting.gaps:
-        added = each(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))
+        added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))
 
     def size(run: Pass, factor: Array | float = 1.0) -> Array:
         variance = (sigma * factor) ** 2 + jnp.broadcast_to(least**2, setting.shape)

@@ -1,12 +1,23 @@
 """Any number of classes, with one logit for each."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpyro.distributions as dist
 
 from pp_stonet.model.families.base import Family, Response, Setting
 
 
-def _build(setting: Setting) -> Response:
-    return lambda run, predictor: dist.Categorical(logits=predictor)
+class Categorical(Family):
+    support, link = "classes", "logit"
+    convention = "the probabilities are the softmax of the logits"
 
+    def sample(self, setting: Setting) -> Response:
+        return lambda run, predictor: dist.Categorical(logits=predictor)
 
-FAMILY = Family("categorical", "classes", _build)
+    def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
+        return [f"logit[{target} = {label!r}]" for label in classes]
+
+    def check(self, target: str, classes: Sequence[Any], offset: bool) -> None:
+        if offset:
+            raise ValueError("One offset cannot shift several classes' logits. Leave it out.")

@@ -5,9 +5,7 @@ import numpyro.distributions as dist
 from pp_stonet.model.families.base import Family, Response, Setting, noise_size
 
 
-def _build(setting: Setting) -> Response:
-    size = noise_size(setting)
-    return lambda run, predictor: dist.Normal(predictor, size(run))
-
-
-FAMILY = Family("gaussian", "real", _build)
+class Gaussian(Family):
+    def sample(self, setting: Setting) -> Response:
+        size = noise_size(setting)
+        return lambda run, predictor: dist.Normal(predictor, size(run))

@@ -5,9 +5,9 @@ import numpyro.distributions as dist
 from pp_stonet.model.families.base import Family, Response, Setting, noise_size
 
 
-def _build(setting: Setting) -> Response:
-    size = noise_size(setting)
-    return lambda run, predictor: dist.LogNormal(predictor, setting.spread * size(run))
+class LogNormal(Family):
+    support, link, predictor = "positive", "log", "log({})"
 
-
-FAMILY = Family("lognormal", "positive", _build)
+    def sample(self, setting: Setting) -> Response:
+        size = noise_size(setting)
+        return lambda run, predictor: dist.LogNormal(predictor, setting.spread * size(run))

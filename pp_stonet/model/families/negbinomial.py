@@ -3,16 +3,16 @@
 import numpyro
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, each, rate
+from pp_stonet.model.families.base import Family, Response, Setting, per_target, rate
 
-# Below this the density drowns in rounding errors.
+# Below this the density is lost to rounding errors.
 _LEAST_DISPERSION = 1e-3
 
 
-def _build(setting: Setting) -> Response:
-    excess = each(setting, "noise_excess", dist.HalfNormal(1.0))
-    dispersion = numpyro.deterministic("dispersion", excess**2 + _LEAST_DISPERSION)
-    return lambda run, predictor: dist.NegativeBinomial2(rate(predictor), 1 / dispersion)
+class NegativeBinomial(Family):
+    support, link, predictor = "count", "log", "log(E[{}])"
 
-
-FAMILY = Family("negbinomial", "count", _build)
+    def sample(self, setting: Setting) -> Response:
+        excess = per_target(setting, "noise_excess", dist.HalfNormal(1.0))
+        dispersion = numpyro.deterministic("dispersion", excess**2 + _LEAST_DISPERSION)
+        return lambda run, predictor: dist.NegativeBinomial2(rate(predictor), 1 / dispersion)

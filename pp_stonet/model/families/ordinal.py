@@ -7,26 +7,27 @@ import numpyro.distributions as dist
 from jax import Array
 
 from pp_stonet.model.block import Pass
-from pp_stonet.model.families.base import Family, Response, Setting, each
+from pp_stonet.model.families.base import Family, Response, Setting, per_target
 
 
-def _build(setting: Setting) -> Response:
-    steps = each(setting, "cutpoint_gap", dist.Gamma(2.0, 1.0), None, setting.classes - 2)
-    ends = jnp.cumulative_sum(steps, include_initial=True)
-    # Centred, so that the level is the block's bias alone.
-    cutpoints = numpyro.deterministic("cutpoints", ends - ends.mean())
+class Ordinal(Family):
+    support, link, predictor = "ordered", "logit", "latent({})"
+    convention = "the probability of class k or lower is sigmoid(cutpoints[k] − latent)"
 
-    def respond(run: Pass, predictor: Array) -> dist.Distribution:
-        # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), which cannot cancel.
-        above = cutpoints[None, :] - predictor[:, None]
-        logits = (
-            jnp.pad(jax.nn.log_sigmoid(above), ((0, 0), (0, 1)))
-            + jnp.pad(jax.nn.log_sigmoid(-above), ((0, 0), (1, 0)))
-            + jnp.pad(jnp.log(-jnp.expm1(-steps)), 1)[None, :]
-        )
-        return dist.Categorical(logits=logits)
+    def sample(self, setting: Setting) -> Response:
+        steps = per_target(setting, "cutpoint_gap", dist.Gamma(2.0, 1.0), None, setting.classes - 2)
+        ends = jnp.cumulative_sum(steps, include_initial=True)
+        # Centred, so that the level is the block's bias alone.
+        cutpoints = numpyro.deterministic("cutpoints", ends - ends.mean())
 
-    return respond
+        def respond(run: Pass, predictor: Array) -> dist.Distribution:
+            # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)) does not cancel.
+            above = cutpoints[None, :] - predictor[:, None]
+            logits = (
+                jnp.pad(jax.nn.log_sigmoid(above), ((0, 0), (0, 1)))
+                + jnp.pad(jax.nn.log_sigmoid(-above), ((0, 0), (1, 0)))
+                + jnp.pad(jnp.log(-jnp.expm1(-steps)), 1)[None, :]
+            )
+            return dist.Categorical(logits=logits)
 
-
-FAMILY = Family("ordinal", "ordered", _build)
+        return respond

@@ -5,8 +5,8 @@ import numpyro.distributions as dist
 from pp_stonet.model.families.base import Family, Response, Setting, rate
 
 
-def _build(setting: Setting) -> Response:
-    return lambda run, predictor: dist.Poisson(rate(predictor))
+class Poisson(Family):
+    support, link, predictor = "count", "log", "log(E[{}])"
 
-
-FAMILY = Family("poisson", "count", _build)
+    def sample(self, setting: Setting) -> Response:
+        return lambda run, predictor: dist.Poisson(rate(predictor))

@@ -3,14 +3,14 @@
 import numpyro
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, each, noise_size
+from pp_stonet.model.families.base import Family, Response, Setting, noise_size, per_target
 
 
-def _build(setting: Setting) -> Response:
-    size = noise_size(setting)
-    # The trainer's tails are heavy, so that outliers do not steer the sparse estimates.
-    df = numpyro.deterministic("df", 2 + each(setting, "noise_df", dist.Gamma(1.0, 0.1), 2.0))
-    return lambda run, predictor: dist.StudentT(df, predictor, size(run))
-
-
-FAMILY = Family("student", "real", _build)
+class Student(Family):
+    def sample(self, setting: Setting) -> Response:
+        size = noise_size(setting)
+        # The trainer's tails are heavy, so that outliers do not steer the sparse estimates.
+        df = numpyro.deterministic(
+            "df", 2 + per_target(setting, "noise_df", dist.Gamma(1.0, 0.1), 2.0)
+        )
+        return lambda run, predictor: dist.StudentT(df, predictor, size(run))

@@ -1,0 +1,1 @@
+"""Scores on real tables beside the peers', and time and memory."""

@@ -1,0 +1,126 @@
+"""Fit the built-in model to a table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pp_stonet.api.options import Options
+from pp_stonet.api.pipeline import fit_program
+from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
+from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.results.fit import Fit
+from pp_stonet.results.tree import TrainingData
+from pp_stonet.tables import Prepared
+from pp_stonet.train.base import Trainer
+from pp_stonet.train.estimate import as_trainer
+
+
+def fit(
+    data: Any,
+    target: Any = None,
+    *,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    groups: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    family: str | None = None,
+    hidden: Sequence[int] | None = None,
+    activation: str | None = None,
+    prior: str | Mapping[str, Any] | None = None,
+    noise: float | Sequence[float] = DEFAULT_NOISE,
+    temperature: float = 1.0,
+    penalty: float | str = "auto",
+    trainer: str | Trainer = "hmc",
+    chains: int = 4,
+    draws: int = 250,
+    sampler: str = "auto",
+    seed: int = 0,
+    progress: bool = True,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Fit:
+    """Fit a sparse StoNet to a table, and sample its posterior.
+
+    Args:
+        data: A pandas or polars frame, a file's path, or an array (row, input).
+        target: The name of the column to predict, or the responses themselves. For several numeric
+            targets, a list of names or a matrix.
+        drop, categorical: Columns to leave out, and columns to read as levels.
+        groups: Rows that belong together, such as repeated measures: a column's name, or one label
+            a row. Held-out splits keep a group whole, and the posterior discounts its rows by their
+            correlation. Intervals are then for a row of a new group.
+        weights: Frequencies, by name or by value: 2 acts as a repeated row, and 0 as no row.
+        offset, exposure: By name or by value. The offset, and the log of the exposure, add to the
+            linear predictor.
+        family: For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and
+            have heavy tails), "gaussian" (the default if many rows share one value, or inputs
+            outnumber rows), "student", "lognormal", "poisson" or "negbinomial". For classes:
+            "bernoulli", "categorical" or "ordinal". Text, booleans and two-valued numbers are
+            classes by default.
+        hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's
+            network. The default has two layers, sized by the rows, and a linear path to the output;
+            under the papers' trainers it is a small network of the paper's form.
+        activation: "tanh", "sigmoid", "relu", "silu" or "mixed". The default is "mixed" for the
+            default network, and "tanh" for given widths.
+        prior: "hierarchical" (a Laplace scale for each input and unit) or "laplace" (plain l1). The
+            default is the first for the "hmc" trainer, and the second for the papers' trainers. A
+            dict replaces the priors of the sites that `fit.priors` lists, on the standardised
+            scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`.
+        noise: The standard deviation of the latent noise, for all hidden layers or for each.
+        temperature: For classes: divides the cross-entropy, as the paper's output variance does.
+        penalty: Lambda, the weight of the penalty beside the mean loss on the standardised data
+            (each trainer states its own scale); "auto" chooses it on held-out rows.
+        trainer: "hmc", or a paper's method: "sghmc", "iro", "lasso" or "sieve". An object from
+            `ps.trainers` gives its settings too.
+        chains: The number of sparse estimates, and of chains: one starts from each.
+        draws: The draws kept from each chain, after as many for warm-up. 0 skips the posterior.
+        sampler: "nuts", "langevin" (quicker, approximate), or "auto": NUTS for small models.
+        seed: The same seed gives the same numbers on the same machine.
+        progress: Whether to show progress on standard error.
+        checkpoint: A folder for the fit's progress. After an interruption, the same call resumes
+            from it to the same result. It is removed when the fit ends.
+
+    Returns:
+        A `Fit`. Read its `summary()` first: it says whether the fit can be trusted.
+
+    Examples:
+        >>> import pp_stonet as ps
+        >>> from sklearn.datasets import load_diabetes
+        >>> table = load_diabetes(as_frame=True, scaled=False).frame
+        >>> train, test = table[:342], table[342:]
+        >>> fit = ps.fit(train, "target", progress=False)
+        >>> "bmi" in fit.selected
+        True
+    """
+    options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
+    roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
+    table = prepare_for(family, data, target, drop=drop, categorical=categorical, **roles)
+    model = family, hidden, activation, prior, noise, temperature
+    description, rows = describe_table(table, as_trainer(trainer), *model), table_rows(table)
+    training = TrainingData(rows, table.index, _constant_data(table), table.groups)
+    more = {name: description.arguments[name] for name in ("family", "temperature")}
+    return fit_program(description, description.program(rows), training, options, **more)
+
+
+def _constant_data(table: Prepared) -> xr.Dataset:
+    """The inputs as the user gave them: numbers in one array, and the rest as text in another."""
+    is_number = table.frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
+    numbers, others = table.frame.loc[:, is_number], table.frame.loc[:, ~is_number]
+    arrays = {
+        "numeric": (numbers, numbers.to_numpy(float, na_value=np.nan)),
+        "text": (others, others.astype("string").fillna("").to_numpy(str)),
+    }
+    return xr.Dataset(
+        {
+            f"{kind}_inputs": xr.DataArray(
+                values, {f"{kind}_input": list(part.columns)}, ("row", f"{kind}_input")
+            )
+            for kind, (part, values) in arrays.items()
+            if len(part.columns)
+        }
+    )

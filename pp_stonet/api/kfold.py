@@ -1,0 +1,154 @@
+"""Cross-validation: held-out scores and coverage, by refitting."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from pp_stonet import checks
+from pp_stonet.api.fit import fit as fit_table
+from pp_stonet.descriptions.table_defaults import default_family, prepare_for, table_rows
+from pp_stonet.intervals.scores import interval_terms
+from pp_stonet.results.fit import Fit, model_of
+from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.tables import Prepared
+from pp_stonet.tables.cells import listing
+from pp_stonet.tables.roles import OFFSETS
+
+_COLUMNS = ("drop", "categorical", "groups", "weights", *OFFSETS)
+_KFOLD = 7
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """What `ps.kfold` found.
+
+    Attributes:
+        scores: Over all held-out rows. For numbers: coverage, width, interval_score, rmse and
+            log_loss (by target where there are several). For classes: accuracy, log_loss, brier,
+            and the coverage and size of `predict_set`.
+        se: Each score's standard error over rows, or over groups.
+        folds: The scores of each fold, its rows, and whether its fit could be trusted.
+        predictions: Each row's prediction from the fit that lacked it, and its fold.
+    """
+
+    scores: pd.Series
+    se: pd.Series
+    folds: pd.DataFrame
+    predictions: pd.DataFrame
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame({"score": self.scores, "se": self.se})
+        doubted = int((~self.folds["trusted"]).sum())
+        note = f"\n{doubted} of the fits cannot be trusted." * bool(doubted)
+        return f"{len(self.folds)} folds\n{table.to_string(float_format='{:.4g}'.format)}{note}"
+
+
+def kfold(
+    data: Any, target: Any = None, k: int = 5, *, level: float = 0.9, seed: int = 0, **options: Any
+) -> CrossValidation:
+    """Fit `k` times, each without one fold of the rows, and score the rows left out.
+
+    `options` are those of `ps.fit`. Each fold learns its own encoding and penalty. Folds keep
+    `groups` whole, and otherwise share out each class evenly.
+
+    Returns:
+        A `CrossValidation`.
+
+    Examples:
+        >>> ps.kfold(train, "target", k=2, hidden=(), progress=False).scores.index.tolist()
+        ['coverage', 'width', 'interval_score', 'rmse', 'log_loss']
+    """
+    checks.whole("k", k, 2)
+    checks.whole("seed", seed, 0)
+    level = checks.level(level)
+    columns = {name: options.pop(name) for name in _COLUMNS if name in options}
+    table = prepare_for(options.get("family"), data, target, **columns)
+    options["family"] = options.get("family") or default_family(table)
+    units = independent_units(table_rows(table), "y") if table.groups is None else table.groups
+    if k > units.max() + 1:
+        noun = "rows" if table.groups is None else "groups"
+        raise ValueError(f"k={k} is more than the {units.max() + 1} {noun}. Use fewer folds.")
+    rng, classes = np.random.default_rng(raw_key(seed, _KFOLD)), bool(table.target.classes)
+    folds = [np.sort(f) for f in make_folds(units, k, rng, classes, table.y if classes else None)]
+    pools = training_pools(folds, len(units))
+    _require_every_class(table, pools)
+    # A fold must read as levels what the whole table does.
+    levels = [e.name for e in table.inputs.encodings if e.kind == "levels"]
+    as_levels = [name for name in levels if pd.api.types.is_numeric_dtype(table.frame[name])]
+
+    predictions, by_row, trusted = [], [], []
+    for number, (fold, pool) in enumerate(zip(folds, pools, strict=True)):
+        given = {role: values.iloc[pool] for role, values in table.given.items()}
+        fit = fit_table(
+            table.frame.iloc[pool], categorical=as_levels, seed=seed, **given, **options
+        )
+        found, scores = _score(fit, table, fold, level)
+        predictions.append(found.assign(fold=number))
+        by_row.append(pd.DataFrame(scores, fold))
+        trusted.append(fit.diagnostics["trusted"])
+
+    weights = np.ones(len(units)) if table.weights is None else table.weights
+    each = pd.DataFrame([_average(rows, weights, units)[0] for rows in by_row])
+    each = each.assign(rows=list(map(len, folds)), trusted=trusted).rename_axis("fold")
+    in_order = pd.concat(predictions).iloc[np.argsort(np.concatenate(folds))]
+    return CrossValidation(*_average(pd.concat(by_row), weights, units), each, in_order)
+
+
+def _require_every_class(table: Prepared, pools: list[np.ndarray]) -> None:
+    classes = table.target.classes or ()
+    rare = [c for code, c in enumerate(classes) if any(code not in table.y[p] for p in pools)]
+    if rare:
+        raise ValueError(
+            f"The classes {listing(rare)} are in one fold only, so no fit could predict them. "
+            "Pool them with others, or leave their rows out."
+        )
+
+
+def _score(
+    fit: Fit, table: Prepared, fold: np.ndarray, level: float
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A fold's predictions, and each row's term of each score."""
+    new, y = table.frame.iloc[fold], table.given["target"].iloc[fold]
+    given = {role: table.given[role].iloc[fold] for role in OFFSETS if role in table.given}
+    method = model_of(fit).best_method
+    found = fit.predict(new, level, method=method, **given)
+    target = table.target
+    if target.classes is not None:
+        p = found[[f"mean[{label}]" for label in target.classes]].to_numpy()
+        truth = np.eye(len(target.classes))[table.y[fold]]
+        sets = fit.predict_set(new, level, **given)
+        return found, {
+            "accuracy": 1.0 * (p.argmax(axis=1) == table.y[fold]),
+            "log_loss": -np.log(np.maximum((p * truth).sum(axis=1), 1e-30)),
+            "brier": ((p - truth) ** 2).sum(axis=1),
+            "coverage": [
+                1.0 * (target.classes[c] in s) for c, s in zip(table.y[fold], sets, strict=True)
+            ],
+            "size": sets.map(len).to_numpy(float),
+        }
+    scores: dict[str, Any] = {}
+    observed = (target.centres + target.scales * table.y[fold].astype(float)).reshape(len(fold), -1)
+    for part, values in zip(target.each, observed.T, strict=True):
+        own = f"[{part.name}]" * bool(target.parts)
+        scores |= {k + own: x for k, x in interval_terms(found, own, values, level).items()}
+    if method == "posterior":
+        draws = fit.log_likelihood(new, y, **given).values.reshape(-1, len(fold))
+        scores["log_loss"] = np.log(len(draws)) - logsumexp(draws, axis=0)
+    return found, scores
+
+
+def _average(
+    rows: pd.DataFrame, weights: np.ndarray, units: np.ndarray
+) -> tuple[pd.Series, pd.Series]:
+    """The mean of each column and its standard error. `rows` is indexed by row number."""
+    share = weights[rows.index] / weights[rows.index].sum()
+    mean = rows.mul(share, axis=0).sum()
+    se = (((rows - mean).mul(share, axis=0).groupby(units[rows.index]).sum() ** 2).sum()) ** 0.5
+    roots = mean.index.str.startswith("rmse")
+    mean[roots] **= 0.5
+    se[roots] /= 2 * mean[roots]
+    return mean, se

@@ -1,0 +1,167 @@
+"""The regularisation path: each input's average output gradient as lambda falls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet import checks
+from pp_stonet.api.pipeline import diverged
+from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
+from pp_stonet.explain.importance import gradient_by_input, sensitivity
+from pp_stonet.model import evaluate
+from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.model.program import Program
+from pp_stonet.runtime.folds import make_folds
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.runtime.rows import Rows, count_rows, take
+from pp_stonet.tables import TargetEncoder
+from pp_stonet.tables.outputs import log_density_in_units
+from pp_stonet.train.base import Job, Trainer
+from pp_stonet.train.estimate import as_trainer, require_converged
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_POINTS = 16
+_FOLDS = 5
+_PATH = 5
+
+
+@dataclass(frozen=True, eq=False)
+class RegularisationPath:
+    """Tables with one row for each lambda, from the largest down.
+
+    Attributes:
+        gradient: The paper's average output gradient, for one unit of each input, in the target's
+            units (NaN for levels). With more than two classes the columns are (input, class).
+        importance: The root mean square gradient, as in `Fit.importance`.
+        held_out: loss (the mean negative log likelihood) and loss_se, rmse or accuracy, and
+            weights_left.
+    """
+
+    gradient: pd.DataFrame
+    importance: pd.DataFrame
+    held_out: pd.DataFrame
+
+    @property
+    def best_penalty(self) -> float:
+        """The lambda with the least held-out loss."""
+        return float(self.held_out["loss"].idxmin())
+
+    def plot(self) -> "Figure":
+        """The path against -log lambda, above the held-out loss."""
+        from pp_stonet.report.path import path_figure
+
+        # Levels and classes have no one signed gradient.
+        signed = self.gradient.columns.nlevels == 1 and self.gradient.notna().all(axis=None)
+        if signed:
+            return path_figure(
+                self.gradient, "average output gradient", self.importance, self.held_out
+            )
+        return path_figure(self.importance, "importance", self.importance, self.held_out)
+
+
+def path(
+    data: Any,
+    target: Any = None,
+    *,
+    penalties: Sequence[float] | None = None,
+    test: Any = None,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    groups: Any = None,
+    family: str | None = None,
+    hidden: Sequence[int] | None = None,
+    activation: str | None = None,
+    prior: str | Mapping[str, Any] | None = None,
+    noise: float | Sequence[float] = DEFAULT_NOISE,
+    temperature: float = 1.0,
+    trainer: str | Trainer = "hmc",
+    seed: int = 0,
+    progress: bool = True,
+) -> RegularisationPath:
+    """Train once at each lambda, from one random start and on the same mini-batches.
+
+    Each lambda means what `penalty` means in `ps.fit` with the same trainer and prior. The
+    arguments that are not listed are those of `ps.fit`.
+
+    Args:
+        penalties: The values of lambda. The default is 16, around those that `penalty="auto"`
+            tries.
+        test: Held-out rows: a table with the target, or a pair (inputs, responses). By default a
+            fifth of `data`, or of its `groups`, is held out.
+
+    Returns:
+        A `RegularisationPath`.
+
+    Examples:
+        >>> ps.path(train, "target", penalties=[0.1, 0.01], progress=False).gradient.shape
+        (2, 10)
+    """
+    algorithm = as_trainer(trainer)
+    checks.whole("seed", seed, 0)
+    given = None if penalties is None else _checked(penalties)
+    table = prepare_for(family, data, target, drop=drop, categorical=categorical, groups=groups)
+    model = family, hidden, activation, prior, noise, temperature
+    description, rows = describe_table(table, algorithm, *model), table_rows(table)
+    program = description.program(rows)
+    if test is None:
+        units = np.arange(len(table.y)) if table.groups is None else table.groups
+        held, *others = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _PATH)))
+        if not others:
+            raise ValueError("groups has one value, so none can be held out. Pass test.")
+        kept = np.concatenate(others)
+        rows, held_out = take(rows, np.sort(kept)), take(rows, held)
+    else:
+        inputs, y = test if isinstance(test, tuple) else (test, None)
+        held_out = description.encode(inputs, observed=True, y=y)[0]
+        if count_rows(held_out) < 2:
+            raise ValueError("test needs at least 2 rows. Leave it out to hold out a fifth.")
+    if given is None:
+        usual = algorithm.penalties(program, count_rows(rows))
+        given = np.geomspace(8 * usual[-1], usual[0], _POINTS)
+
+    jobs = [Job(penalty, np.arange(count_rows(rows)), (seed, _PATH)) for penalty in given]
+    trained = algorithm.search(program, rows, jobs, "path" if progress else None)
+    with diverged():
+        require_converged(trained)
+
+    block, index = program.blocks[0], pd.Index(given, name="penalty")
+    found = sensitivity(program, block, trained.values, rows)
+    columns = pd.Index(block.inputs, name="input")
+    importance = pd.DataFrame(table.target.output_scale * found.importance, index, columns)
+    if block.outputs > 1:
+        columns = pd.MultiIndex.from_product(
+            [columns, table.target.labels], names=["input", "class"]
+        )
+    gradient = gradient_by_input(found.gradient, description, block).reshape(len(index), -1)
+    scores = _scores(program, table.target, trained.values, held_out)
+    scores["weights_left"] = trained.trace["weights_left"][:, -1]
+    return RegularisationPath(
+        pd.DataFrame(gradient, index, columns), importance, pd.DataFrame(scores, index)
+    )
+
+
+def _checked(penalties: Any) -> np.ndarray:
+    if np.ndim(penalties) != 1 or len(penalties) == 0:
+        raise ValueError(f"penalties must list numbers, such as [0.1, 0.01], not {penalties!r}.")
+    return np.unique([checks.number("each value in penalties", x) for x in penalties])[::-1]
+
+
+def _scores(
+    program: Program, target: TargetEncoder, values: Rows, rows: Rows
+) -> dict[str, np.ndarray]:
+    density = evaluate.evaluate(evaluate.log_likelihood, program, values, rows)
+    mean = evaluate.evaluate(evaluate.mean, program, values, rows)
+    loss = -log_density_in_units(density, target)
+    scores = {"loss": loss.mean(axis=1), "loss_se": loss.std(axis=1, ddof=1) / loss.shape[1] ** 0.5}
+    if target.classes is None:
+        squares = (target.scales * (mean - rows["y"])) ** 2
+        scores["rmse"] = np.sqrt(squares.reshape(len(mean), -1).mean(axis=1))
+    else:
+        labels = mean.argmax(axis=2) if mean.ndim == 3 else mean > 0.5
+        scores["accuracy"] = (labels == rows["y"]).mean(axis=1)
+    return scores

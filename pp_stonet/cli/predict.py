@@ -1,0 +1,40 @@
+"""Predict a table's rows with intervals, as CSV."""
+
+from argparse import ArgumentParser, Namespace
+
+import pp_stonet as ps
+from pp_stonet.cli import shared
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("fit", help="a file written by `pp-stonet fit`")
+    shared.add_table(parser, target=False)
+    parser.add_argument("--level", type=float, help="the intervals' level (default 0.9)")
+    parser.add_argument("--of", help="observation (the default) or mean")
+    parser.add_argument("--method", help="posterior (the default), eve or conformal")
+    parser.add_argument(
+        "--sets",
+        action="store_true",
+        help="for classes: write each row's set of labels, as a column in_set[c] for each class",
+    )
+    shared.add_csv_output(parser)
+
+
+def run(arguments: Namespace) -> None:
+    import pandas as pd
+
+    from pp_stonet.cli.output import write_csv
+    from pp_stonet.results.fit import model_of
+
+    shared.check_outputs(arguments, ["out"], arguments.table, arguments.fit)
+    if arguments.sets and arguments.of:
+        raise ValueError("A set holds labels of new observations. Leave out --of.")
+    options = shared.given(arguments, "level", "of", "method")
+    fit, new = ps.load(arguments.fit), shared.read(arguments)
+    if arguments.sets:
+        sets = fit.predict_set(new, **options)
+        labels = model_of(fit).target.classes or ()
+        table = pd.DataFrame({f"in_set[{c}]": [c in own for own in sets] for c in labels})
+    else:
+        table = fit.predict(new, **options)
+    write_csv(table, arguments.out)

@@ -1,0 +1,109 @@
+"""A user's own NumPyro model, whose rows are a dict of arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.json_form import LeftOut
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.program import Program
+from pp_stonet.model.tracing import build_program
+from pp_stonet.model.validation import check_indices, signature
+from pp_stonet.runtime.rows import Rows, Values, count_rows, take
+
+if TYPE_CHECKING:
+    from pp_stonet.descriptions.fitted_model import FittedModel
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CustomDescription(Description):
+    kind = "model"
+
+    model: Any  # the function, which is not saved
+    arrays: Mapping[str, tuple[tuple[int, ...], str]]  # each one's shape in a row, and its type
+    optional: tuple[str, ...]  # those for which the model has a default
+    signature: np.ndarray  # by which the function is known again
+
+    def program(self, rows: Rows) -> Program:
+        return build_program(self.model, rows, self.arguments, self.target.name)
+
+    def encode(
+        self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None
+    ) -> tuple[Values, pd.Index]:
+        needed = [name for name in self.arrays if observed or name != self.target.name]
+        if not isinstance(new, Mapping):
+            raise TypeError(f"Pass the new rows as a dict of arrays, with the keys {needed}.")
+        given = dict(new) if y is None else {**new, self.target.name: y}
+        needed = [name for name in needed if name in given or observed or name not in self.optional]
+        if missing := [name for name in needed if name not in given]:
+            raise ValueError(f"The new rows lack {missing}. The model needs {needed}.")
+        rows = as_rows({name: given[name] for name in needed})
+        for name, value in rows.items():
+            shape, dtype = self.arrays[name]
+            if value.shape[1:] != tuple(shape):
+                raise ValueError(
+                    f"{name!r} has shape {value.shape}, but each training row had shape "
+                    f"{tuple(shape)}. Pass it with the row as its first axis."
+                )
+            rows[name] = value.astype(dtype)
+            if np.dtype(dtype).kind != "f" and not np.array_equal(rows[name], value):
+                raise ValueError(f"{name!r} held whole numbers in training. Pass whole numbers.")
+        if fitted is not None:
+            check_indices(fitted.program, take(fitted.best_values, 0), rows)
+        frames = [given[name] for name in needed if isinstance(given[name], pd.DataFrame)]
+        return rows, frames[0].index if frames else pd.RangeIndex(count_rows(rows))
+
+    def for_new_groups(self, fixed: Mapping[str, Any]) -> Self:
+        if unknown := sorted(fixed.keys() - self.arguments.keys()):
+            raise ValueError(f"fixed= names {unknown}, but the fit has {list(self.arguments)}.")
+        return replace(self, arguments={**self.arguments, **fixed})
+
+    def variable(self, block: Layout, name: str) -> str:
+        return f"{block.name}_{name}"
+
+    def noise_summary(self, variance: np.ndarray) -> Values:
+        return {}  # the model's own parameters say it
+
+    def restored(self, model: Any, fixed: Mapping[str, Any]) -> Self:
+        if model is None:
+            raise ValueError(
+                "This is a fit of your own model, and a file holds no code. "
+                "Pass the function back, in Python: ps.load(path, model=model)."
+            )
+        whole = replace(self, model=model, arguments={**self.arguments, **fixed})
+        if lost := [name for name, x in whole.arguments.items() if isinstance(x, LeftOut)]:
+            raise ValueError(f"The file could not hold the model's arguments {lost}. Pass fixed=.")
+        return whole
+
+    def recognises(self, program: Program, rows: Rows) -> bool:
+        return np.allclose(signature(program, rows), self.signature, 1e-3, 1e-3, equal_nan=True)
+
+
+def as_rows(rows: Mapping[str, Any]) -> Values:
+    """A user's arrays as finite NumPy arrays of one length."""
+    arrays = {}
+    for name, value in rows.items():
+        array = np.array(value)
+        if array.dtype.kind not in "biuf" or array.ndim == 0:
+            raise TypeError(
+                f"{name!r} must be an array of numbers with one entry for each row. "
+                "Encode text as integer codes, and pass other arguments in fixed=."
+            )
+        bad = ~np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
+        if bad.any():
+            raise ValueError(
+                f"{name!r} is missing or infinite in row {int(np.argmax(bad))}. "
+                "Fill it in, or leave the row out."
+            )
+        arrays[name] = array
+    lengths = {name: len(array) for name, array in arrays.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(
+            f"The arrays differ in length: {lengths}. Give each one entry for each row, "
+            "and pass other arguments in fixed=."
+        )
+    return arrays

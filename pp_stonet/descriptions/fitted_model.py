@@ -1,0 +1,139 @@
+"""A description with its fitted values: what predictions, explanations and figures work on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pp_stonet.descriptions.base import Description
+from pp_stonet.intervals.eve import Eve
+from pp_stonet.intervals.extrapolation import TrainingRange
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.new_groups import with_new_groups
+from pp_stonet.model.program import Program
+from pp_stonet.model.regression import output_kind
+from pp_stonet.runtime.rows import Values
+from pp_stonet.tables import TargetEncoder
+from pp_stonet.train.estimate import as_trainer
+
+OWN_GROUP = "pp_stonet"  # of the DataTree: the training rows, and each block's summaries
+
+
+class Record(NamedTuple):
+    """How a fit was made."""
+
+    settings: dict[str, Any]
+    diagnostics: dict[str, Any]
+    variances: tuple[float, ...] | None  # the trainer's, where they are not the model's
+    version: str
+
+
+@dataclass(eq=False)
+class FittedModel:
+    description: Description
+    program: Program
+    tree: xr.DataTree
+    record: Record
+
+    @property
+    def target(self) -> TargetEncoder:
+        return self.description.target
+
+    @property
+    def seed(self) -> int:
+        return self.record.settings["seed"]
+
+    @property
+    def has_posterior(self) -> bool:
+        return "unconstrained_posterior" in self.tree.children
+
+    @property
+    def best_method(self) -> str:
+        return "posterior" if self.has_posterior else "eve"
+
+    @property
+    def suits_eve(self) -> bool:
+        return output_kind(self.program, self.rows, extras=True) is not None
+
+    @cached_property
+    def rows(self) -> Values:
+        """The training rows, as the model takes them."""
+        return stored_rows(self.tree[OWN_GROUP])
+
+    @cached_property
+    def draws(self) -> Values:
+        """The unconstrained global sites, (draw, ...), chain after chain."""
+        if not self.has_posterior:
+            raise ValueError(
+                "This fit has no posterior, as draws was 0. Fit again with draws"
+                + (', or predict with method="eve".' if self.suits_eve else ".")
+            )
+        return pooled(self.tree["unconstrained_posterior"].data_vars)
+
+    @cached_property
+    def estimates(self) -> Values:
+        """The sparse estimates, (start, ...)."""
+        return {str(name): x.values for name, x in self.tree["sparse_estimates"].data_vars.items()}
+
+    @property
+    def best_values(self) -> Values:
+        """The draws, or without a posterior the sparse estimates."""
+        return self.draws if self.has_posterior else self.estimates
+
+    def summary_of(self, block: Layout, name: str, group: str = OWN_GROUP) -> np.ndarray:
+        """A block's "selected", "gradient" or "sparse_importance"; or a posterior "importance"."""
+        return self.tree[group].dataset[self.description.variable(block, name)].values
+
+    @cached_property
+    def eve(self) -> Eve:
+        program, (settings, diagnostics, variances, _) = self.program, self.record
+        if variances:
+            program = self.description.as_trained(variances).program(self.rows)
+        reselect = not as_trainer(settings["trainer"]).exact_zeros
+        optimism = diagnostics["optimism"] or 1.0
+        return Eve(program, self.estimates, self.rows, optimism, reselect, self.seed)
+
+    @cached_property
+    def training_range(self) -> TrainingRange:
+        block, X = self.program.blocks[0], self.rows[str(self.description.inputs_entry)]
+        importance = self.summary_of(block, "sparse_importance").mean(axis=0)
+        if self.has_posterior:
+            drawn = self.summary_of(block, "importance", "posterior")
+            importance = np.median(drawn, axis=(0, 1)) / self.target.output_scale
+        numeric = np.isfinite(self.description.per_unit(block))
+        return TrainingRange(X, np.array(block.owner), numeric, importance, not block.hidden)
+
+    def encode(
+        self, new: Any, observed: bool = False, y: Any = None, **given: Any
+    ) -> tuple[Values, pd.Index]:
+        """New rows as the model takes them, and their labels. `given` are arrays beside `new`."""
+        given = {name: value for name, value in given.items() if value is not None}
+        if unknown := sorted(given.keys() - set(self.description.extras)):
+            raise TypeError(f"This fit takes no {unknown[0]}=. Leave it out.")
+        return self.description.encode(new, observed, y, self, **given)
+
+    def with_fixed(self, fixed: Mapping[str, Any] | None) -> "FittedModel":
+        """The same fit, with some of the model's fixed arguments changed."""
+        if not fixed:
+            return self
+        description = self.description.for_new_groups(fixed)
+        changed = replace(self, description=description, program=description.program(self.rows))
+        changed.draws = with_new_groups(
+            self.program, changed.program, self.draws, self.rows, self.seed
+        )
+        return changed
+
+
+def stored_rows(group: Any) -> Values:
+    named = {str(name): x.values for name, x in group.data_vars.items()}
+    return {name.removeprefix("rows_"): x for name, x in named.items() if name.startswith("rows_")}
+
+
+def pooled(draws: Mapping[Any, Any]) -> dict[str, np.ndarray]:
+    """Arrays (chain, draw, ...) as (draw, ...)."""
+    arrays = {name: np.asarray(value) for name, value in draws.items()}
+    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in arrays.items()}

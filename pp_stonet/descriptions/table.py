@@ -1,0 +1,167 @@
+"""A table that is fitted with the built-in model."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.descriptions.base import Description
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.families.base import Family
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.program import Program
+from pp_stonet.model.table import table_model
+from pp_stonet.model.tracing import build_program
+from pp_stonet.runtime.rows import EXTRAPOLATION, OFFSET, Rows, Values, count_rows
+from pp_stonet.tables import InputEncoder, as_frame
+from pp_stonet.tables.cells import Column, counted, listing, quoted, short_name
+from pp_stonet.tables.encodings import Date, Encoding, Scaled
+from pp_stonet.tables.frames import find_columns, is_bare
+from pp_stonet.tables.roles import OFFSETS, column_for, read_offset
+from pp_stonet.tables.scaling import LINEAR_RANGE
+
+if TYPE_CHECKING:
+    from pp_stonet.descriptions.fitted_model import FittedModel
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TableDescription(Description):
+    kind, extras, inputs_entry, inputs_note = "table", OFFSETS, "X", ""
+
+    inputs: InputEncoder
+    named: Mapping[str, str | None]  # as in `Prepared`
+    groups: Sequence[str] = ()  # the training rows', if a column named them
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.arguments["family"]]
+
+    def program(self, rows: Rows) -> Program:
+        return build_program(table_model, rows, self.arguments, "y")
+
+    def encode(
+        self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None, **given: Any
+    ) -> tuple[Values, pd.Index]:
+        if isinstance(new, pd.Series) and new.index.isin(self.inputs.names).any():
+            new = new.to_frame().T.infer_objects()  # one row, as from table.iloc[0]
+        frame = as_frame(new)
+        X, unseen = self.inputs.encode(frame)
+        rows = {"X": X}
+        roles = [role for role in OFFSETS if role in self.named or role in given]
+        offset = read_offset({role: self._column(frame, role, given.get(role)) for role in roles})
+        if offset is not None:
+            rows[OFFSET] = self.target.encode_offset(offset)
+        if observed:
+            if y is None:
+                y = frame[find_columns(frame, [p.name for p in self.target.each], "target")]
+            elif isinstance(y, pd.Series | pd.DataFrame) and isinstance(new, pd.DataFrame):
+                same = y.index.is_unique and len(y) == len(X) and frame.index.isin(y.index).all()
+                y = y.reindex(frame.index) if same else y
+            rows["y"] = self.target.transform(y)
+            if len(rows["y"]) != len(frame):
+                raise ValueError(f"y has {len(rows['y'])} values for {len(frame)} rows.")
+        if fitted is not None:
+            rows[EXTRAPOLATION], far, column = fitted.training_range.extrapolation(X, unseen)
+            if far.any():
+                self._warn_of_far_rows(frame.index[far], column[far][0])
+        return rows, frame.index
+
+    def as_trained(self, variances: Sequence[float]) -> Self:
+        # Appendix E regresses on the latents that the trainer imputed.
+        noise = np.sqrt(variances[: len(self.arguments["hidden"])])
+        return self.with_arguments(noise=tuple(noise.tolist()))
+
+    def needs_noise_floor(self, rows: Rows) -> bool:
+        return len(self.inputs.names) > count_rows(rows) and self.family.support == "real"
+
+    def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
+        column = self._column(as_frame(new), role, given)
+        # Labels that came as values may be numbered afresh, so only a column's are compared.
+        named = role == "groups" and self.named.get(role) == column.name
+        if named and (seen := sorted(set(column.texts) & set(self.groups))):
+            raise ValueError(
+                f"The held-out groups {listing(seen)} were in training too, so they say nothing of "
+                "new groups. Keep whole groups out of the fit."
+            )
+        return column
+
+    def encodings(self, block: Layout) -> Sequence[Encoding]:
+        return self.inputs.encodings
+
+    def column_names(self, block: Layout) -> list[str]:
+        return list(self.inputs.columns)
+
+    def per_unit(self, block: Layout) -> np.ndarray:
+        return np.array(self.inputs.per_unit)
+
+    def units(self) -> tuple[str, str]:
+        name = short_name(self.target.name)
+        if self.target.classes is not None:
+            return "probability", "log-odds"
+        if self.target.parts:
+            return name, "standard deviations of the targets"
+        return name, f"units of log({name})" if self.family.link == "log" else f"units of {name}"
+
+    def left_sides(self, block: Layout) -> tuple[list[str], Any, Any]:
+        target, level = self.target, self.arguments["level"]
+        terms = {"offset": " − offset", "exposure": " − log(exposure)"}
+        less = "".join(term for role, term in terms.items() if role in self.named)
+        each = [self.family.predictors(quoted(t.name), t.classes or ()) for t in target.each]
+        sides = [side + less for own in each for side in own]
+        if self.family.link == "log":
+            return sides, level + np.log(target.scale), target.spread
+        return sides, target.centres + level, target.scales
+
+    def conventions(self, rows: Rows, inputs: set[int]) -> list[str]:
+        lines = []
+        for position in sorted(inputs):
+            encoding = self.inputs.encodings[position]
+            if not isinstance(encoding, Scaled):
+                continue
+            name = quoted(encoding.name)
+            if isinstance(encoding, Date):
+                name = f"days({name})"
+                lines.append(f"{name} counts from 1970-01-01")
+            if encoding.missing:
+                lines.append(f"a missing {name} counts as {encoding.centre:.12g}")
+            if np.abs(rows["X"][:, self.inputs.owner.index(position)]).max() > LINEAR_RANGE:
+                lines.append(
+                    f"{name} is first compressed: a distance of z > {LINEAR_RANGE:g} times "
+                    f"{encoding.scale:.8g} from {encoding.centre:.12g} counts as "
+                    f"{LINEAR_RANGE:g} + log(z − {LINEAR_RANGE - 1:g}) times"
+                )
+        return [*lines, self.family.convention] if self.family.convention else lines
+
+    def data_table(self, rows: Rows) -> tuple[list[str], list[tuple[str, ...]]]:
+        classes, filled = self.target.classes, "{:.1%}, given the average and an indicator"
+        how = "numbers" if classes is None else f"classes {listing(classes, 30)}"
+        known = {
+            e.name: (e.describe(), filled.format(e.missing) if e.missing else "none")
+            for e in self.inputs.encodings
+        }
+        lines = [(name, *known.get(name, ("not used", ""))) for name in self.inputs.layout]
+        target = self.target.name, f"the target: {how}", ""
+        return ["column", "read as", "missing cells"], [target, *lines]
+
+    def _column(self, frame: pd.DataFrame, role: str, given: Any) -> Column:
+        """The values for a role on new rows: as `given`, or else the column that training used."""
+        if role not in self.named and role in OFFSETS:
+            raise TypeError(f"This fit was made without an {role}. Leave {role}= out.")
+        if given is None and (given := self.named[role]) is None:
+            raise ValueError(f"This fit was made with {role}=. Pass it for the new rows too.")
+        if isinstance(given, Real):
+            given = np.full(len(frame), given)
+        return column_for(frame, given, role, not is_bare(frame))[0]
+
+    def _warn_of_far_rows(self, index: pd.Index, column: int) -> None:
+        cause = repr(self.inputs.columns[column]) if column >= 0 else "a combination of inputs"
+        warnings.warn(
+            f"Found {counted(len(index), 'row')} far outside the training data, first at index "
+            f"{index[:1].tolist()[0]!r}, in {cause}. Their intervals are wider, but no data check "
+            "them.",
+            stacklevel=5,
+        )

@@ -1,0 +1,132 @@
+"""The built-in model for a table, with every default set by a rule on the training rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pp_stonet import checks
+from pp_stonet.descriptions.table import TableDescription
+from pp_stonet.model.block import noise_by_layer
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.terms.value_effects import Repeated
+from pp_stonet.model.user_priors import as_replacements
+from pp_stonet.runtime.rows import OFFSET, WEIGHT
+from pp_stonet.tables import Prepared, prepare
+from pp_stonet.tables.cells import Column
+from pp_stonet.train.base import Trainer
+
+_TIED_SHARE, _TIED_SHARE_IF_COARSE = 0.15, 0.05
+LARGE_TABLE = 5000
+_MOST_FIRST_WEIGHTS = 2**15
+_LEAST_WIDTH = 8
+# A network can tell fewer values apart by itself, and with fewer repeats an effect is just noise.
+_LEAST_VALUES, _LEAST_REPEATS = 32, 4
+_MOST_REPEATED = 4
+
+
+def prepare_for(family: str | None, data: Any, target: Any, **columns: Any) -> Prepared:
+    """Encode a table, reading its target as the family needs."""
+    support = (
+        None if family is None else FAMILIES[checks.one_of("family", family, FAMILIES)].support
+    )
+    return prepare(data, target, support=support, **columns)
+
+
+def table_rows(table: Prepared) -> dict[str, np.ndarray]:
+    rows = {"X": table.X, "y": table.y}
+    if table.offset is not None:
+        rows[OFFSET] = table.offset
+    if table.weights is not None:
+        rows[WEIGHT] = table.weights.astype(np.float32)
+    return rows
+
+
+def describe_table(
+    table: Prepared,
+    trainer: Trainer,
+    family: str | None,
+    hidden: Sequence[int] | None,
+    activation: str | None,
+    prior: str | Mapping[str, Any] | None,
+    noise: float | Sequence[float],
+    temperature: float,
+) -> TableDescription:
+    """The built-in model for a table, with every default filled in from the training rows."""
+    family, target = family or default_family(table), table.target
+    chosen, classes = FAMILIES[family], target.classes or ()
+    chosen.check(target.name, classes, table.offset is not None)
+    if checks.number("temperature", temperature) != 1 and not classes:
+        raise ValueError("temperature applies to classes only. Leave it out for regression.")
+    if temperature != 1 and trainer.name != "hmc":
+        raise ValueError(
+            f"trainer={trainer.name!r} does not use temperature. For 'sghmc' and 'iro', give it "
+            "as the last of the trainer's variances."
+        )
+    replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
+    kind = replaced.pop("weights", None)
+    outputs = len(chosen.predictors(target.name, classes)) * len(target.each)
+    hidden = trainer.hidden if hidden is None else hidden
+    widths = _default_widths(*table.X.shape) if hidden is None else checks.widths(hidden)
+    arguments = {
+        "inputs": tuple(table.inputs.names[i] for i in table.inputs.owner),
+        "hidden": widths,
+        "outputs": outputs,
+        "activation": activation or ("mixed" if hidden is None else "tanh"),
+        "noise": noise_by_layer(noise, len(widths)),
+        "prior": trainer.prior if kind is None else kind,
+        "skip": hidden is None,
+        "varying_tail": len(table.y) >= LARGE_TABLE,
+        "family": family,
+        "temperature": float(temperature),
+        "classes": len(classes),
+        "gaps": table.inputs.gaps,
+        "level": table.level,
+        "spread": table.target.spread,
+        "replaced": as_replacements(replaced),
+    }
+    if hidden is None and (repeated := _repeated_columns(table, outputs)):
+        arguments["value_effects"] = repeated
+    return TableDescription(
+        target=target,
+        arguments=arguments,
+        grouped=table.groups is not None,
+        notes=table.notes,
+        inputs=table.inputs,
+        named=table.named,
+        groups=Column("", table.given["groups"]).texts if table.named.get("groups") else (),
+    )
+
+
+def _default_widths(count: int, columns: int) -> tuple[int, ...]:
+    """Wider with more rows, but for a first layer that very many columns would make too large."""
+    width = 32 if count < LARGE_TABLE else 64
+    affordable = 2 ** (max(_MOST_FIRST_WEIGHTS // columns, _LEAST_WIDTH).bit_length() - 1)
+    return min(width, affordable), width
+
+
+def _repeated_columns(table: Prepared, outputs: int) -> Repeated:
+    """In a large table, the numeric columns with the fewest values that still have many."""
+    count = len(table.y)
+    if count < LARGE_TABLE:
+        return ()
+    numeric = np.flatnonzero(np.isfinite(table.inputs.per_unit))
+    values = {int(j): np.unique(table.X[:, j]) for j in numeric}
+    fitting = [x for x in values.items() if _LEAST_VALUES <= len(x[1]) <= count / _LEAST_REPEATS]
+    return tuple(sorted(fitting, key=lambda x: len(x[1]))[: _MOST_REPEATED // outputs])
+
+
+def default_family(table: Prepared) -> str:
+    if table.target.classes:
+        return "bernoulli" if len(table.target.classes) == 2 else "categorical"
+    columns = table.y.reshape(len(table.y), -1).T
+    wide = len(table.inputs.names) > len(table.y)
+    plain = wide or any(is_tied(y, table.weights) for y in columns)
+    return "gaussian" if plain else "adaptive"
+
+
+def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:
+    """Whether noise that adapts would collapse onto a value that many rows share, such as 0."""
+    counts = np.bincount(np.unique(y, return_inverse=True)[1], weights)
+    coarse = len(counts) <= counts.sum() / _LEAST_REPEATS
+    return counts.max() > max((_TIED_SHARE_IF_COARSE if coarse else _TIED_SHARE) * counts.sum(), 4)

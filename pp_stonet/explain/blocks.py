@@ -1,0 +1,89 @@
+"""A fitted block on its own: what goes into it, and what comes out."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from pp_stonet import checks
+from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.explain.structure import Weights
+from pp_stonet.intervals.neurons import layers_at
+from pp_stonet.model.evaluate import map_draws, over_chunks
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.program import Program
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.rows import Rows, Values, count_rows, take
+
+
+class NotApplicable(ValueError):
+    """A sound fit has no such result. The report prints the reason in the result's place."""
+
+
+def block_inputs(fitted: FittedModel, block: Layout, rows: Rows) -> np.ndarray:
+    """The columns (row, column) that the model gives the block at these rows."""
+    if entry := fitted.description.inputs_entry:
+        return np.asarray(rows[entry])
+    program, values = fitted.program, take(fitted.estimates, 0)
+    shifted = {name: value + 0.1 for name, value in values.items()}
+    inputs, again = (
+        np.asarray(_inputs(program, block, at, dict(rows), jax.random.key(seed)))
+        for seed, at in enumerate((values, shifted))
+    )
+    if not np.array_equal(inputs, again):
+        raise NotApplicable(
+            f"The inputs of block {block.name!r} depend on the model's parameters, so they have "
+            "no fixed values. Compare predict_draws(new, of='mean') on rows of your choice."
+        )
+    return inputs
+
+
+def block_output(fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray) -> np.ndarray:
+    """The block's output (draw, row, output) at its columns `X`, without latent noise."""
+    at = partial(_output, fitted.program, block, dict(draws), take(fitted.rows, slice(1)))
+    return over_chunks(lambda rows, _: at(rows["X"]), {"X": X}, np.zeros(len(X)), 1).astype(float)
+
+
+def by_block(fitted: FittedModel, table: Callable[[Layout], pd.DataFrame]) -> pd.DataFrame:
+    """One block's table, or several blocks' under a further level of the index."""
+    tables = {block.name: table(block) for block in fitted.program.blocks}
+    return pd.concat(tables, names=["block"]) if len(tables) > 1 else tables.popitem()[1]
+
+
+def in_importance_units(fitted: FittedModel, output: np.ndarray) -> np.ndarray:
+    """A block's output in the units of its importances. Only differences of logits have meaning."""
+    target = fitted.target
+    if target.classes is not None and output.shape[-1] == len(target.classes):
+        return output - output.mean(axis=-1, keepdims=True)
+    return output * target.output_scale
+
+
+def sparse_layers(fitted: FittedModel, start: int) -> list[Weights]:
+    """One sparse estimate's weights and biases, in double precision, as its block uses them."""
+    starts = count_rows(fitted.estimates)
+    if checks.whole("start", start, 0) >= starts:
+        raise ValueError(f"start must be below {starts}, the number of sparse estimates.")
+    if len(fitted.program.blocks) > 1:
+        raise NotApplicable(
+            "This model has several blocks, and so no single network. "
+            "Read to_arviz()['sparse_estimates']."
+        )
+    layers = layers_at(fitted.program, take(fitted.estimates, start), take(fitted.rows, slice(1)))
+    return [(np.array(layer.weight, float), np.array(layer.bias, float)) for layer in layers]
+
+
+@compiled(static=2)
+def _inputs(program: Program, block: Layout, values: Values, rows: Rows, key: Array) -> Array:
+    return program.run(values, rows, key=key, draw=program.own_row_sites).passes[block.name].inputs
+
+
+@compiled(static=2)
+def _output(program: Program, block: Layout, draws: Rows, row: Rows, X: Array) -> Array:
+    def at_draw(values: Values) -> Array:
+        net = program.run(values, row, draw=program.own_row_sites).passes[block.name].net
+        return net.forward(X).layers[-1].value
+
+    return map_draws(at_draw, draws)

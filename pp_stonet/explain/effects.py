@@ -1,0 +1,198 @@
+"""The tables of effects and of interactions that a fit shows."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from pp_stonet import checks
+from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.explain.accumulated_local_effects import (
+    Predict,
+    accumulated,
+    interaction_strength,
+    observed,
+)
+from pp_stonet.explain.blocks import (
+    NotApplicable,
+    block_inputs,
+    block_output,
+    by_block,
+    in_importance_units,
+)
+from pp_stonet.explain.grids import Grid, input_grid
+from pp_stonet.explain.importance import importance_table
+from pp_stonet.intervals.posterior import Interval
+from pp_stonet.model import evaluate
+from pp_stonet.model.layout import Layout
+from pp_stonet.runtime.rows import Rows, count_rows, evenly, take
+from pp_stonet.tables.cells import listing
+from pp_stonet.tables.outputs import (
+    both_classes,
+    in_units,
+    interval_frame,
+    require_finite,
+    suffixes,
+)
+
+PAIRED_INPUTS = 10
+_MOST_ROWS = 2048
+_MOST_POINTS = 10_000
+_MOST_DRAWS = 1000
+# A ranking visits many pairs, so each gets a coarse grid, and few rows and draws.
+_RANKING_POINTS, _RANKING_ROWS, _RANKING_DRAWS = 8, 256, 200
+
+
+def effect_table(
+    fitted: FittedModel, input: Any, other: Any = None, level: float = 0.9, points: int = 20
+) -> pd.DataFrame:
+    """The accumulated local effect of an input, or what a pair adds to its inputs' own effects."""
+    level, points = checks.level(level), checks.whole("points", points, 2)
+    block, positions = _find(fitted, input, other)
+    X = block_inputs(fitted, block, fitted.rows)
+    grids = [input_grid(fitted.description, block, X, position, points) for position in positions]
+    if reason := _obstacle(grids):
+        raise NotApplicable(reason)
+    draws = _draws(fitted, _MOST_DRAWS)
+    predict, outputs = _prediction(fitted, block, draws)
+    axes = [grid.axis for grid in grids]
+    effect = accumulated(predict, X, axes, _MOST_ROWS, fitted.has_posterior)
+
+    shown = np.ravel_multi_index(np.ix_(*(g.order for g in grids)), effect.shape[1:-1]).ravel()
+    effect = effect.reshape(len(effect), -1, len(outputs))[:, shown]
+    labels = [grid.labels for grid in grids]
+    index = pd.MultiIndex.from_product(labels) if len(grids) == 2 else labels[0]
+    require_finite([effect.swapaxes(0, 1)], index)
+    summary = {"mean": effect.mean(axis=0), **_band(fitted, effect, level)}
+    columns = {
+        name + suffix: values[:, k]
+        for k, suffix in enumerate(outputs)
+        for name, values in summary.items()
+    }
+    return pd.DataFrame(columns, index=index)[observed(axes).ravel()[shown]]
+
+
+def interaction_table(fitted: FittedModel, level: float = 0.9) -> pd.DataFrame:
+    """One row for each pair of the most important inputs, the strongest interaction first."""
+    return by_block(fitted, partial(_pairs, fitted, level=checks.level(level)))
+
+
+def input_name(fitted: FittedModel, block: Layout, name: str) -> str:
+    """What `effect_table` calls a block's input: "f.age" if several blocks take an "age"."""
+    shared = any(name in other.inputs for other in fitted.program.blocks if other != block)
+    return f"{block.name}.{name}" if shared else name
+
+
+def _pairs(fitted: FittedModel, block: Layout, level: float) -> pd.DataFrame:
+    X = block_inputs(fitted, block, fitted.rows)
+    importance = importance_table(fitted, block)
+    varied = {block.inputs[i] for i in np.array(block.owner)[np.ptp(X, axis=0) > 0]}
+    top = [name for name in importance.index if name in varied][:PAIRED_INPUTS]
+    grids = [
+        input_grid(fitted.description, block, X, position, _RANKING_POINTS)
+        for position in sorted(map(block.inputs.index, top))
+    ]
+    draws = _draws(fitted, _RANKING_DRAWS)
+
+    # On the block's own scale, since a link makes even a linear model's inputs seem to interact.
+    predict = partial(_output, fitted, block, draws)
+    pairs = list(itertools.combinations(grids, 2))
+    found = np.full((count_rows(draws), len(pairs)), np.nan)
+    for k, pair in enumerate(pairs):
+        if _obstacle(pair) is None:
+            axes = [grid.axis for grid in pair]
+            found[:, k] = interaction_strength(
+                predict, X, axes, _RANKING_ROWS, fitted.has_posterior
+            )
+    names = [[pair[side].labels.name for pair in pairs] for side in (0, 1)]
+    table = pd.DataFrame(
+        {"strength": np.median(found, axis=0), **_band(fitted, found, level)},
+        index=pd.MultiIndex.from_arrays(names, names=["input", "other"]),
+    )
+    return table.sort_values("strength", ascending=False, kind="stable")
+
+
+def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int]]:
+    """The block that takes the named inputs, and their positions in it."""
+    names = list(input) if isinstance(input, tuple | list) else [input]
+    names += [] if other is None else [other]
+    if len(names) not in (1, 2):
+        raise ValueError(f"input must name one input or a pair, not {len(names)} inputs.")
+    known = {
+        input_name(fitted, block, name): (block, position)
+        for block in fitted.program.blocks
+        for position, name in enumerate(block.inputs)
+    }
+    for argument, name in zip(("input", "other"), names, strict=False):
+        if str(name) not in known:
+            raise ValueError(
+                f"{argument}={name!r} is not an input of this fit. "
+                f"Use one of: {listing(list(known), 30)}."
+            )
+    blocks, positions = zip(*(known[str(name)] for name in names), strict=True)
+    if len(set(blocks)) > 1:
+        raise ValueError(f"{listing(names)} enter different blocks. Name two inputs of one block.")
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"input and other are both {names[0]!r}. Leave other out.")
+    return blocks[0], list(positions)
+
+
+def _obstacle(grids: Sequence[Grid]) -> str | None:
+    names = listing([grid.labels.name for grid in grids])
+    if (size := math.prod(grid.axis.size for grid in grids)) > _MOST_POINTS:
+        return (
+            f"The grid of {names} has {size:,} points, and the limit is {_MOST_POINTS:,}. "
+            "Ask for fewer points, or pool rare levels."
+        )
+    if np.isnan([grid.axis.position for grid in grids]).any(axis=0).all():
+        return f"No training row has a value for both of {names}. Ask for each one's own effect."
+    return None
+
+
+def _draws(fitted: FittedModel, most: int) -> Rows:
+    draws = fitted.best_values
+    # The effects of single values would make a curve jump at whichever lie on its grid.
+    effects = {site.name for site in fitted.program.sites if site.role == "effect"}
+    smooth = {name: value for name, value in draws.items() if name not in effects}
+    return jax.device_put(take(smooth, evenly(count_rows(draws), most)))
+
+
+def _band(fitted: FittedModel, draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    if not fitted.has_posterior:
+        return {}
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return {"lower": lower, "upper": upper}
+
+
+def _prediction(fitted: FittedModel, block: Layout, draws: Rows) -> tuple[Predict, list[str]]:
+    """What an effect is an effect on, and the suffix of each output's columns."""
+    if (entry := fitted.description.inputs_entry) is None:
+        own = [f"[{k}]" for k in range(block.outputs)] if block.outputs > 1 else [""]
+        return partial(_output, fitted, block, draws), own
+
+    target = fitted.target
+    at_chunk = partial(evaluate.on_grid, evaluate.mean, fitted.program, draws)
+    given = {name: x for name, x in fitted.rows.items() if name != fitted.program.target}
+
+    def means(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        # A row keeps its key as it moves, so that latent noise cancels in the differences.
+        keys = np.stack([rows, np.zeros_like(rows)], axis=1).astype(np.uint32)
+        return evaluate.over_chunks(at_chunk, {**take(given, rows), entry: X}, keys, axis=1)
+
+    def predict(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        values = in_units(means(X, rows), target)
+        if values.ndim == 3:
+            return values
+        return values[..., None] if target.classes is None else both_classes(values)
+
+    one = means(given[entry][:1], np.zeros(1, int))[0]
+    return predict, suffixes(interval_frame(Interval(one, one, one, one), target, pd.RangeIndex(1)))
+
+
+def _output(fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray, _: Any) -> np.ndarray:
+    return in_importance_units(fitted, block_output(fitted, block, draws, X))

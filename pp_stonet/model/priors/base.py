@@ -1,0 +1,72 @@
+"""What a prior on a block's weights must say, and the parts that priors share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from pp_stonet import registry
+from pp_stonet.model.layout import Layout, Path, tag
+from pp_stonet.runtime.rows import Values
+
+# A pruned input or unit starts at this scale: too small to change the fit, yet quick to revive.
+LEAST_SCALE = 0.1
+_JITTER = 0.3
+
+
+@dataclass(frozen=True)
+class Prior(registry.Registered, ABC):
+    """A prior, the penalty that stands for it in training, and the chains' first state.
+
+    The trainer holds every scale at 1, so that a weight site's value is the weight itself.
+    """
+
+    # The penalty's slope at zero over that of sum |w|, roughly. It divides the lambdas tried.
+    steepness: ClassVar[float] = 1.0
+
+    @abstractmethod
+    def sample(self, block: Layout) -> Values:
+        """Sample the block's weight matrices, by the names of their sites."""
+
+    @abstractmethod
+    def penalty(self, block: Layout, values: Values) -> Array:
+        """What lambda multiplies."""
+
+    @abstractmethod
+    def l1_weights(self, block: Layout, values: Values, relaxed: Any) -> Values:
+        """The multiplier of each |w| in the penalty, linearised at `values`, by weight site.
+
+        `relaxed` is true in the last steps of a run, when the zeros have been chosen.
+        """
+
+    @abstractmethod
+    def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+        """Unconstrained values of the prior's sites that give nearly the weights in `values`."""
+
+
+def sample_layer_scale(path: Path) -> Array:
+    """tau ~ HalfCauchy(1 / sqrt(sources)), which multiplies a whole weight matrix."""
+    prior = dist.HalfCauchy((max(path.owner) + 1) ** -0.5)
+    return numpyro.sample(path.layer_scale, prior, infer=tag("scale", 1.0))
+
+
+def sample_standard(path: Path, kind: Any = dist.Laplace) -> Array:
+    """A matrix of independent weights, of location 0 and scale 1."""
+    prior = kind(jnp.zeros((len(path.owner), path.units)), 1.0).to_event(2)
+    return numpyro.sample(path.weight, prior, infer=tag("weight"))
+
+
+def mean_sizes(path: Path, weight: np.ndarray) -> tuple[np.ndarray, float]:
+    """The mean |w| out of each input or unit, and a first value for the matrix's scale."""
+    size = np.bincount(path.owner, np.abs(weight).mean(axis=1)) / np.bincount(path.owner)
+    return size, max(size.mean(), LEAST_SCALE / len(size))
+
+
+def jittered(u: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Standardised weights with the zeros moved off the Laplace density's kink."""
+    return np.where(u == 0, rng.laplace(0, _JITTER, u.shape), u)

@@ -1,0 +1,143 @@
+"""Turn a model function into a `Program`, refusing models that our algorithms would get wrong."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import Unit, biject_to, constraints
+from numpyro.util import is_prng_key
+
+from pp_stonet.model.program import Program, Recorder, Site, innermost, log_density
+from pp_stonet.runtime.rows import Rows, without_weights
+
+# Two batch sizes: a site whose first axis follows them belongs to the rows.
+_PROBES = (2, 3)
+
+
+def build_program(
+    model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], target: str
+) -> Program:
+    """Find the sites and blocks of `model`, by tracing it on two small batches."""
+    (small, small_derived, *_), (large, derived, blocks, computation) = (
+        _shapes(model, without_weights(rows), fixed, size) for size in _PROBES
+    )
+    if target not in large or not large[target]["observed"]:
+        observed = [name for name, site in large.items() if site["observed"]]
+        raise ValueError(
+            f"target={target!r} is not an observed site of the model (those are {observed}). "
+            f"Write numpyro.sample({target!r}, ..., obs={target})."
+        )
+    if not blocks:
+        raise ValueError("The model calls no StoNet. Add net = ps.stonet(...) and call net(X).")
+    if small.keys() != large.keys():
+        raise ValueError("The model's sites change with the rows. Put the rows in one plate.")
+    sites = []
+    for name, site in large.items():
+        shape, other = site["shape"], small[name]["shape"]
+        per_row = shape != other
+        if per_row and ((other[0], shape[0]) != _PROBES or shape[1:] != other[1:]):
+            raise ValueError(
+                f"Site {name!r} has shape {shape} on {_PROBES[1]} rows. "
+                "Make the row its first axis, and give it no other axis that grows with the rows."
+            )
+        if site["observed"] and not per_row:
+            raise ValueError(
+                f"Observed site {name!r} has no row axis. Give it one value for each row."
+            )
+        if not site["observed"]:
+            own = shape[1:] if per_row else shape
+            traits = (site[trait] for trait in ("role", "hold", "positive", "separable"))
+            sites.append(Site(name, own, per_row, *traits))
+    fingerprint = _fingerprint(fixed), computation
+    shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
+    by_row = (
+        *(name for name, shape in derived.items() if name not in shared and shape[0] == _PROBES[1]),
+        *(site.name for site in sites if site.per_row and site.role is None),
+        *(
+            n
+            for n, site in large.items()
+            if site["observed"] and not site["factor"] and n != target
+        ),
+    )
+    return Program(model, dict(fixed), fingerprint, target, tuple(sites), blocks, shared, by_row)
+
+
+def _shapes(
+    model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], size: int
+) -> tuple[dict[str, dict[str, Any]], dict[str, Any], tuple[Any, ...], Hashable]:
+    """The sample sites, the deterministic ones' shapes, the blocks, and the computation's digest.
+
+    The digest changes when a global that the model reads does, so stale code is never reused.
+    """
+    found: dict[str, dict[str, Any]] = {}
+    derived: dict[str, tuple[int, ...]] = {}
+    recorder = Recorder()
+
+    def describe(batch: Rows) -> list[Any]:
+        feasible = handlers.substitute(substitute_fn=_feasible)
+        with handlers.trace() as trace, handlers.seed(rng_seed=0), feasible, recorder:
+            model(**batch, **fixed)
+        for name, site in trace.items():
+            if site["type"] == "param":
+                raise ValueError(f"{name!r} is a numpyro.param. Give it a prior with sample().")
+            if site["type"] == "deterministic":
+                derived[name] = jnp.shape(site["value"])
+            if site["type"] != "sample":
+                continue
+            if site["is_observed"]:
+                shape = jnp.shape(site["fn"].log_prob(site["value"]))
+            elif site["fn"].support.is_discrete:
+                raise ValueError(
+                    f"Site {name!r} is a discrete latent variable, which HMC cannot sample. "
+                    "Sum it out, for example with dist.MixtureSameFamily."
+                )
+            else:
+                shape = jnp.shape(biject_to(site["fn"].support).inv(site["value"]))
+            found[name] = {
+                "shape": shape,
+                "observed": site["is_observed"],
+                "factor": isinstance(site["fn"], Unit),
+                "separable": len(innermost(site["fn"]).event_shape) < len(site["fn"].shape()),
+                "role": site["infer"].get("stonet"),
+                "hold": site["infer"].get("hold"),
+                "positive": _is_positive(site["fn"].support),
+            }
+        return [log_density(site) for site in trace.values() if site["type"] == "sample"]
+
+    traced = jax.make_jaxpr(describe)({name: value[[0] * size] for name, value in rows.items()})
+    constants = [np.asarray(value) for value in traced.consts if not is_prng_key(value)]
+    digest = hashlib.sha256(str(traced.jaxpr).encode()).hexdigest(), _fingerprint(constants)
+    return found, derived, tuple(run.net.layout for run in recorder.passes.values()), digest
+
+
+def _is_positive(support: Any) -> bool:
+    base = getattr(support, "base_constraint", support)
+    return isinstance(base, type(constraints.positive) | type(constraints.nonnegative))
+
+
+def _feasible(site: dict[str, Any]) -> Any:
+    """A point in a latent site's support, which an improper prior could not draw."""
+    if site["type"] != "sample" or site["is_observed"] or site["fn"].support.is_discrete:
+        return None
+    transform = biject_to(site["fn"].support)
+    shape = site["kwargs"]["sample_shape"] + transform.inverse_shape(site["fn"].shape())
+    return transform(jnp.zeros(shape))
+
+
+def _fingerprint(value: Any) -> Hashable:
+    if isinstance(value, Mapping):
+        return tuple((key, _fingerprint(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(_fingerprint(item) for item in value)
+    if isinstance(value, np.ndarray | jax.Array):
+        array = np.ascontiguousarray(value)
+        return array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).hexdigest()
+    if not isinstance(value, Hashable):
+        raise TypeError(
+            f"fixed holds a {type(value).__name__}. Pass numbers, texts, lists or NumPy arrays."
+        )
+    return value

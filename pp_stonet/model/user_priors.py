@@ -1,0 +1,93 @@
+"""A user's priors in place of the built-in model's, in a form that a saved fit can hold."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.primitives import Messenger
+
+# For each site: its name, the name of a distribution, and that distribution's arguments.
+Replacements = tuple[tuple[str, str, tuple[tuple[str, float], ...]], ...]
+
+# A saved fit names one of these, and so can call nothing else.
+_KNOWN = (
+    "Beta",
+    "Cauchy",
+    "Exponential",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "InverseGamma",
+    "Kumaraswamy",
+    "Laplace",
+    "LogNormal",
+    "Normal",
+    "StudentT",
+    "Weibull",
+)
+
+
+def as_replacements(priors: Mapping[str, Any]) -> Replacements:
+    """The plain form of a mapping from sites to NumPyro distributions."""
+    found = []
+    for site, fn in sorted(priors.items()):
+        kind = type(fn).__name__
+        if not isinstance(fn, dist.Distribution) or kind not in _KNOWN or fn.shape():
+            raise ValueError(
+                f"prior[{site!r}] must be a NumPyro distribution of one number, such as "
+                f"dist.HalfNormal(2), from: {', '.join(_KNOWN)}. For any other, use ps.fit_model."
+            )
+        if not all(np.all(check(getattr(fn, name))) for name, check in fn.arg_constraints.items()):
+            raise ValueError(f"prior[{site!r}] has an argument outside its range. Correct it.")
+        found.append((site, kind, tuple((k, float(v)) for k, v in arguments_of(fn).items())))
+    return tuple(found)
+
+
+def arguments_of(fn: dist.Distribution) -> dict[str, Any]:
+    """A distribution's parameters, in the order of its constructor."""
+    names = inspect.signature(type(fn).__init__).parameters
+    return {name: getattr(fn, name) for name in names if name in fn.arg_constraints}
+
+
+class ReplacePriors(Messenger):
+    """Gives every entry of each named site the user's distribution."""
+
+    def __init__(self, replacements: Replacements) -> None:
+        super().__init__()
+        self.priors = {site: (kind, dict(arguments)) for site, kind, arguments in replacements}
+        self.seen: list[str] = []
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "sample":
+            return
+        self.seen.append(msg["name"])
+        if msg["name"] not in self.priors:
+            return
+        kind, arguments = self.priors[msg["name"]]
+        if kind not in _KNOWN:
+            raise ValueError(f"The prior {kind!r} is unknown to this release. Upgrade pp-stonet.")
+        old, new = msg["fn"], getattr(dist, kind)(**arguments)
+        if _range(new) != _range(old):
+            raise ValueError(
+                f"prior[{msg['name']!r}] must be a distribution of {_range(old)}, "
+                f"and {kind} is one of {_range(new)}."
+            )
+        msg["fn"] = new.expand(old.shape()).to_event(len(old.event_shape))
+        msg["replaced"] = True
+
+    def __exit__(self, kind: Any, *rest: Any) -> None:
+        super().__exit__(kind, *rest)
+        if kind is None and (unknown := sorted(self.priors.keys() - set(self.seen))):
+            raise ValueError(
+                f"prior names {unknown}, which this model lacks. Its sites are: "
+                f"{', '.join(self.seen)}."
+            )
+
+
+def _range(fn: dist.Distribution) -> str:
+    support = getattr(fn.support, "base_constraint", fn.support)
+    if hasattr(support, "upper_bound"):
+        return "numbers between 0 and 1"
+    return "positive numbers" if hasattr(support, "lower_bound") else "all real numbers"

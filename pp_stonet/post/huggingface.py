@@ -1,0 +1,80 @@
+"""Features out of a Hugging Face classifier."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pp_stonet import checks
+from pp_stonet.post.network import Network
+from pp_stonet.post.pytorch import check_layer, require, run_module
+
+
+def from_huggingface(
+    model: Any,
+    tokenizer: Any = None,
+    *,
+    layer: str | None = None,
+    max_length: int | None = None,
+    batch_size: int = 32,
+) -> Network:
+    """A Transformers classifier, which takes texts, or a dict of its own tensors.
+
+    Args:
+        model: A text classifier's name on the hub or its folder, or any loaded classifier.
+        tokenizer: By default the one saved with a named model. A loaded model needs it to take
+            texts.
+        layer: As in `from_torch`. By default the features are the input of the classification
+            layer.
+        max_length: Texts are cut to this many tokens; by default to what the model can take.
+
+    Returns:
+        A `Network`, with the names of its classes.
+    """
+    torch, transformers = require("torch"), require("transformers")
+    if isinstance(model, str | os.PathLike):
+        name = os.fspath(model)
+        model, loaded = transformers.AutoModelForSequenceClassification.from_pretrained(
+            name, output_loading_info=True, trust_remote_code=False
+        )
+        if loaded["missing_keys"]:
+            raise ValueError(
+                f"{name!r} has no trained weights for {sorted(loaded['missing_keys'])[:4]}, so its "
+                "outputs would be random. Name a model that was fine-tuned to classify."
+            )
+        if tokenizer is None:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if not isinstance(model, torch.nn.Module) or not hasattr(model, "config"):
+        raise TypeError(
+            f"model must be a name or a Transformers model, not a {type(model).__name__}. "
+            "Of a pipeline, pass its .model and its .tokenizer."
+        )
+    check_layer(model, layer)
+    if max_length is not None:
+        max_length = checks.whole("max_length", max_length, 1)
+    elif positions := getattr(model.config, "max_position_embeddings", None):
+        max_length = min(positions, getattr(tokenizer, "model_max_length", positions))
+
+    def run(batch: Any) -> tuple[Any, Any]:
+        if not isinstance(batch, Mapping):
+            batch = _tokenised(tokenizer, list(batch), max_length)
+        features, logits = run_module(model, layer, batch)
+        if features.ndim == 3:
+            raise ValueError(
+                f"The features have shape {tuple(features.shape)}: one vector for each token, "
+                "padding included. Name a layer after the pooling, or pool in from_function."
+            )
+        return features, logits
+
+    labels = getattr(model.config, "id2label", None) or {}
+    return Network(run, batch_size, tuple(labels[k] for k in sorted(labels)) or None)
+
+
+def _tokenised(tokenizer: Any, texts: list[Any], max_length: int | None) -> Any:
+    if tokenizer is None:
+        raise ValueError("To take texts, a loaded model needs its tokenizer. Pass tokenizer=.")
+    for text in texts:
+        if not isinstance(text, str | tuple):
+            raise TypeError(f"inputs must be texts or pairs of texts, and one is {text!r}.")
+    return tokenizer(
+        texts, padding=True, truncation=True, max_length=max_length, return_tensors="pt"
+    )

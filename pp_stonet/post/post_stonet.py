@@ -1,0 +1,110 @@
+"""Honest uncertainty for a network that is already trained: section 6.2 of the StoNet paper."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pp_stonet import checks
+from pp_stonet.api.options import Options
+from pp_stonet.api.pipeline import fit_program
+from pp_stonet.descriptions.table_defaults import LARGE_TABLE, is_tied
+from pp_stonet.post.forms import FORMS, form_for
+from pp_stonet.post.model import POST_FAMILIES
+from pp_stonet.post.validation_set import read_validation
+from pp_stonet.results.fit import Fit
+from pp_stonet.results.tree import TrainingData
+from pp_stonet.runtime.rows import Values
+from pp_stonet.train.base import Trainer
+from pp_stonet.train.estimate import as_trainer
+
+# Multiples of the least lambda that the trainer would try. They start lower, as what a trained
+# network leaves to learn is slight, and are few, as the chains learn the prior's scales.
+_GRID = np.array([0.25, 1.0, 4.0, 16.0])
+# About sqrt(p (1 - p)): the spread of a good classifier's gradients, where a regression's is 1.
+_CLASS_GRADIENT = 0.25
+
+
+def post_stonet(
+    features: Any,
+    y: Any,
+    base: Any = None,
+    *,
+    classes: Sequence[Any] | None = None,
+    family: str | None = None,
+    form: str = "residual",
+    hidden: Sequence[int] | None = None,
+    penalty: float | str | None = None,
+    trainer: str | Trainer | None = None,
+    chains: int | None = None,
+    draws: int | None = None,
+    sampler: str = "auto",
+    seed: int = 0,
+    progress: bool = True,
+) -> Fit:
+    """Fit a small sparse StoNet on top of a trained network, from rows that it was not trained on.
+
+    Args:
+        features: The network's last hidden layer (row, feature), or None to use `base` alone.
+        y: The true labels or numbers.
+        base: The network's own outputs, which the fit starts from and shrinks towards: predictions,
+            or logits or probabilities (row, class). One column scores the second of two classes.
+        classes: The label of each of `base`'s columns. By default 0, 1, ..., or else the sorted
+            labels.
+        family: "categorical", "gaussian", or "adaptive": noise that may vary, lean and have heavy
+            tails. That is the default for numbers, unless many rows share one value.
+        form: "residual", or "paper": no base, the networks and trainer of Tables A1 and A2, and no
+            posterior, so that it predicts with `method="eve"`.
+        hidden, penalty, trainer, chains, draws: As in `ps.fit`. The residual form has 16 units,
+            "auto", and 4 chains of 100 draws; above 256 features, 8 units and 2 chains.
+        sampler, seed, progress: As in `ps.fit`.
+
+    Returns:
+        An ordinary `Fit`: call `fit.predict(features, base=outputs)`.
+
+    Examples:
+        >>> post = ps.post_stonet(train[["bp"]], train["target"], 6 * train["bmi"], progress=False)
+        >>> post.predict(test[["bp"]], base=6 * test["bmi"]).shape
+        (100, 4)
+    """
+    if checks.one_of("form", form, FORMS) == "paper" and base is not None:
+        raise ValueError('form="paper" uses the features alone. Leave out base, or form.')
+    if family is not None:
+        checks.one_of("family", family, POST_FAMILIES)
+    categorical = None if family is None else family == "categorical"
+    data = read_validation(features, y, base, classes, categorical)
+    read, count, labels = data.description, len(data.index), data.description.target.classes
+    given: Values = {"penalty": penalty, "trainer": trainer, "chains": chains, "draws": draws}
+    plan = form_for(form, labels is not None, count, read.width)
+    plan = plan._replace(**{name: value for name, value in given.items() if value is not None})
+    options = Options(plan.penalty, plan.trainer, plan.chains, plan.draws, sampler, seed, progress)
+    widths = checks.widths(plan.hidden if hidden is None else hidden)
+    if family is None:
+        plain = form == "paper" or is_tied(data.rows["y"])
+        family = "categorical" if labels else "gaussian" if plain else "adaptive"
+    description = read.with_arguments(
+        inputs=data.inputs,
+        hidden=widths,
+        outputs=len(labels) if labels and read.base is None else 1,
+        noise=(plan.noise,) * len(widths),
+        prior=plan.prior,
+        skip=plan.skip,
+        family=family,
+        varying_tail=count >= LARGE_TABLE,
+        # Rounded, so that similar validation sets share compiled code.
+        first_log_temperature=float(round(math.log(read.temperature))),
+    )
+    program = description.program(data.rows)
+    for caution in description.notes:
+        warnings.warn(caution, stacklevel=2)
+    least = as_trainer(options.trainer).penalties(program, count)[0]
+    grid = plan.rule.penalties or (least * _GRID * (_CLASS_GRADIENT if labels else 1)).tolist()
+    # The features are saved once, among the model's rows; a second copy would double the file.
+    training, rule = (
+        TrainingData(data.rows, data.index, xr.Dataset()),
+        plan.rule._replace(penalties=grid),
+    )
+    return fit_program(description, program, training, options, rule, family=family, form=form)

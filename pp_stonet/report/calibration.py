@@ -1,0 +1,165 @@
+"""How well a fit predicts: on held-out rows if there are any, and otherwise by leave-one-out."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.explain.blocks import NotApplicable
+from pp_stonet.intervals.scores import interval_terms
+from pp_stonet.posterior.diagnostics import high_share, psis
+from pp_stonet.posterior.pointwise import Pointwise, pointwise
+from pp_stonet.results.conformal import frequencies, require_unseen
+from pp_stonet.results.predictions import interval_table
+from pp_stonet.runtime.rows import Values, count_rows, evenly, take
+from pp_stonet.tables import read_table
+from pp_stonet.tables.outputs import both_classes, in_units, suffixes
+
+LEVEL = 0.9
+_LEVELS = (0.5, 0.8, LEVEL, 0.95)
+_SHOWN_ROWS = 200
+_MOST_OBSERVATIONS = 100_000
+
+
+class HeldOut(NamedTuple):
+    rows: Values  # encoded, without the response
+    observed: np.ndarray  # (row, output) in the target's units, or class codes (row,)
+    each: np.ndarray  # the row of `rows` behind each row of `observed`
+
+
+class Predictions(NamedTuple):
+    table: pd.DataFrame  # as from `Fit.predict`
+    observed: np.ndarray
+    held_out: bool
+
+
+class Calibration(NamedTuple):
+    """Either `coverage`, or for classes `probabilities` (row, class) with `codes`."""
+
+    held_out: bool
+    rows: int
+    coverage: pd.DataFrame | None = None
+    probabilities: np.ndarray | None = None
+    codes: np.ndarray | None = None
+    unsure: float = 0.0  # the share of rows whose Pareto k is too high
+
+
+def shown_predictions(fitted: FittedModel, test: HeldOut | None) -> Predictions:
+    """Intervals for the rows of `test`, or without it for some of the training rows."""
+    shown = test
+    if shown is None:
+        rows = take(fitted.rows, evenly(count_rows(fitted.rows), _SHOWN_ROWS))
+        observed = _in_units(fitted, rows.pop(fitted.program.target))
+        shown = HeldOut(rows, observed, np.arange(len(observed)))
+    return Predictions(_predict(fitted, shown, LEVEL), shown.observed, test is not None)
+
+
+def check_calibration(fitted: FittedModel, test: HeldOut | None) -> Calibration:
+    if test is None:
+        return _left_out(fitted)
+    y = test.observed
+    if fitted.target.classes is not None:
+        table = _predict(fitted, test, LEVEL)
+        probabilities = table[[f"mean{suffix}" for suffix in suffixes(table)]].to_numpy()
+        return Calibration(True, len(y), probabilities=probabilities, codes=y)
+    lines = []
+    for level in _LEVELS:
+        table = _predict(fitted, test, level)
+        for suffix, own in zip(suffixes(table), y.T, strict=True):
+            terms = interval_terms(table, suffix, own, level)
+            scores = {"mean width": terms["width"], "interval score": terms["interval_score"]}
+            means = {name: float(values.mean()) for name, values in scores.items()}
+            lines.append(_coverage(suffix, level, terms["coverage"]) | means)
+    return Calibration(True, len(y), pd.DataFrame(lines))
+
+
+def read_held_out(fitted: FittedModel, test: Any, y: Any = None, **given: Any) -> HeldOut | None:
+    """A user's held-out rows, checked against the fit. `test` holds the target, unless `y` does."""
+    if test is None and y is None and not given:
+        return None
+    if isinstance(test, str | os.PathLike):
+        test = read_table(test)
+    weights = given.pop("weights", None)
+    rows, index = fitted.encode(test, observed=True, y=y, **given)
+    if not len(index):
+        raise ValueError("test has no rows. Pass held-out rows with their target, or leave it out.")
+    require_unseen(fitted, rows)
+    counts = frequencies(fitted, test, len(index), weights)
+    # Scores count each observation. Fractions, and very many repeats, are drawn at random.
+    counts = counts * min(1, max(_MOST_OBSERVATIONS, len(index)) / max(counts.sum(), 1))
+    each = np.repeat(
+        np.arange(len(index)), (counts + np.random.default_rng(0).random(len(index))).astype(int)
+    )
+    if not len(each):
+        raise ValueError("The weights of test add up to no observation. Give frequencies.")
+    observed = _in_units(fitted, rows.pop(fitted.program.target))
+    return HeldOut(rows, observed[each], each)
+
+
+def _in_units(fitted: FittedModel, y: np.ndarray) -> np.ndarray:
+    target = fitted.target
+    if target.classes is not None:
+        return np.asarray(y).astype(int)
+    return in_units(y, target).reshape(len(y), -1)
+
+
+def _predict(fitted: FittedModel, test: HeldOut, level: float) -> pd.DataFrame:
+    if not (fitted.has_posterior or fitted.suits_eve):
+        raise NotApplicable(
+            "This fit has no posterior, and Eve's law does not suit its model, so it gives no "
+            "intervals. Fit again with draws."
+        )
+    index = pd.RangeIndex(count_rows(test.rows))
+    table = interval_table(fitted, test.rows, index, level, "observation", fitted.best_method)
+    return table.iloc[test.each]
+
+
+def _coverage(suffix: str, level: float, inside: np.ndarray) -> dict[str, Any]:
+    ends = binomtest(int(inside.sum()), len(inside)).proportion_ci(LEVEL)
+    share = float(inside.mean())
+    return {"output": suffix, "level": level, "covered": share, "low": ends.low, "high": ends.high}
+
+
+def _left_out(fitted: FittedModel) -> Calibration:
+    """Leave-one-out by Pareto-smoothed importance sampling, as in the fit's own diagnostics."""
+    if not fitted.has_posterior:
+        raise NotApplicable(
+            "Calibration was not checked: there is no posterior for leave-one-out, and no "
+            "held-out rows were given. Pass them as test."
+        )
+    settings, figures, *_ = fitted.record
+    if fitted.description.grouped or figures["observations"] != figures["rows"]:
+        raise NotApplicable(
+            "Calibration was not checked: with groups or weights, leaving out one row leaves its "
+            "repeats in. Pass held-out rows as test, or use ps.kfold."
+        )
+    found = pointwise(fitted.program, fitted.draws, fitted.rows, fitted.seed)
+    y = fitted.rows[fitted.program.target][found.kept]
+    tempered = found.log_likelihood / settings.get("temperature", 1.0)
+    weights, k = psis(tempered, figures["relative_efficiency"])
+    unsure = high_share(k, len(weights))
+    if fitted.target.classes is not None:
+        means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
+        probabilities = np.einsum("dr,drc->rc", weights, means)
+        return Calibration(False, len(y), None, probabilities, y.astype(int), unsure)
+    pit = np.einsum("dr,dro->or", weights, _cdf(found, y))
+    labels = fitted.target.labels or range(len(pit))
+    lines = [
+        _coverage(f"[{labels[k]}]" if len(pit) > 1 else "", level, np.abs(own - 0.5) <= level / 2)
+        for level in _LEVELS
+        for k, own in enumerate(pit)
+    ]
+    return Calibration(False, len(y), pd.DataFrame(lines), unsure=unsure)
+
+
+def _cdf(found: Pointwise, y: np.ndarray) -> np.ndarray:
+    """P(new response < y) as (draw, row, output). Ties are split at random, as counts need."""
+    if found.cdf is not None:
+        cdf = found.cdf
+    else:
+        share = np.random.default_rng(0).random(y.shape)
+        cdf = (found.replicate < y) + share * (found.replicate == y)
+    return cdf.reshape(*cdf.shape[:2], -1)

@@ -1,0 +1,126 @@
+"""Draws of the global sites as ArviZ's groups, under the user's names and in the user's units."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pp_stonet.descriptions.base import Description
+from pp_stonet.model.evaluate import map_draws
+from pp_stonet.model.program import Program
+from pp_stonet.posterior.pointwise import Pointwise
+from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.rows import Rows, Values, evenly, take
+from pp_stonet.tables import TargetEncoder
+from pp_stonet.tables.outputs import in_units, log_density_in_units
+
+SAMPLE = ("chain", "draw")
+_PROBE_ROWS = 8
+
+
+def draw_groups(
+    description: Description,
+    program: Program,
+    rows: Rows,
+    draws: Rows,
+    shape: tuple[int, ...],
+    by_row: Pointwise,
+    importances: Mapping[str, np.ndarray],
+) -> dict[str, xr.Dataset]:
+    """The groups of pooled `draws`, split to `shape`. `posterior` holds what is identifiable."""
+    target, variable = description.target, target_variable(description.target)
+    log_likelihood = log_density_in_units(by_row.log_likelihood, target)
+    means = by_row.mean[:, evenly(len(by_row.kept), _PROBE_ROWS)]
+    if target.classes is not None and means.ndim == 3:
+        means = means[:, np.arange(means.shape[1]), means.mean(axis=0).argmax(axis=1)]
+    quantities = {
+        **importances,
+        "prediction": in_units(means, target),
+        "total_log_likelihood": log_likelihood.sum(axis=1),
+    }
+    if own := (*(s.name for s in program.global_sites if s.role is None), *program.derived):
+        quantities |= jax.device_get(_constrained(program, own, dict(draws), take(rows, slice(1))))
+    if by_row.variance is not None:
+        quantities |= description.noise_summary(by_row.variance)
+
+    def by_chain(arrays: Mapping[str, np.ndarray], *axes: str) -> xr.Dataset:
+        split = {name: x.reshape(*shape, *x.shape[1:]) for name, x in arrays.items()}
+        return as_dataset(split, (*SAMPLE, *axes), dims_of(description, program))
+
+    return {
+        "posterior": by_chain(quantities),
+        "log_likelihood": by_chain({variable: log_likelihood}, "row"),
+        "posterior_predictive": by_chain({variable: responses(target, by_row.replicate)}, "row"),
+    }
+
+
+def responses(target: TargetEncoder, values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    return in_units(array, target) if array.dtype.kind == "f" else array.astype(int)
+
+
+def target_variable(target: TargetEncoder) -> str:
+    """The target's name, changed only where netCDF or ArviZ's axes would refuse it."""
+    name = "y" if target.parts else target.name.replace("/", "_")
+    return f"{name}_" if name in (*SAMPLE, "row", "sample", ".", "") else name
+
+
+def dims_of(description: Description, program: Program) -> dict[str, Sequence[str]]:
+    """The names of each variable's own axes."""
+    dims = {**description.dims, "prediction": ["probe_row"]}
+    for block in program.blocks:
+        dims[description.variable(block, "importance")] = [description.variable(block, "input")]
+    if description.target.parts:
+        dims |= dict.fromkeys(("y", "sigma", "df"), ["target"])
+        dims["prediction"] = ["probe_row", "target"]
+    return dims
+
+
+def coords_of(description: Description, program: Program, index: pd.Index, kept: Any) -> Values:
+    """The labels of our own axes. `kept` numbers the rows that the groups hold."""
+    if index.is_unique and index.dtype.kind in "iu":
+        rows = index.to_numpy(int)[kept]
+    else:
+        as_text = pd.Index([str(label) for label in index])
+        rows = as_text.to_numpy(str)[kept] if as_text.is_unique else kept
+    coords = {"row": rows, "probe_row": rows[evenly(len(rows), _PROBE_ROWS)]}
+    if description.target.parts:
+        coords["target"] = list(description.target.labels)
+    return coords | {description.variable(b, "input"): list(b.inputs) for b in program.blocks}
+
+
+def labelled(groups: Mapping[str, xr.Dataset], coords: Mapping[str, Any]) -> dict[str, xr.Dataset]:
+    """The groups with their coordinates."""
+    result = {}
+    for title, group in groups.items():
+        numbered = {dim: np.arange(group.sizes[dim]) for dim in SAMPLE if dim in group.dims}
+        named = {dim: values for dim, values in coords.items() if dim in group.dims}
+        result[title] = group.assign_coords(numbered | named).assign_attrs(
+            inference_library="numpyro", modeling_interface="pp-stonet"
+        )
+    return result
+
+
+def as_dataset(
+    arrays: Mapping[str, Any], leading: Sequence[str], dims: Mapping[str, Any] | None = None
+) -> xr.Dataset:
+    """Name each array's axes: `leading`, then those in `dims`, then ArviZ's default names."""
+    variables = {}
+    for name, value in arrays.items():
+        extra = np.ndim(value) - len(leading)
+        known = [dim for dim in (dims or {}).get(name, ()) if dim != "row"][:extra]
+        rest = [f"{name}_dim_{k}" for k in range(len(known), extra)]
+        variables[name] = (*leading, *known, *rest), np.asarray(value)
+    return xr.Dataset(variables)
+
+
+@compiled(static=2)
+def _constrained(program: Program, names: tuple[str, ...], draws: Rows, row: Rows) -> Values:
+    def at_draw(values: Values) -> Values:
+        found = program.run(values, row, draw=program.live_sites).values
+        return {name: found[name] for name in names}
+
+    return map_draws(at_draw, dict(draws))

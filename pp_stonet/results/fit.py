@@ -1,0 +1,367 @@
+"""The result of fitting, as users see it. Other modules do the work, on its `FittedModel`."""
+
+import copy
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from pp_stonet import checks
+from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.explain.blocks import by_block
+from pp_stonet.explain.edges import edge_table
+from pp_stonet.explain.effects import effect_table, interaction_table
+from pp_stonet.explain.formula import Formula, formula
+from pp_stonet.explain.importance import importance_table, selected_names
+from pp_stonet.intervals.conformal import likeliest
+from pp_stonet.results import predictions, storage
+from pp_stonet.results.conformal import CONFORMAL_GROUP, Conformal, with_held_out
+from pp_stonet.results.priors import prior_groups, prior_table
+from pp_stonet.results.summary import as_html, as_text, summary_lines
+from pp_stonet.results.verdict import verdict, warn_if_untrusted
+from pp_stonet.runtime.files import check_writable
+from pp_stonet.tables.outputs import interval_frame, require_finite
+
+
+class Fit:
+    """A fitted StoNet. `ps.fit`, `ps.fit_model`, `ps.post_stonet` and `ps.load` make one."""
+
+    def __init__(self, fitted: FittedModel) -> None:
+        self._fitted = fitted
+
+    def __repr__(self) -> str:
+        return f"<Fit of {self._fitted.target.name!r}. {verdict(self.diagnostics)}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(summary_lines(self._fitted), self.importance())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (replace(self._fitted),)  # without what it has cached
+
+    def predict(
+        self,
+        new: Any,
+        level: float = 0.9,
+        of: str = "observation",
+        method: str = "posterior",
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        **given: Any,
+    ) -> pd.DataFrame:
+        """Predictions with intervals, on `new`'s index and in the target's units.
+
+        Args:
+            new: A table or its path, or for a model of your own a dict of arrays.
+            level: The probability that an interval should cover.
+            of: "observation" for a new response, "mean" for E[y | x], or in a model of your own
+                the name of a site that has a row axis.
+            method: "posterior"; "eve" for the paper's Eve's-law formula; or "conformal", on the
+                fit that `conformalize` returns.
+            fixed: For a model of your own, changes to its fixed arguments. A larger count of
+                groups draws the new groups from the population.
+            **given: `offset=` or `exposure=`, if the fit has one that is not a column of `new`,
+                and `base=` for a fit from `ps.post_stonet`.
+
+        Returns:
+            The columns mean, median, lower and upper, or mean[t] and so on for each target t. For
+            classes, whatever `of` says, label, and mean[c], lower[c] and upper[c] for the
+            probability of each class c.
+
+        Examples:
+            >>> list(fit.predict(test, level=0.8))
+            ['mean', 'median', 'lower', 'upper']
+        """
+        level, target = checks.level(level), predictions.target_of(self._fitted, of)
+        if (
+            checks.one_of("method", method, ("posterior", "eve", "conformal")) != "posterior"
+            and fixed
+        ):
+            raise ValueError('fixed= needs method="posterior".')
+        fitted = self._fitted.with_fixed(fixed)
+        rows, index = fitted.encode(new, **given)
+        if method == "conformal":
+            return interval_frame(self._conformal.interval(rows, level, of), target, index)
+        table = predictions.interval_table(fitted, rows, index, level, of, method)
+        if method == "eve" and (of == "mean" or target.classes):
+            warnings.warn(
+                "Eve's law under-covers the mean (and so class probabilities), often by half: it "
+                "treats each neuron's inputs and the network's structure as known. "
+                'Use method="posterior".',
+                stacklevel=2,
+            )
+        return table
+
+    def predict_set(
+        self, new: Any, level: float = 0.9, method: str | None = None, **given: Any
+    ) -> pd.Series:
+        """Labels among which the true one is, with probability `level`.
+
+        By "posterior" they are the fewest classes with that much probability. By "conformal", the
+        default on a conformalized fit, they carry the finite-sample guarantee.
+
+        Returns:
+            A set of labels for each row.
+
+        Examples:
+            >>> by_sex = ps.fit(train, "sex", hidden=(), progress=False)
+            >>> sorted(by_sex.predict_set(test, level=0.999).iloc[0])
+            [1.0, 2.0]
+        """
+        fitted, level, target = self._fitted, checks.level(level), self._fitted.target
+        if target.classes is None:
+            raise ValueError(f"{target.name!r} has no classes. For intervals, use predict.")
+        if method is None:
+            method = "conformal" if CONFORMAL_GROUP in fitted.tree.children else "posterior"
+        checks.one_of("method", method, ("posterior", "conformal"))
+        choose = self._conformal.members if method == "conformal" else likeliest
+        rows, index = fitted.encode(new, **given)
+        probabilities = predictions.probabilities(fitted, rows)
+        require_finite([probabilities], index)
+        sets = [set(compress(target.classes, row)) for row in choose(probabilities, level)]
+        return pd.Series(sets, index, object, target.name)
+
+    def conformalize(
+        self, held_out: Any, y: Any = None, *, groups: Any = None, weights: Any = None, **given: Any
+    ) -> "Fit":
+        """Adjust intervals and sets on rows that were kept out of this fit.
+
+        If those and a new row are exchangeable, its interval or set covers with probability at
+        least `level`, on average over rows. A level needs level / (1 - level) rows, or groups.
+        `held_out` holds the target, unless it is given as `y`; and likewise the `groups` and
+        `weights` of a fit that has them.
+
+        Returns:
+            A new fit, which also predicts with `method="conformal"`.
+
+        Examples:
+            >>> fit.conformalize(test[:60]).predict(test[60:], method="conformal").shape
+            (40, 4)
+        """
+        return Fit(with_held_out(self._fitted, held_out, y, groups, weights, given))
+
+    def predict_draws(
+        self,
+        new: Any,
+        of: str = "observation",
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        **given: Any,
+    ) -> xr.DataArray:
+        """Posterior draws, joint across rows. The arguments are `predict`'s.
+
+        Returns:
+            An array (chain, draw, row). For classes, "observation" gives labels, and "mean"
+            probabilities along a further axis "class".
+
+        Examples:
+            >>> fit.predict_draws(test, of="mean").dims
+            ('chain', 'draw', 'row')
+        """
+        fitted = self._fitted.with_fixed(fixed)
+        return predictions.draws(fitted, *fitted.encode(new, **given), of)
+
+    def log_likelihood(
+        self, new: Any, y: Any = None, *, fixed: Mapping[str, Any] | None = None, **given: Any
+    ) -> xr.DataArray:
+        """log p(y | x) at each draw. `new` holds the target, unless it is given as `y`.
+
+        Returns:
+            An array (chain, draw, row) of log densities in the target's units.
+
+        Examples:
+            >>> fit.log_likelihood(test).sum("row").dims
+            ('chain', 'draw')
+        """
+        fitted = self._fitted.with_fixed(fixed)
+        return predictions.log_likelihood(fitted, *fitted.encode(new, True, y, **given))
+
+    @property
+    def selected(self) -> list[str]:
+        """The inputs that the sparse network uses, in the table's order. No error guarantee."""
+        return selected_names(self._fitted)
+
+    def importance(self, threshold: float | None = None, *, level: float = 0.9) -> pd.DataFrame:
+        """How much each input matters.
+
+        Returns:
+            A row for each input (and block, if there are several), the most important first.
+
+            - importance, lower, upper: the root mean square change of the output for one standard
+              deviation of the input, in the target's units or on the link's scale.
+            - gradient: the paper's average output gradient, for one unit. NaN for levels.
+            - prob_relevant: the probability that the importance exceeds `threshold`, by default
+              5% of the target's standard deviation (0.05 for classes and your own models).
+            - selected: whether the input is in `selected`.
+
+        Examples:
+            >>> sorted(fit.importance().index[:2])
+            ['bmi', 's5']
+        """
+        if threshold is not None:
+            threshold = checks.number("threshold", threshold, zero=True)
+        fitted, level = self._fitted, checks.level(level)
+        return by_block(fitted, lambda block: importance_table(fitted, block, threshold, level))
+
+    def effect(
+        self, input: Any, other: str | None = None, *, level: float = 0.9, points: int = 20
+    ) -> pd.DataFrame:
+        """The accumulated local effect of an input, or the interaction of two, with its band.
+
+        Returns:
+            The columns mean, lower and upper, in the target's units or for each class in
+            probability, at up to `points` of the input's values, or at its levels.
+
+        Examples:
+            >>> fit.effect("bmi", points=5)["mean"].is_monotonic_increasing
+            True
+        """
+        return effect_table(self._fitted, input, other, level, points)
+
+    def interactions(self, *, level: float = 0.9) -> pd.DataFrame:
+        """Rank the pairs of the most important inputs by the size of their interaction.
+
+        Returns:
+            A row for each pair, with its strength in the units of the importances.
+
+        Examples:
+            >>> list(fit.interactions())
+            ['strength', 'lower', 'upper']
+        """
+        return interaction_table(self._fitted, level)
+
+    def formula(self, start: int = 0) -> Formula:
+        """One sparse estimate in the user's units, if it is small enough to read.
+
+        Returns:
+            The formula's text, with the method `evaluate(new)` and the starts' `agreement`.
+
+        Examples:
+            >>> line = ps.fit(train[["bmi", "target"]], "target", hidden=(), progress=False)
+            >>> print(line.formula())
+            target = ...·bmi − ...
+        """
+        return formula(self._fitted, start)
+
+    def edges(
+        self, start: int = 0, *, c: float | None = None, minimal: bool = False
+    ) -> pd.DataFrame:
+        """One sparse estimate's weights that are not zero.
+
+        Args:
+            start: Which of the sparse estimates, one for each chain.
+            c: Keep only weights above Theorem 1's threshold `c sqrt(r_n)`. The result's `attrs`
+                then hold "r_n" and "threshold".
+            minimal: Reduce a tanh network to its minimal form, which is the same function.
+
+        Returns:
+            The weights, which take the encoded inputs to the standardised target or the logits.
+
+        Examples:
+            >>> list(fit.edges())
+            ['layer', 'source', 'unit', 'weight']
+        """
+        c = None if c is None else checks.number("c", c, zero=True)
+        return edge_table(self._fitted, start, c, minimal)
+
+    def summary(self) -> str:
+        """The fit in plain words.
+
+        Returns:
+            Text that begins with whether the fit can be trusted.
+
+        Examples:
+            >>> fit.summary()
+            Verdict    This fit can be ...
+        """
+        return as_text(summary_lines(self._fitted))
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """The verdict (`trusted`, `problems`, `cautions`) and the figures behind it."""
+        return copy.deepcopy(self._fitted.record.diagnostics)
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """The prior and the shape of each site, on the scale that the model sees."""
+        return prior_table(self._fitted)
+
+    def report(self, path: str | os.PathLike[str], test: Any = None, **given: Any) -> None:
+        """Write one self-contained HTML page. `test` is a table of held-out rows to score.
+
+        Examples:
+            >>> fit.report("diabetes.html", test)
+        """
+        from pp_stonet.report.page import write_report
+
+        write_report(self._fitted, path, test, **given)
+
+    def to_arviz(self) -> xr.DataTree:
+        """Everything that the fit found, for ArviZ.
+
+        Returns:
+            A copy, which may be changed freely.
+
+        Examples:
+            >>> fit.to_arviz()["posterior"]["importance"].dims
+            ('chain', 'draw', 'input')
+        """
+        return self._whole.copy(deep=True)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, which `ps.load` and ArviZ open. It holds the training rows.
+
+        Examples:
+            >>> fit.save("diabetes.nc")
+        """
+        check_writable(path)
+        storage.write(self._whole, path)
+
+    @cached_property
+    def _conformal(self) -> Conformal:
+        return Conformal(self._fitted)
+
+    @cached_property
+    def _whole(self) -> xr.DataTree:
+        """The tree with its metadata and its prior groups, which a fit does not wait for."""
+        tree = storage.with_metadata(self._fitted)
+        if self._fitted.has_posterior and "log_prior" not in tree.children:
+            for title, group in prior_groups(self._fitted).items():
+                tree[title] = group
+        return tree
+
+
+def model_of(fit: Fit) -> FittedModel:
+    """What a user's `Fit` stands for, for the rest of the package."""
+    if not isinstance(fit, Fit):
+        raise TypeError(f"fit must be a Fit, from ps.fit or ps.load, not {type(fit).__name__}.")
+    return fit._fitted
+
+
+def load(
+    path: str | os.PathLike[str],
+    model: Callable[..., Any] | None = None,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Open a saved fit. Loading runs no code from the file, and warns if the fit is not trusted.
+
+    A fit of your own model needs its `model` function back, and in `fixed` any of its fixed
+    arguments that were not numbers, texts or arrays.
+
+    Returns:
+        The fit, as it was saved.
+
+    Examples:
+        >>> fit.save("diabetes.nc")
+        >>> ps.load("diabetes.nc").selected == fit.selected
+        True
+    """
+    fitted = storage.read(path, model, fixed or {})
+    warn_if_untrusted(fitted.record.diagnostics, stacklevel=2)
+    return Fit(fitted)

@@ -1,0 +1,35 @@
+"""Bring a fit that an earlier release saved up to today's format."""
+
+from typing import Any
+
+import xarray as xr
+
+from pp_stonet.descriptions.fitted_model import OWN_GROUP, Record
+
+FORMAT_VERSION = 2
+
+
+def migrate(tree: xr.DataTree, about: dict[str, Any], version: int) -> dict[str, Any]:
+    """Update the tree in place, and return its metadata in today's form."""
+    for step in (_from_1,)[version - 1 :]:
+        about = step(tree, about)
+    return about
+
+
+def _from_1(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
+    saved, arguments, figures = about["codec"], about["fixed"], about["diagnostics"]
+    if saved["kind"] == "table" and (repeated := arguments.pop("repeated")):
+        arguments["value_effects"] = repeated
+    if saved["kind"] == "model":
+        saved |= {"model": None, "signature": tree[OWN_GROUP].dataset["signature"].values}
+        del tree[OWN_GROUP]["signature"]
+    for target in (saved["target"], *saved["target"].get("parts", ())):
+        target["support"] = target.pop("reads", None)
+    if "conformal" in tree.children and saved["kind"] == "table":
+        tree["conformal"] = tree["conformal"].to_dataset().rename(rows_doubt="rows_extrapolation")
+    if "chains" in figures:  # they stay as they were computed; those that were not are None
+        new = "ess_tail_predictions", "mcse_predictions", "relative_efficiency", "high_pareto_k"
+        figures |= dict.fromkeys((*new, "max_pareto_k", "constant"))
+    saved |= {name: about[name] for name in ("groups", "dims", "notes")}
+    saved |= {"arguments": arguments, "grouped": figures["group_correlation"] is not None}
+    return {"description": saved, **{name: about[name] for name in Record._fields}}

@@ -1,0 +1,1 @@
+"""Running array code: compiling, batches of rows, loops, devices, checkpoints and folds."""

@@ -1,0 +1,57 @@
+"""How every function of ours is compiled, and the threads that run compiled code on a CPU."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, wraps
+from typing import Any
+
+import jax
+
+# On a CPU, LLVM's higher levels unroll the many small loops of a network. The longer code runs
+# a fifth slower. Wide vectors, where the processor has them, gain about a tenth.
+_CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+
+
+class Compiled:
+    """`jax.jit` of `fn`, whose first `static` arguments are hashable. It cannot be nested.
+
+    Making one starts no JAX backend, which would forbid `jax.distributed.initialize`.
+    """
+
+    def __init__(self, fn: Callable[..., Any], static: int, **placement: Any) -> None:
+        self.plain, self._static, self._placement = fn, static, placement
+
+    def __call__(self, *args: Any) -> Any:
+        return self.jitted(*args)
+
+    @cached_property
+    def jitted(self) -> Any:
+        @wraps(self.plain)
+        def precise(*args: Any) -> Any:
+            # A GPU would round the factors of a product to 10 bits, above small noise levels.
+            with jax.default_matmul_precision("highest"):
+                return self.plain(*args)
+
+        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+        static = tuple(range(self._static))
+        return jax.jit(precise, static_argnums=static, compiler_options=options, **self._placement)
+
+
+def compiled(static: int) -> Callable[[Callable[..., Any]], Compiled]:
+    return lambda fn: Compiled(fn, static)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def threads_share_code() -> bool:
+    """Whether another thread has this one's JAX settings, and so would trace nothing again.
+
+    A block such as `with jax.enable_x64():` sets them for its own thread alone.
+    """
+    own = dict(jax.config.values)
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(lambda: dict(jax.config.values)).result()
+    return own == other and not own["jax_disable_jit"]

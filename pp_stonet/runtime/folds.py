@@ -1,0 +1,46 @@
+"""Split rows into folds that keep related rows together."""
+
+from typing import Any
+
+import numpy as np
+
+from pp_stonet.runtime.rows import WEIGHT, Rows, count_rows
+
+_LEAST_CELLS = 10
+
+
+def make_folds(
+    units: np.ndarray, count: int, rng: np.random.Generator, deal: bool = False, classes: Any = None
+) -> list[np.ndarray]:
+    """The row numbers of up to `count` random folds. `units` numbers each row's group from 0.
+
+    The shuffled groups are cut into runs, or with `deal` handed out in turn. Each row's `classes`
+    sort them by the class of their first row, so that dealt folds are stratified.
+    """
+    if classes is not None:
+        first = classes[np.unique(units, return_index=True)[1]]
+        order = np.lexsort((rng.random(len(first)), first))
+    else:
+        order = rng.permutation(units.max() + 1)
+        order = np.argsort(order) if deal else order
+    parts = [order[k::count] for k in range(count)] if deal else np.array_split(order, count)
+    rows = np.argsort(np.argsort(order)[units], kind="stable")
+    return [rows[np.isin(units[rows], part)] for part in parts if len(part)]
+
+
+def training_pools(folds: list[np.ndarray], count: int) -> list[np.ndarray]:
+    """For each fold, the numbers of the other rows."""
+    return [np.setdiff1d(np.arange(count), fold) for fold in folds]
+
+
+def independent_units(rows: Rows, target: str) -> np.ndarray:
+    """The unit of each row where there are no groups: itself, or under weights its inputs.
+
+    A frequency table has a row for each response at the same inputs. A fit that saw only some of
+    them would be misled on the others.
+    """
+    if WEIGHT not in rows:
+        return np.arange(count_rows(rows))
+    inputs = [x.reshape(len(x), -1) for name, x in rows.items() if name not in (target, WEIGHT)]
+    units = np.unique(np.hstack(inputs), axis=0, return_inverse=True)[1].ravel()
+    return units if units.max() >= _LEAST_CELLS - 1 else np.arange(len(units))

@@ -1,0 +1,144 @@
+"""Run several independent loops (starts, folds, chains) in compiled chunks."""
+
+import sys
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from pp_stonet.runtime import devices
+from pp_stonet.runtime.checkpoint import Loop, next_stem
+from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
+
+Chunk = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
+Feed = Callable[[int, int], Any]
+_compiling: dict[Chunk, Future[Any]] = {}
+
+
+class Loops(NamedTuple):
+    """`state, output = chunk(static, shared, state, feed(loop, i))`, for each loop and chunk i."""
+
+    chunk: Chunk
+    static: Hashable
+    shared: Any
+    states: Sequence[Any]
+    feed: Feed
+
+
+class _Lowered(NamedTuple):
+    """Loops that are ready to compile. Batched ones are a single loop of stacked states."""
+
+    code: Any
+    shared: Any
+    firsts: list[Any]
+    feeds: list[Callable[[int], Any]]
+    batched: bool
+
+
+def run_chunks(
+    work: Loops, chunks: int, progress: str | None, *, skip: int = 0, batched: bool | None = None
+) -> tuple[Any, Any]:
+    """Advance each loop by `chunks` chunks.
+
+    Returns NumPy trees of the last states (loop, ...) and of the outputs (loop, chunk, ...),
+    less the first `skip` chunks. `progress` labels a bar on standard error.
+
+    An accelerator runs the loops `batched` under `vmap`. A CPU gives each its own thread, since
+    XLA leaves small operations on one core. On several devices the batch is sharded.
+
+    Within `checkpointing`, the loops are saved as they go and resume from what was saved. So
+    `feed` must depend on its arguments alone.
+    """
+    chunk, count = work.chunk, len(work.states)
+    lowered, shared, firsts, feeds, batched = _lower(work, batched)
+    stem = next_stem(lambda: (chunks, skip, batched, shared, firsts, [one(0) for one in feeds]))
+    loops = [Loop(stem, k, first, lowered.out_info, skip) for k, first in enumerate(firsts)]
+    weight = count if batched else 1
+    bar = progress_bar(progress, count * chunks, weight * sum(loop.done for loop in loops))
+    stop = threading.Event()
+
+    def advance(step: Any, loop: Loop, inputs: Callable[[int], Any]) -> None:
+        try:
+            while loop.done < chunks and not stop.is_set():
+                state, output = step(shared, loop.state, inputs(loop.done))
+                loop.record(state, jax.device_get(output))
+                bar.update(weight)
+        finally:
+            loop.save()
+
+    with bar:
+        wait([_compiling.pop(chunk)] if chunk in _compiling else [])
+        step = lowered.compile() if any(loop.done < chunks for loop in loops) else None
+        if batched:
+            advance(step, loops[0], feeds[0])
+            return jax.device_get(loops[0].state), stack(loops[0].outputs, axis=1)
+        with ThreadPoolExecutor(min(count, cores())) as pool:
+            try:
+                jobs = [
+                    pool.submit(advance, step, *pair) for pair in zip(loops, feeds, strict=True)
+                ]
+                for job in jobs:
+                    job.result()
+            finally:
+                stop.set()
+    return stack([(jax.device_get(loop.state), stack(loop.outputs)) for loop in loops])
+
+
+def compile_ahead(work: Loops) -> None:
+    """Compile on another core what `run_chunks` will need for arguments of these shapes."""
+    pool = ThreadPoolExecutor(1)
+    _compiling[work.chunk] = pool.submit(_lower(work).code.compile)
+    pool.shutdown(wait=False)
+
+
+def can_compile_ahead() -> bool:
+    # Several processes must compile in one order.
+    return cores() > 1 and jax.process_count() == 1 and threads_share_code()
+
+
+def _lower(work: Loops, batched: bool | None = None) -> _Lowered:
+    """Trace the model. NumPyro's handlers are not thread-safe, so this comes before any thread."""
+    chunk, static, shared, states, feed = work
+    count, mesh = len(states), devices.mesh_for(len(states))
+    if batched is None or mesh is not None:
+        batched = mesh is not None or jax.default_backend() != "cpu"
+    function = _all_loops if batched else _one_loop
+    if mesh is not None:
+        devices.require_same_work((shared, [feed(k, 0) for k in range(count)]))
+        function, shared = devices.sharded_loops(mesh), devices.everywhere(shared, mesh)
+    feeds: list[Callable[[int], Any]]
+    if batched:
+        firsts, feeds = [stack(states)], [lambda i: stack([feed(k, i) for k in range(count)])]
+    else:
+        firsts, feeds = jax.device_get(list(states)), [partial(feed, k) for k in range(count)]
+    code = function.jitted.lower(chunk, static, shared, firsts[0], feeds[0](0))
+    return _Lowered(code, shared, firsts, feeds, batched)
+
+
+def progress_bar(label: str | None, total: int, done: int = 0) -> tqdm:
+    """A bar on standard error, or none without a label."""
+    interval = 0.2 if sys.stderr and sys.stderr.isatty() else 10.0
+    layout = "{desc:<16}{percentage:4.0f}%|{bar:30}| {elapsed}<{remaining}"
+    return tqdm(
+        None, label, total, initial=done, disable=not label, mininterval=interval, bar_format=layout
+    )
+
+
+def stack(trees: Sequence[Any], axis: int = 0) -> Any:
+    """Stack equal trees of arrays along a new axis."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves, axis), *trees)
+
+
+@compiled(static=2)
+def _one_loop(chunk: Chunk, static: Hashable, shared: Any, state: Any, inputs: Any) -> Any:
+    return chunk(static, shared, state, inputs)
+
+
+@compiled(static=2)
+def _all_loops(chunk: Chunk, static: Hashable, shared: Any, states: Any, inputs: Any) -> Any:
+    return jax.vmap(partial(chunk, static, shared))(states, inputs)

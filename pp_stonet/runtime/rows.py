@@ -1,0 +1,97 @@
+"""Rows on the device: weights, padding, slicing and mini-batches."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+Rows = Mapping[str, Any]  # by name, arrays whose first axis is the row
+Values = dict[str, Any]  # by name, NumPy or JAX arrays
+# The entry of some rows that says how many observations each stands for. The model never sees it.
+WEIGHT = "row_weight"
+# Entries for terms of the built-in model, which Eve's law understands too.
+OFFSET, EXTRAPOLATION = "offset", "extrapolation"
+
+
+def count_rows(rows: Rows) -> int:
+    return len(next(iter(rows.values())))
+
+
+def weights_of(rows: Rows) -> np.ndarray:
+    return np.asarray(rows[WEIGHT], float) if WEIGHT in rows else np.ones(count_rows(rows))
+
+
+def without_weights(rows: Rows) -> dict[str, Any]:
+    return {name: value for name, value in rows.items() if name != WEIGHT}
+
+
+def take(rows: Rows, index: Array | np.ndarray | slice | int) -> dict[str, Any]:
+    return {name: value[index] for name, value in rows.items()}
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """The numbers of at most `most` evenly spaced rows out of `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def step_factor(count: int) -> float:
+    """How many times the steps for 1,000 rows a table gets.
+
+    It grows as the square root of the rows, and beyond 50,000 as the fourth root.
+    """
+    thousands = max(count / 1000, 1.0)
+    return (thousands * min(thousands, 50)) ** 0.25
+
+
+def padded_size(count: int) -> int:
+    """The next of eight sizes an octave, so that similar tables share compiled code."""
+    unit = max(8, 2 ** (count.bit_length() - 4))
+    return -(-count // unit) * unit
+
+
+def pad(rows: Rows, size: int | None = None) -> dict[str, Array]:
+    """The rows on the device, filled up to `size` by repeating them."""
+    count = count_rows(rows)
+    index = np.arange(size or padded_size(count)) % count
+    return {name: jnp.asarray(np.asarray(value)[index]) for name, value in rows.items()}
+
+
+def sample_of(rows: Rows, most: int) -> tuple[dict[str, Array], np.ndarray]:
+    """At most `most` evenly spaced rows, padded and unweighted, and each one's share of the table.
+
+    The shares are 0 for the padding, and sum to 1.
+    """
+    subset = take(rows, evenly(count_rows(rows), most))
+    weights = weights_of(subset)
+    share = np.pad(weights, (0, padded_size(len(weights)) - len(weights))) / weights.sum()
+    return pad(without_weights(subset)), share
+
+
+def chunks(rows: Rows, size: int) -> Iterator[tuple[dict[str, Array], int]]:
+    """The rows in padded chunks of one size, each with its number of real rows."""
+    count = count_rows(rows)
+    for start in range(0, count, size):
+        yield pad(take(rows, slice(start, start + size)), size), min(size, count - start)
+
+
+def batches(rng: np.random.Generator, pool: np.ndarray, steps: int, size: int) -> np.ndarray:
+    """Row numbers (step, row) that sweep through `pool` in one random order after another."""
+    needed = steps * size
+    if needed < len(pool):
+        order = rng.choice(pool, needed, replace=False)
+    else:
+        order = rng.permuted(np.tile(pool, (-(-needed // len(pool)), 1)), axis=1).ravel()
+    return order[:needed].reshape(steps, size).astype(np.int32)
+
+
+def weighted_batches(
+    rng: np.random.Generator, weights: np.ndarray, steps: int, size: int
+) -> np.ndarray:
+    """Row numbers (step, row) in proportion to `weights`. Each sweep is a systematic sample."""
+    needed, ends = steps * size, np.cumsum(weights) / weights.sum()
+    length = min(needed, len(weights))
+    points = (rng.random((-(-needed // length), 1)) + np.arange(length)) / length
+    order = rng.permuted(np.searchsorted(ends[:-1], points, side="right"), axis=1).ravel()
+    return order[:needed].reshape(steps, size).astype(np.int32)

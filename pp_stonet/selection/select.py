@@ -1,0 +1,221 @@
+"""Select inputs with the false discovery rate controlled."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control
+
+from pp_stonet import checks
+from pp_stonet.api.pipeline import diverged
+from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.model.program import Program
+from pp_stonet.model.table import table_model
+from pp_stonet.model.tracing import build_program
+from pp_stonet.runtime.keys import raw_key
+from pp_stonet.runtime.loops import progress_bar
+from pp_stonet.selection.collinear import collinear_sets, merge
+from pp_stonet.selection.conditional import conditional_tests
+from pp_stonet.selection.crossfit import FOLDS, cross_fit, default_penalties
+from pp_stonet.selection.result import Selection, checked_fdr
+from pp_stonet.selection.significance import Clusters
+from pp_stonet.tables import Prepared, prepare
+from pp_stonet.tables.cells import counted, listing
+
+InputGroups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
+
+_LEAST_INDEPENDENT = 2 * FOLDS
+_REPEATED_SHARE = 0.05
+_REDRAW = 12
+_NAMED = 30
+
+
+def select(
+    data: Any,
+    target: Any = None,
+    fdr: float = 0.1,
+    *,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    groups: Any = None,
+    input_groups: InputGroups | None = None,
+    collinear: float = 0.99,
+    hidden: Sequence[int] = (32, 16),
+    penalty: float | str = "auto",
+    seed: int = 0,
+    progress: bool = True,
+) -> Selection:
+    """Select the inputs that matter given all the others, at a false discovery rate of `fdr`.
+
+    Each input is tested for a slope, and for the effect that sparse StoNets learnt from other
+    rows. Benjamini and Hochberg's rule then selects. The result's `summary()` says what it assumes.
+
+    Args:
+        data, target, drop, categorical: As in `ps.fit`. Name a target of classes in digits in
+            `categorical`.
+        fdr: The expected share of false discoveries to allow.
+        groups: A column's name, or one label a row, for rows that belong together.
+        input_groups: Inputs to test together: lists of names, or a dict from a group's name to its
+            list.
+        collinear: An input is tested together with others that explain this share of its variance
+            linearly. 1 joins only exact relations.
+        hidden: The widths of the networks' hidden layers; `()` is linear.
+        penalty: The networks' lambda. "auto" averages networks at two values set by the table's
+            size.
+        seed: Sets the folds and the networks' starts.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        A `Selection`.
+
+    Examples:
+        >>> "bmi" in ps.select(train, "target", fdr=0.1, progress=False).selected
+        True
+    """
+    fdr, widths = checked_fdr(fdr), checks.widths(hidden)
+    checks.whole("seed", seed, 0)
+    if not 0.5 <= checks.number("collinear", collinear) <= 1:
+        raise ValueError(f"collinear must lie between 0.5 and 1, such as 0.99, not {collinear}.")
+    checks.penalty(penalty)
+    table = prepare(data, target, drop=drop, categorical=categorical, groups=groups)
+    if table.target.parts:
+        raise ValueError("select takes one target. Call it once for each.")
+    names, owner, X = table.inputs.names, np.array(table.inputs.owner), table.X.astype(float)
+    named = _named_groups(input_groups, table)
+    clusters = _clusters(table)
+    sets = [[names.index(name) for name in members] for _, members in named]
+    group = merge(len(names), sets + collinear_sets(X, owner, collinear))
+
+    response = _response(table)
+    penalties = (
+        default_penalties(len(names), clusters.effective_rows(response))
+        if isinstance(penalty, str)
+        else [float(penalty)]
+    )
+    rows, label = {"X": table.X, "y": table.y}, "training" if progress else None
+    with diverged():
+        networks = cross_fit(_program(table, widths), rows, clusters.codes, penalties, seed, label)
+    rng = np.random.default_rng(raw_key(seed, _REDRAW))
+    with progress_bar("testing" if progress else None, int(group.max()) + 1) as bar:
+        learnt = networks.predict, networks.strength()
+        found = conditional_tests(X, response, group[owner], clusters, *learnt, rng, bar.update)
+
+    members = _members(names, group, named)
+    figures = {
+        "group": np.array(list(members), object),
+        "importance": table.target.scale * found.importance,
+        "p_linear": found.p_linear,
+        "p_network": found.p_network,
+        "p_value": found.p_value,
+        "q_value": false_discovery_control(found.p_value),
+    }
+    result = Selection(
+        fdr,
+        {name: inputs for name, inputs in members.items() if len(inputs) > 1},
+        # Copies are tested together here, so the note that a fit picks one of them is not true.
+        (*(note for note in table.notes if "copies of each other" not in note), *_repeats(table)),
+        pd.DataFrame(figures).iloc[group].set_axis(pd.Index(names, name="input")),
+        table.target.name,
+        len(clusters),
+        table.groups is not None,
+        found.complete,
+    )
+    result._warn()
+    return result
+
+
+def _named_groups(given: Any, table: Prepared) -> list[tuple[str | None, list[str]]]:
+    """The user's groups of inputs, each with its name if it has one, less inputs not in use."""
+    if given is None:
+        return []
+
+    def listed(value: Any) -> list[Any]:
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            raise TypeError(
+                "input_groups must hold lists of names, such as [['a', 'b']] or "
+                f"{{'size': ['a', 'b']}}, not {given!r}."
+            )
+        return list(value)
+
+    pairs: list[tuple[str | None, Any]] = (
+        [(str(name), members) for name, members in given.items()]
+        if isinstance(given, Mapping)
+        else [(None, members) for members in listed(given)]
+    )
+    named = [(name, [str(member) for member in listed(members)]) for name, members in pairs]
+    counts = Counter(member for _, members in named for member in members)
+    if unknown := [member for member in counts if member not in table.inputs.layout]:
+        raise ValueError(
+            f"input_groups names {listing(unknown)}, which is not among the inputs. "
+            f"Use: {listing(table.inputs.names, _NAMED)}."
+        )
+    if repeated := [member for member, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"input_groups names {listing(repeated)} more than once. Put each input in one group."
+        )
+    used = [(name, [m for m in members if m in table.inputs.names]) for name, members in named]
+    return [(name, members) for name, members in used if members]
+
+
+def _members(
+    names: Sequence[str], group: np.ndarray, named: list[tuple[str | None, list[str]]]
+) -> dict[str, list[str]]:
+    """Each test's inputs, in the tests' order, under a name of its own."""
+    alias = {member: name for name, members in named if name for member in members}
+    result: dict[str, list[str]] = {}
+    for number in range(group.max() + 1):
+        members = [names[int(i)] for i in np.flatnonzero(group == number)]
+        label = " & ".join(dict.fromkeys(alias.get(member, member) for member in members))
+        while label in result or (label in names and label not in members):
+            label += " (group)"
+        result[label] = members
+    return result
+
+
+def _clusters(table: Prepared) -> Clusters:
+    clusters = Clusters(np.arange(len(table.y)) if table.groups is None else table.groups)
+    if len(clusters) >= _LEAST_INDEPENDENT:
+        return clusters
+    if table.groups is None:
+        raise ValueError(f"Too few rows: {len(clusters)}, and select needs {_LEAST_INDEPENDENT}.")
+    raise ValueError(
+        f"groups has {counted(len(clusters), 'group')}, and select needs {_LEAST_INDEPENDENT} "
+        "independent ones. To ask about these groups alone, leave groups out and name the column "
+        "in categorical."
+    )
+
+
+def _response(table: Prepared) -> np.ndarray:
+    """The target as the networks predict it, (row, output)."""
+    classes = len(table.target.classes or ())
+    return np.eye(classes)[table.y] if classes > 2 else table.y[:, None].astype(float)
+
+
+def _program(table: Prepared, widths: tuple[int, ...]) -> Program:
+    classes = len(table.target.classes or ())
+    fixed = {
+        # Numbers for names let tables of one shape share compiled code.
+        "inputs": tuple(map(str, table.inputs.owner)),
+        "hidden": widths,
+        "outputs": classes if classes > 2 else 1,
+        "activation": "mixed",
+        "noise": (DEFAULT_NOISE,) * len(widths),
+        "prior": "hierarchical",
+        "skip": True,
+        "family": {0: "gaussian", 2: "bernoulli"}.get(classes, "categorical"),
+        "temperature": 1.0,
+    }
+    return build_program(table_model, {"X": table.X, "y": table.y}, fixed, "y")
+
+
+def _repeats(table: Prepared) -> list[str]:
+    """A note if many rows are copies, which the tests would count as fresh evidence."""
+    repeats = int(pd.DataFrame(table.X).assign(y=table.y).duplicated().sum())
+    if table.groups is not None or repeats <= _REPEATED_SHARE * len(table.y):
+        return []
+    return [
+        f"{counted(repeats, 'row')} repeat an earlier row exactly. If they are copies and not "
+        "separate cases, the rate does not hold: remove them, or give groups."
+    ]

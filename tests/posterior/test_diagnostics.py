@@ -1,0 +1,74 @@
+"""Our figures are those that a user gets from ArviZ's own functions."""
+
+import warnings
+
+import arviz_stats as azs
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.stats import norm
+
+from pp_stonet.posterior.diagnostics import measure, psis
+from pp_stonet.posterior.pointwise import Pointwise
+
+NOISE = np.random.default_rng(0).normal(size=(4, 250, 9))
+
+
+def figures(means, scale=1.0):
+    flat = means.reshape(-1, means.shape[2])
+    found = Pointwise(np.arange(flat.shape[1]), -(flat**2), flat, flat, None, None)
+    return measure(found, {"x": means}, {"diverging": np.zeros(means.shape[:2])}, scale, None)
+
+
+@pytest.mark.parametrize(
+    "means",
+    [NOISE * np.array([1, 1, 1, 0.05])[:, None, None], NOISE + np.linspace(0, 1, 250)[:, None]],
+    ids=["one narrow chain", "drift"],
+)
+def test_convergence_figures(means):
+    found, array = figures(means, 10.0), xr.DataArray(10 * means, dims=("chain", "draw", "row"))
+    assert found["rhat_predictions"] > 1.02
+    for key, theirs in {
+        "rhat_predictions": azs.rhat(array),
+        "ess_predictions": azs.ess(array),
+        "ess_tail_predictions": azs.ess(array, method="tail", prob=(0.05, 0.95)),
+        "mcse_predictions": azs.mcse(array),
+    }.items():
+        assert found[key] == pytest.approx(float(theirs.median())), key
+    assert found["rhat"]["x"] == pytest.approx(float(azs.rhat(array.copy(data=means)).median()))
+
+
+def test_an_rhat_that_cannot_be_computed_stays_nan():
+    broken = NOISE.copy()
+    broken[0, 0, 0] = np.nan
+    assert np.isnan(figures(broken)["rhat_predictions"])
+    assert np.isnan(figures(0 * NOISE)["rhat"]["x"])
+    assert (figures(broken)["constant"], figures(0 * NOISE)["constant"]) == ([], ["x"])
+
+
+def test_one_drifting_chain_is_seen():
+    assert figures(NOISE[:1])["rhat_predictions"] < 1.02
+    assert figures(NOISE[:1] + np.linspace(0, 9, 250)[:, None])["rhat_predictions"] > 1.5
+
+
+def test_the_weights_give_the_exact_leave_one_out_mean():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=12)
+    draws = rng.normal(y.mean(), 12**-0.5, (20_000, 1))
+    weights, k = psis(norm.logpdf(y, draws), 1.0)
+    np.testing.assert_allclose((weights * draws).sum(axis=0), (y.sum() - y) / 11, atol=0.015)
+    assert k.max() < 0.5
+
+
+def test_equal_weights_are_reliable_and_too_few_draws_are_not():
+    weights, k = psis(np.zeros((100, 1)), 1.0)
+    assert (weights.max(), k[0]) == (0.01, -np.inf)
+    assert psis(NOISE[0, :20], 1.0)[1].min() == np.inf
+
+
+def test_pareto_k_is_that_of_loo(linear):
+    with warnings.catch_warnings(action="ignore"):
+        found = azs.loo(linear[0].to_arviz(), pointwise=True)
+    ours = linear[0].diagnostics
+    assert ours["max_pareto_k"] == pytest.approx(float(found.pareto_k.max()), abs=1e-3)
+    assert ours["high_pareto_k"] == float((found.pareto_k > found.good_k).mean())

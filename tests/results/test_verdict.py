@@ -1,0 +1,70 @@
+import warnings
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from pp_stonet.posterior.diagnostics import measure
+from pp_stonet.posterior.pointwise import Pointwise
+from pp_stonet.results.verdict import judge
+
+SPARSE = {"rows": 200, "weights_left": 10, "optimism": 1.1}
+SPARSE |= {"inputs": 5, "constant_target": False, "noise_floor": False, "failed_chains": 0}
+
+
+def verdict(apart=0.0, noise=1.0, diverging=0.0, spread=0.05, **figures):
+    """Four chains of the mean of standard normal rows, which may be made to go wrong."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=200)
+    mean = spread * (rng.normal(size=(4, 100, 200)) + apart * np.arange(4)[:, None, None])
+    posterior, mean = {"mean": mean, "fixed": np.ones((4, 100))}, mean.reshape(400, 200)
+    found = Pointwise(y, norm.logpdf(y, mean, noise), mean, mean, None, norm.cdf(y, mean, noise))
+    stats = {"diverging": rng.random((4, 100)) < diverging}
+    return judge(SPARSE | figures | measure(found, posterior, stats, 1.0, 1.0))
+
+
+def test_sound_chains_pass():
+    found = verdict()
+    assert (found["trusted"], found["cautions"]) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "message"),
+    [
+        ({"apart": 0.5}, "cautions", "not fully mixed"),
+        ({"apart": 3.0}, "problems", "chains disagree"),
+        ({"spread": np.array([0.05, 0.05, 0.05, 0.0025])[:, None, None]}, "cautions", "not fully"),
+        ({"spread": np.nan}, "problems", "R-hat cannot be computed"),
+        ({"spread": 0.0}, "problems", "R-hat cannot be computed"),
+        ({"spread": 1.0, "noise": 1.5}, "cautions", "Pareto k is too high"),
+        ({"failed_chains": 1}, "problems", "even when run again"),
+        ({"inputs": 900}, "problems", "more inputs than rows"),
+        ({"inputs": 900, "noise_floor": True}, "cautions", "least noise"),
+        ({"noise": 0.5}, "problems", "cover only"),
+        ({"diverging": 0.3}, "problems", "diverged"),
+    ],
+)
+def test_each_fault_is_named(fault, kind, message):
+    found = verdict(**fault)
+    assert message in " ".join(found[kind])
+    assert found["trusted"] == (kind == "cautions")
+
+
+def test_a_sound_fit_says_so_and_an_unsound_one_warns_once(linear, refit_linear):
+    # Under the hierarchical prior NUTS diverges now and then, and the caution names this remedy.
+    assert "can be trusted" in refit_linear(linear[1], prior="laplace").summary()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fit = refit_linear(linear[1], draws=10)
+    assert [str(w.message) for w in caught if "draws=250" in str(w.message)] == [
+        "This fit cannot be trusted. " + " ".join(fit.diagnostics["problems"])
+    ]
+    assert len(caught) == 1
+    assert "cannot be trusted" in fit.summary()
+
+
+def test_a_notebook_shows_the_summary_and_keeps_names_as_text(linear, refit_linear):
+    page = refit_linear(linear[1].rename(columns={"a": "<b>$a$"}))._repr_html_()
+    assert "<b>" not in page
+    assert page.count("&lt;b&gt;$a$") == 2  # among the selected inputs, and in the table
+    assert page.index("This fit can") < page.index("prob_relevant")

@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from pp_stonet.cli import cache
+from pp_stonet.runtime.compiled import Compiled, threads_share_code
+
+
+def test_a_table_with_a_row_fewer_compiles_nothing(linear, refit_linear):
+    events = []
+
+    def note(event, *_, **__):
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        Compiled(lambda x: x + 1, 0)(np.ones(3))
+        assert any(event.endswith("backend_compile_duration") for event in events)
+        events.clear()
+        refit_linear(linear[1][1:])
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+    assert not any(event.endswith("backend_compile_duration") for event in events)
+
+
+def test_products_keep_full_precision():
+    code = Compiled(lambda x: x @ x, 0).jitted.lower(np.ones((2, 2))).as_text()
+    assert "HIGHEST" in code
+
+
+def test_settings_of_one_thread_keep_the_work_on_it():
+    assert threads_share_code()
+    with jax.enable_x64():
+        assert not threads_share_code()
+
+
+@pytest.fixture
+def environment(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
+    return os.environ
+
+
+def test_the_cache_is_private_and_yields_to_the_users_own(environment, tmp_path):
+    cache.turn_on()
+    assert environment["JAX_COMPILATION_CACHE_DIR"] == str(tmp_path / "pp-stonet")
+    assert (tmp_path / "pp-stonet").stat().st_mode & 0o077 == 0
+    environment["JAX_COMPILATION_CACHE_DIR"] = "mine"
+    cache.turn_on()
+    assert environment["JAX_COMPILATION_CACHE_DIR"] == "mine"
+
+
+def test_a_cache_that_cannot_be_made_is_left_off(environment, tmp_path):
+    (tmp_path / "pp-stonet").write_text("a file of the user's")
+    cache.turn_on()
+    assert "JAX_COMPILATION_CACHE_DIR" not in environment
+
+
+def test_the_command_reads_its_arguments_before_it_imports_jax():
+    code = "import sys, pp_stonet.cli as c; c.build_parser(); sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -84,7 +84,7 @@ class _StoNet(BaseEstimator):
 
 
 class StoNetRegressor(RegressorMixin, _StoNet):
-    """A sparse StoNet for a numeric target. The parameters are those of `ps.fit`.
+    """A sparse StoNet for a numeric target. As `ps.fit`, with `random_state` for `seed`.
 
     Attributes:
         fit_: The `Fit`, with its summary, diagnostics and ArviZ groups.
@@ -119,7 +119,7 @@ class StoNetRegressor(RegressorMixin, _StoNet):
 
 
 class StoNetClassifier(ClassifierMixin, _StoNet):
-    """A sparse StoNet for classes. The parameters are those of `ps.fit`.
+    """A sparse StoNet for classes. As `ps.fit`, with `random_state` for `seed`.
 
     Attributes:
         classes_: The labels, sorted.

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_stonet.api.options import Options
 from pp_stonet.api.pipeline import fit_program
 from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 from pp_stonet.model.block import DEFAULT_NOISE
@@ -16,7 +15,7 @@ from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
 from pp_stonet.tables import Prepared
 from pp_stonet.train.base import Trainer
-from pp_stonet.train.estimate import as_trainer
+from pp_stonet.train.options import Options, as_trainer
 
 
 def fit(
@@ -72,13 +71,14 @@ def fit(
             dict replaces the priors of the sites that `fit.priors` lists, on the standardised
             scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`.
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
-        temperature: For classes: divides the cross-entropy, as the paper's output variance does.
+        temperature: For classes and the "hmc" trainer: divides the cross-entropy.
         penalty: Lambda, the weight of the penalty beside the mean loss on the standardised data
             (each trainer states its own scale); "auto" chooses it on held-out rows.
         trainer: "hmc", or a paper's method: "sghmc", "iro", "lasso" or "sieve". An object from
             `ps.trainers` gives its settings too.
         chains: The number of sparse estimates, and of chains: one starts from each.
-        draws: The draws kept from each chain, after as many for warm-up. 0 skips the posterior.
+        draws: The draws kept from each chain, after as many for warm-up (at least 100). 0 skips
+            the posterior.
         sampler: "nuts", "langevin" (quicker, approximate), or "auto": NUTS for small models.
         seed: The same seed gives the same numbers on the same machine.
         progress: Whether to show progress on standard error.

@@ -12,7 +12,6 @@ import xarray as xr
 from numpyro import distributions as dist
 
 from pp_stonet import checks
-from pp_stonet.api.options import Options
 from pp_stonet.api.pipeline import fit_program
 from pp_stonet.descriptions.custom import CustomDescription, as_rows
 from pp_stonet.model.evaluate import is_categorical, response_shape
@@ -27,6 +26,7 @@ from pp_stonet.tables.cells import Column
 from pp_stonet.tables.limits import MIN_ROWS
 from pp_stonet.tables.roles import check_total, column_for, group_codes, read_weights
 from pp_stonet.train.base import Trainer, random_start
+from pp_stonet.train.options import Options
 
 
 def fit_model(

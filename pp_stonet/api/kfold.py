@@ -42,8 +42,8 @@ class CrossValidation:
 
     def __repr__(self) -> str:
         table = pd.DataFrame({"score": self.scores, "se": self.se})
-        doubted = int((~self.folds["trusted"]).sum())
-        note = f"\n{doubted} of the fits cannot be trusted." * bool(doubted)
+        untrusted = int((~self.folds["trusted"]).sum())
+        note = f"\n{untrusted} of the fits cannot be trusted." * bool(untrusted)
         return f"{len(self.folds)} folds\n{table.to_string(float_format='{:.4g}'.format)}{note}"
 
 

@@ -20,7 +20,8 @@ from pp_stonet.runtime.rows import Rows, count_rows, take
 from pp_stonet.tables import TargetEncoder
 from pp_stonet.tables.outputs import log_density_in_units
 from pp_stonet.train.base import Job, Trainer
-from pp_stonet.train.estimate import as_trainer, require_converged
+from pp_stonet.train.estimate import require_converged
+from pp_stonet.train.options import as_trainer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

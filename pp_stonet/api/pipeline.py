@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 import pp_stonet
-from pp_stonet.api.options import Options
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.json_form import to_json
 from pp_stonet.model.program import Program
@@ -21,7 +20,8 @@ from pp_stonet.results.verdict import warn_if_untrusted
 from pp_stonet.runtime.checkpoint import checkpointing, discard
 from pp_stonet.runtime.rows import WEIGHT, Rows, weights_of
 from pp_stonet.train.design_effect import discount
-from pp_stonet.train.estimate import as_trainer, estimate
+from pp_stonet.train.estimate import estimate
+from pp_stonet.train.options import Options
 from pp_stonet.train.search import Rule, Search
 
 _LEAST_GROUPS = 3
@@ -43,28 +43,16 @@ def fit_program(
     floored, chains = description.needs_noise_floor(rows), None
     with diverged(), checkpointing(folder, fingerprint):
         if options.draws and not floored:
-            alike = _counted(rows, groups, 0.0)
-            compile_chains(program, alike, options.chains, options.draws, options.sampler)
-        estimates = estimate(
-            program,
-            rows,
-            trainer=as_trainer(options.trainer),
-            penalty=options.penalty,
-            starts=options.chains,
-            seed=options.seed,
-            progress=options.progress,
-            groups=groups,
-            rule=rule or Rule(),
-            hold_out=floored or groups is not None,
-        )
+            compile_chains(program, _counted(rows, groups, 0.0), options)
+        hold_out = floored or groups is not None
+        estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out)
         if floored and estimates.search:
             description = description.with_arguments(least_noise=_noise_floor(estimates.search))
             program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
         if options.draws:
-            run = options.draws, options.sampler, options.seed, options.progress
-            chains = sample_chains(program, counted, estimates.trained.values, *run)
+            chains = sample_chains(program, counted, estimates.trained.values, options)
     fitted = summarise_fit(description, program, data, counted, estimates, chains, settings)
     discard(folder)
     warn_if_untrusted(fitted.record.diagnostics, stacklevel=3)

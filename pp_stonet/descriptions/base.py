@@ -10,7 +10,7 @@ import pandas as pd
 
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
-from pp_stonet.runtime.rows import Rows, Values
+from pp_stonet.runtime.rows import Rows, Values, weights_of
 from pp_stonet.tables import InputEncoder, TargetEncoder
 from pp_stonet.tables.cells import Column, quoted
 from pp_stonet.tables.encodings import Encoding
@@ -69,6 +69,10 @@ class Description(ABC):
     def needs_noise_floor(self, rows: Rows) -> bool:
         """Whether the chains' model takes the argument `least_noise`, from held-out rows."""
         return False
+
+    def repeats(self, rows: Rows) -> bool:
+        """Whether groups or weights mean that leaving out one row leaves its repeats in."""
+        return self.grouped or bool((weights_of(rows) != 1).any())
 
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
         """The groups or the weights of `count` held-out rows."""

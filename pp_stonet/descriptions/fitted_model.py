@@ -18,7 +18,7 @@ from pp_stonet.model.program import Program
 from pp_stonet.model.regression import output_kind
 from pp_stonet.runtime.rows import Values
 from pp_stonet.tables import TargetEncoder
-from pp_stonet.train.estimate import as_trainer
+from pp_stonet.train.options import as_trainer
 
 OWN_GROUP = "pp_stonet"  # of the DataTree: the training rows, and each block's summaries
 

@@ -36,13 +36,13 @@ def require_enough(count: int, level: float, noun: str) -> None:
 
 def stretch_needed(interval: Interval, y: np.ndarray, least: float) -> np.ndarray:
     """The factor by which each interval must grow about its median to reach `y`."""
-    median, below, above = _arms(interval, least)
+    median, below, above = _half_widths(interval, least)
     return np.maximum((median - y) / below, (y - median) / above)
 
 
 def stretched(interval: Interval, factor: np.ndarray, least: float) -> Interval:
     """The responses whose score is at most `factor`."""
-    median, below, above = _arms(interval, least)
+    median, below, above = _half_widths(interval, least)
     return interval._replace(lower=median - factor * below, upper=median + factor * above)
 
 
@@ -53,7 +53,7 @@ def likeliest(probabilities: np.ndarray, level: float) -> np.ndarray:
     return probabilities >= np.take_along_axis(ranked, last, axis=1)
 
 
-def _arms(interval: Interval, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _half_widths(interval: Interval, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     median = np.asarray(interval.median, float)
     below, above = median - interval.lower, interval.upper - median
     return median, np.maximum(below, least), np.maximum(above, least)

@@ -63,7 +63,7 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
             last = inside & (jnp.abs(excess) < tolerance * variance)
             # A settled value stays, so that it does not depend on the others beside it.
             stays = settled | (~last & (jnp.abs(z - target) < _EXACT))
-            # Newton's method can creep down one component's tail, so later steps bisect in turn.
+            # Newton's method is slow in one component's tail, so later steps bisect in turn.
             accepted = last | (inside & ((i < _NEWTON_STEPS) | (i % 2 == 0)))
             moved = jnp.where(stays, x, jnp.where(accepted, newton, (low + high) / 2))
             return moved, low, high, stays | last | ~(low < high), i + 1

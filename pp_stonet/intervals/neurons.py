@@ -157,13 +157,13 @@ def _imputed_layers(
     size = min(_CHUNK_ROWS, padded_size(count_rows(rows)))
     for i, (chunk, real) in enumerate(chunks(rows, size)):
         weight, chunk = weights_of(chunk)[:real], without_weights(chunk)
-        layers = quiet = in_double(layers_at(program, values, chunk), real)
+        layers = noiseless = in_double(layers_at(program, values, chunk), real)
         if program.row_sites:
             key = as_key(raw_key(seed, _IMPUTE, i))
             latents = impute(program, program.row_sites, _SWEEPS, values, chunk, key)
             layers = in_double(layers_at(program, {**values, **latents}, chunk), real)
         y = (np.asarray(chunk[program.target], float).T - np.asarray(offset_of(chunk))).T
-        yield layers, quiet[-1].value, y[:real].reshape(real, -1), weight
+        yield layers, noiseless[-1].value, y[:real].reshape(real, -1), weight
 
 
 def _used(layer: Layer) -> np.ndarray:

@@ -12,7 +12,7 @@ from numpyro.distributions.util import promote_shapes
 
 
 class JohnsonSU(Distribution):
-    """A normal variable bent to have skew and heavy tails.
+    """A normal variable transformed to have skew and heavy tails.
 
     With z standard normal, t = `tail` and k = `skew`,
 
@@ -39,8 +39,8 @@ class JohnsonSU(Distribution):
         return self._from_normal(jax.random.normal(key, sample_shape + self.batch_shape))
 
     def log_prob(self, value: ArrayLike) -> Array:
-        z, bent = self._to_normal(value)
-        log_slope = jnp.log(jnp.cosh(self.skew) / self.scale) - 0.5 * jnp.log1p(bent**2)
+        z, sinh = self._to_normal(value)
+        log_slope = jnp.log(jnp.cosh(self.skew) / self.scale) - 0.5 * jnp.log1p(sinh**2)
         return log_slope - 0.5 * (z**2 + math.log(2 * math.pi))
 
     def cdf(self, value: ArrayLike) -> Array:
@@ -61,14 +61,14 @@ class JohnsonSU(Distribution):
         return jnp.broadcast_to(variance, self.batch_shape)
 
     def _from_normal(self, z: Array) -> Array:
-        bent = jnp.sinh(self.tail * z + self.skew) - self._mean_bent()
-        return self.loc + self.scale * bent / (self.tail * jnp.cosh(self.skew))
+        sinh = jnp.sinh(self.tail * z + self.skew) - self._mean_sinh()
+        return self.loc + self.scale * sinh / (self.tail * jnp.cosh(self.skew))
 
     def _to_normal(self, value: ArrayLike) -> tuple[Array, Array]:
         """z, and sinh(t z + k)."""
         slope = self.tail * jnp.cosh(self.skew) / self.scale
-        bent = slope * (value - self.loc) + self._mean_bent()
-        return (jnp.arcsinh(bent) - self.skew) / self.tail, bent
+        sinh = slope * (value - self.loc) + self._mean_sinh()
+        return (jnp.arcsinh(sinh) - self.skew) / self.tail, sinh
 
-    def _mean_bent(self) -> Array:
+    def _mean_sinh(self) -> Array:
         return jnp.sinh(self.skew) * jnp.exp(0.5 * self.tail**2)

@@ -133,13 +133,13 @@ class Program:
     @property
     def live_sites(self) -> tuple[Site, ...]:
         """The row latents that chains and predictions draw: all but negligible latent noise."""
-        quiet = {
+        negligible = {
             block.latent(layer + 1)
             for block in self.blocks
             for layer in range(block.depth)
             if not block.noisy
         }
-        return tuple(site for site in self.row_sites if site.name not in quiet)
+        return tuple(site for site in self.row_sites if site.name not in negligible)
 
     def run(
         self,

@@ -33,7 +33,7 @@ def as_logits(scores: np.ndarray, probabilities: bool) -> np.ndarray:
 
 
 def rough_temperature(logits: np.ndarray, codes: np.ndarray) -> float:
-    """A first guess at the temperature, which puts logits of any scale on the same footing."""
+    """A first guess at the temperature, which brings logits of any scale to one scale."""
     freedom, scale = TEMPERATURE_PRIOR
 
     def loss(log_temperature: float) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.api.options import Options
 from pp_stonet.api.pipeline import fit_program
 from pp_stonet.descriptions.table_defaults import LARGE_TABLE, is_tied
 from pp_stonet.post.forms import FORMS, form_for
@@ -19,7 +18,7 @@ from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
 from pp_stonet.runtime.rows import Values
 from pp_stonet.train.base import Trainer
-from pp_stonet.train.estimate import as_trainer
+from pp_stonet.train.options import Options, as_trainer
 
 # Multiples of the least lambda that the trainer would try. They start lower, as what a trained
 # network leaves to learn is slight, and are few, as the chains learn the prior's scales.
@@ -52,9 +51,9 @@ def post_stonet(
         y: The true labels or numbers.
         base: The network's own outputs, which the fit starts from and shrinks towards: predictions,
             or logits or probabilities (row, class). One column scores the second of two classes.
-        classes: The label of each of `base`'s columns. By default 0, 1, ..., or else the sorted
-            labels.
-        family: "categorical", "gaussian", or "adaptive": noise that may vary, lean and have heavy
+        classes: The label of each of `base`'s columns. By default a frame's columns, `y`'s
+            categories, 0, 1, ..., or else the sorted labels.
+        family: "categorical", "gaussian", or "adaptive": noise that may vary, skew and have heavy
             tails. That is the default for numbers, unless many rows share one value.
         form: "residual", or "paper": no base, the networks and trainer of Tables A1 and A2, and no
             posterior, so that it predicts with `method="eve"`.

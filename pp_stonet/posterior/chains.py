@@ -32,8 +32,8 @@ from pp_stonet.runtime.rows import (
     weights_of,
     without_weights,
 )
+from pp_stonet.train.options import Options
 
-SAMPLERS = ("auto", *KERNELS)
 _CHUNK_DRAWS = 10
 _LEAST_WARMUP = 100
 _SAMPLE = 3
@@ -63,28 +63,20 @@ class _Data(NamedTuple):
     batching: Batching
 
 
-def sample_chains(
-    program: Program,
-    rows: Rows,
-    estimates: Mapping[str, np.ndarray],
-    draws: int,
-    sampler: str,
-    seed: int,
-    progress: bool,
-) -> Chains:
+def sample_chains(program: Program, rows: Rows, estimates: Rows, options: Options) -> Chains:
     """One chain from each sparse estimate, over the declared prior with every weight free.
 
-    A chain that diverges, sticks or strays is run again from a sound chain's estimate.
+    A chain that fails is run again from a sound chain's estimate.
     Raises FloatingPointError if one still is not finite.
     """
-    static = _plan(program, count_rows(rows), draws, sampler)
+    static = _plan(program, count_rows(rows), options.draws, options.sampler)
     chains = np.arange(count_rows(estimates))
     observations = max(weights_of(rows).sum(), count_rows(rows))
 
     def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values]:
-        label = ("restarting" if attempt else "sampling") if progress else None
+        label = ("restarting" if attempt else "sampling") if options.progress else None
         firsts = [take(estimates, start) for start in starts]
-        return _run(static, rows, firsts, draws, (seed, _SAMPLE, attempt), label)
+        return _run(static, rows, firsts, options.draws, (options.seed, _SAMPLE, attempt), label)
 
     values, stats = run(list(chains), 0)
     failed = _failed(values, stats, observations)
@@ -99,9 +91,9 @@ def sample_chains(
     return Chains(jax.device_get(values), jax.device_get(stats), static.kernel.name, *counts)
 
 
-def compile_chains(program: Program, rows: Rows, chains: int, draws: int, sampler: str) -> None:
+def compile_chains(program: Program, rows: Rows, options: Options) -> None:
     """Begin to compile the loop of `sample_chains`, while the trainer does its work."""
-    static = _plan(program, count_rows(rows), draws, sampler)
+    static = _plan(program, count_rows(rows), options.draws, options.sampler)
     if not can_compile_ahead():
         return
     data, feed = _data_and_feed(static, rows, (0,))
@@ -111,7 +103,7 @@ def compile_chains(program: Program, rows: Rows, chains: int, draws: int, sample
     }
     shapes = _first_state.jitted.eval_shape(static, data, start, raw_key(0))
     state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-    compile_ahead(Loops(_chunk, static, data, [state] * chains, feed))
+    compile_ahead(Loops(_chunk, static, data, [state] * options.chains, feed))
 
 
 def _plan(program: Program, count: int, draws: int, sampler: str) -> _Static:
@@ -209,5 +201,5 @@ def _failed(values: Values, stats: Values, count: float) -> np.ndarray:
     stuck = np.mean(np.diff(stats["lp"], axis=1) == 0, axis=1) > 0.9
     level = np.where(finite, stats["lp"].mean(axis=1), -np.inf)
     size = sum(math.prod(value.shape[2:]) for value in values.values())
-    strayed = level < level.max() - count - size / 2
-    return ~finite | (np.mean(stats["diverging"], axis=1) > 0.5) | stuck | strayed
+    low = level < level.max() - count - size / 2
+    return ~finite | (np.mean(stats["diverging"], axis=1) > 0.5) | stuck | low

@@ -3,54 +3,52 @@
 Weights are never diagnosed, since hidden units permute and change sign between chains.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from pp_stonet.posterior.pointwise import Pointwise
-from pp_stonet.runtime.rows import evenly
+from pp_stonet.runtime.rows import Values, evenly
 
 LOO_LEVEL = 0.9
 _MOST_ENTRIES = 200  # of one variable, evenly spaced
 _LEAST_PSIS_DRAWS = 25  # a tail of 5
 
 
-def measure(
-    found: Pointwise,
-    posterior: Mapping[str, np.ndarray],
-    stats: Mapping[str, np.ndarray],
-    scale: Any,
-    temperature: float | None,
-) -> dict[str, Any]:
-    """The figures of a posterior, whose identifiable quantities are (chain, draw, ...).
-
-    `scale` puts predictions in the target's units. `temperature` is the likelihood's, or None
-    where leave-one-out does not apply.
-    """
-    chains, draws = stats["diverging"].shape
-    means = found.mean[:, evenly(len(found.kept), _MOST_ENTRIES)]
-    entries = _varying((scale * means.astype(float)).reshape(chains, draws, -1))
-    variables = {name: _varying(value) for name, value in posterior.items()}
-    ess = _each("ess", np.concatenate(list(variables.values())), method="mean")
-    figures = {
+def prediction_figures(means: np.ndarray, shape: tuple[int, ...], scale: Any) -> dict[str, float]:
+    """Medians over rows, for pooled `means` (draw, row, ...) from chains of `shape`."""
+    means = means[:, evenly(means.shape[1], _MOST_ENTRIES)].astype(float)
+    entries = _varying((scale * means).reshape(*shape, -1))
+    by_chain = means.reshape(*shape, *means.shape[1:]).mean(axis=1)
+    with np.errstate(all="ignore"):
+        difference = by_chain.var(axis=0).mean() / by_chain.mean(axis=0).var(axis=0).mean()
+    return {
         "rhat_predictions": _median(rhat(entries)),
         "ess_predictions": _median(_each("ess", entries, method="bulk")),
         "ess_tail_predictions": _median(_each("ess", entries, method="tail", prob=(0.05, 0.95))),
         "mcse_predictions": _median(_each("mcse", entries, method="mean")),
-        "chain_difference": _chain_difference(means, chains),
+        # The spread of the chains' predictions at one row, over the spread between rows.
+        "chain_difference": float(np.sqrt(difference)),
+    }
+
+
+def posterior_figures(found: Pointwise, posterior: Values, temperature: float | None) -> Values:
+    """R-hat of each variable (chain, draw, ...), and the leave-one-out figures.
+
+    `temperature` is the likelihood's, or None where leave-one-out does not apply.
+    """
+    variables, draws = {name: _varying(x) for name, x in posterior.items()}, len(found.mean)
+    ess = _each("ess", np.concatenate(list(variables.values())), method="mean")
+    figures: Values = {
         "rhat": {name: _median(rhat(value)) for name, value in variables.items()},
         "constant": [name for name, value in variables.items() if not len(value)],
-        "chains": chains,
-        "draws": draws,
-        "divergent_share": float(stats["diverging"].mean()),
         "diagnosed_rows": len(found.kept),
-        "relative_efficiency": float(np.nanmean(ess)) / (chains * draws) if len(ess) else 1.0,
+        "relative_efficiency": float(ess.mean()) / draws if len(ess) else np.nan,
     } | dict.fromkeys(("loo_coverage", "high_pareto_k", "max_pareto_k"))
     if temperature is not None:
         weights, k = psis(found.log_likelihood / temperature, figures["relative_efficiency"])
-        figures |= {"high_pareto_k": high_share(k, len(weights)), "max_pareto_k": float(k.max())}
+        figures |= {"high_pareto_k": high_share(k, draws), "max_pareto_k": float(k.max())}
         if found.cdf is not None:
             pit = np.einsum("dr,dr...->r...", weights, found.cdf)
             figures["loo_coverage"] = float(np.mean(np.abs(pit - 0.5) <= LOO_LEVEL / 2))
@@ -68,13 +66,13 @@ def rhat(entries: np.ndarray) -> np.ndarray:
 def psis(log_likelihood: np.ndarray, efficiency: Any) -> tuple[np.ndarray, np.ndarray]:
     """Pareto-smoothed leave-one-out weights (draw, row), which sum to 1, and each row's k."""
     weights = softmax(-log_likelihood.astype(float), axis=0)
-    k = np.full(weights.shape[1], np.inf)
+    k, known = np.full(weights.shape[1], np.inf), efficiency and np.isfinite(efficiency)
     for row, own in enumerate(log_likelihood.T.astype(float)):
         if len(own) < _LEAST_PSIS_DRAWS or not np.isfinite(own).all():
             continue
         try:
             with np.errstate(all="ignore"):
-                smoothed, k[row] = _arviz().psislw(own, r_eff=efficiency or 1.0)
+                smoothed, k[row] = _arviz().psislw(own, r_eff=efficiency if known else 1.0)
             weights[:, row] = np.exp(smoothed)
         except ValueError:  # the largest weights are all equal, so there is no tail to fit
             k[row] = -np.inf
@@ -106,10 +104,3 @@ def _each(diagnostic: str, entries: np.ndarray, **options: Any) -> np.ndarray:
 
 def _median(values: np.ndarray) -> float:
     return float(np.median(values)) if len(values) else np.nan
-
-
-def _chain_difference(means: np.ndarray, chains: int) -> float:
-    """The spread of the chains' predictions at one row, over the spread between rows."""
-    by_chain = means.reshape(chains, -1, *means.shape[1:]).mean(axis=1, dtype=float)
-    with np.errstate(all="ignore"):
-        return float(np.sqrt(by_chain.var(0).mean() / by_chain.mean(0).var(0).mean()))

@@ -131,7 +131,7 @@ def _left_out(fitted: FittedModel) -> Calibration:
             "held-out rows were given. Pass them as test."
         )
     settings, figures, *_ = fitted.record
-    if fitted.description.grouped or figures["observations"] != figures["rows"]:
+    if fitted.description.repeats(fitted.rows):
         raise NotApplicable(
             "Calibration was not checked: with groups or weights, leaving out one row leaves its "
             "repeats in. Pass held-out rows as test, or use ps.kfold."

@@ -72,7 +72,7 @@ def _draw_curves(axes: Axes, table: pd.DataFrame, shown: list[str]) -> None:
     if len(at) > 5:
         near = np.abs(at - np.median(at)) <= _FAR * (at[-2] - at[1])
         if not near.all():
-            axes.set_title("wild values are not shown", fontsize="small")
+            axes.set_title("extreme outliers are not shown", fontsize="small")
         table = table[near]
     for k, suffix in enumerate(shown):
         x, colour = table.index.to_numpy(), f"C{k}"

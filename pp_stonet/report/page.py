@@ -29,9 +29,8 @@ def write_report(
 
 
 def _render(fitted: FittedModel, test: HeldOut | None) -> str:
-    checked: Calibration | NotApplicable
     try:
-        checked = check_calibration(fitted, test)
+        checked: Calibration | NotApplicable = check_calibration(fitted, test)
     except NotApplicable as reason:
         checked = reason
     sections = {

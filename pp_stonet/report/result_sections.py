@@ -34,7 +34,7 @@ def calibration(fitted: FittedModel, found: Calibration | NotApplicable) -> Iter
     else:
         yield Text(
             f"Estimated by leaving out each of {found.rows:,} training rows, with importance "
-            "weights (PSIS). That flatters rows in groups: held-out rows are the better check."
+            "weights (PSIS). That is optimistic for related rows: held-out rows check better."
         )
         if found.unsure >= 0.01:
             yield Text(f"For {found.unsure:.0%} of the rows Pareto k says that it is unreliable.")

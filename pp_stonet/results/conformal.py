@@ -18,8 +18,8 @@ from pp_stonet.tables import as_frame
 from pp_stonet.tables.roles import group_codes, read_weights
 
 CONFORMAL_GROUP = "conformal"
-# The least arm of an interval that a score divides by: in standard units, and for counts.
-_LEAST_ARM, _LEAST_COUNT_ARM = 1e-6, 0.5
+# The least half-width that a score divides by: in standard units, and for counts.
+_LEAST_HALF, _LEAST_COUNT_HALF = 1e-6, 0.5
 _LEAST_LEVEL = 0.5
 # The share of held-out rows that may repeat training rows, beyond what chance explains.
 _MOST_SEEN = 0.3
@@ -82,7 +82,7 @@ class Conformal:
                 f'Held-out rows say nothing of of={of!r}. Use method="posterior" for it.'
             )
         support = response_shape(fitted.program, take(fitted.estimates, 0), fitted.rows).support
-        least = _LEAST_COUNT_ARM if support.is_discrete else _LEAST_ARM
+        least = _LEAST_COUNT_HALF if support.is_discrete else _LEAST_HALF
 
         plain = partial(predictions.interval, fitted, level=level, of=of, method=fitted.best_method)
         if level not in self.thresholds:
@@ -123,6 +123,6 @@ def require_unseen(fitted: FittedModel, rows: Values) -> None:
     seen = np.isin(new, trained).mean()
     if seen > by_chance + max(_MOST_SEEN, 1.5 / len(new) ** 0.5):
         raise ValueError(
-            f"{seen:.0%} of the held-out rows are training rows, which would flatter the fit. "
+            f"{seen:.0%} of the held-out rows are training rows, so scores on them are optimistic. "
             "Keep some rows out of the fit, and pass only those."
         )

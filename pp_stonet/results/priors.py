@@ -99,5 +99,5 @@ def _log_priors(program: Program, draws: Rows, row: Rows) -> Values:
 
 
 def _is_top_level(site: Site) -> bool:
-    """Power-scaling is for the top of a hierarchy; the weights below it would swamp the sum."""
+    """Power-scaling is for the top of a hierarchy; the weights below it would dominate."""
     return site.role in (None, "parameter") or (site.role == "scale" and not site.shape)

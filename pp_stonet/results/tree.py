@@ -1,6 +1,7 @@
 """Everything that a fit found, as one `xarray.DataTree` in ArviZ's layout."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from pp_stonet.explain.importance import sensitivity
 from pp_stonet.explain.selected_inputs import choose_inputs
 from pp_stonet.model.program import Program
 from pp_stonet.posterior.chains import Chains
-from pp_stonet.posterior.diagnostics import measure
+from pp_stonet.posterior.diagnostics import posterior_figures, prediction_figures
 from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.arviz_groups import (
     SAMPLE,
@@ -70,37 +71,40 @@ def summarise_fit(
         "noise_floor": description.needs_noise_floor(rows),
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
-    draws = pooled(chains.draws) if chains else None
     dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)
-    importances = {}
-    for block in program.blocks:
-        name = partial(description.variable, block)
-        found = sensitivity(program, block, trained.values, rows)
-        own[name("sparse_importance")] = ("start", name("input")), found.importance
-        chosen = choose_inputs(
-            program, block, trained.values, counted, found.importance, dispersion
-        )
-        own[name("selected")] = name("input"), chosen
-        if draws:
-            found = sensitivity(program, block, draws, rows)
-            importances[name("importance")] = target.output_scale * found.importance
-        own[name("gradient")] = (name("column"), name("output")), found.gradient.mean(axis=0)
-
-    kept = np.arange(count_rows(rows))
-    if chains and draws:
-        by_row = pointwise(program, draws, rows, settings["seed"])
-        kept = by_row.kept
-        shape = chains.stats["diverging"].shape
-        groups |= draw_groups(description, program, rows, draws, shape, by_row, importances)
-        groups["unconstrained_posterior"] = as_dataset(chains.draws, SAMPLE)
-        groups["sample_stats"] = as_dataset(chains.stats, SAMPLE)
-        posterior = {str(name): value.values for name, value in groups["posterior"].items()}
-        # With groups or weights, leaving out one row leaves its repeats in.
-        alone = not description.grouped and figures["observations"] == figures["rows"]
-        temperature = settings.get("temperature", 1.0) if alone else None
-        figures |= measure(by_row, posterior, chains.stats, target.scales, temperature)
-        figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
-        figures["failed_chains"] = chains.failed
+    kept, drawn, measured = np.arange(count_rows(rows)), {}, []
+    # arviz-stats works in Python, so it runs on another thread while this one waits for XLA.
+    with ThreadPoolExecutor(1) as pool:
+        if chains:
+            draws, shape = pooled(chains.draws), chains.stats["diverging"].shape
+            by_row = pointwise(program, draws, rows, settings["seed"])
+            measured.append(pool.submit(prediction_figures, by_row.mean, shape, target.scales))
+            kept, drawn = (
+                by_row.kept,
+                {b: sensitivity(program, b, draws, rows) for b in program.blocks},
+            )
+            importances = {
+                description.variable(block, "importance"): target.output_scale * found.importance
+                for block, found in drawn.items()
+            }
+            groups |= draw_groups(description, program, rows, draws, shape, by_row, importances)
+            groups["unconstrained_posterior"] = as_dataset(chains.draws, SAMPLE)
+            groups["sample_stats"] = as_dataset(chains.stats, SAMPLE)
+            posterior = {str(name): value.values for name, value in groups["posterior"].items()}
+            temperature = None if description.repeats(rows) else settings.get("temperature", 1.0)
+            measured.append(pool.submit(posterior_figures, by_row, posterior, temperature))
+            figures |= {"chains": shape[0], "draws": shape[1], "sampler": chains.sampler}
+            figures |= {"restarts": chains.restarts, "failed_chains": chains.failed}
+            figures["divergent_share"] = float(chains.stats["diverging"].mean())
+        for block in program.blocks:
+            name, values = partial(description.variable, block), trained.values
+            found = sensitivity(program, block, values, rows)
+            own[name("sparse_importance")] = ("start", name("input")), found.importance
+            chosen = choose_inputs(program, block, values, counted, found.importance, dispersion)
+            own[name("selected")] = name("input"), chosen
+            gradient = drawn.get(block, found).gradient.mean(axis=0)
+            own[name("gradient")] = (name("column"), name("output")), gradient
+    figures |= {key: value for job in measured for key, value in job.result().items()}
     observed = {target_variable(target): responses(target, rows[program.target][kept])}
     groups["observed_data"] = as_dataset(observed, ("row",), dims_of(description, program))
     groups["constant_data"] = data.constant.isel(row=kept, missing_dims="ignore")

@@ -100,10 +100,8 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
         lead = "These have not mixed:" if found else "The predictions have mixed, but not"
         found.append((False, f"{lead} {', '.join(slow)} (R-hat over 1.2, or NaN). {longer}"))
     if figures["failed_chains"]:
-        text = (
-            f"{figures['failed_chains']} chain(s) diverged, stuck or strayed, even when run again."
-        )
-        found.append((True, f"{text} Try another seed, or prior='laplace'."))
+        text = f"{figures['failed_chains']} chain(s) diverged, stuck or stayed at a low density"
+        found.append((True, f"{text}, even when run again. Try another seed, or prior='laplace'."))
     if figures["chains"] == 1:
         found.append((False, "One chain cannot reveal a second mode. Use chains=4."))
     if (share := figures["divergent_share"]) > 0.01:

@@ -20,7 +20,7 @@ _LINEAR_SHARE = 0.8
 # the two terms can be equal, which doubles the variance.
 _FOLD_INFLATION = 2.0
 _REDRAWS = 16
-# Tiny weights linger on most of a wide table's inputs, and redrawing them all is slow.
+# Tiny weights remain on most of a wide table's inputs, and redrawing them all is slow.
 _MOST_REDRAWN = 80
 
 # From a mask of columns and values for them (draw, row, column), to each row's prediction

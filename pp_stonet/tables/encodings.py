@@ -44,19 +44,17 @@ class Encoding(ABC):
     def write(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, list[str]]:
         """Fill `out` (row x this input's columns); mask and describe what training had not seen."""
         absent, unseen = self.write_values(column, out)
-        surprises = []
+        remarks = []
         if unseen.any():
             levels = [column.texts[i] for i in np.unique(column.distinct[0][unseen])]
-            surprises.append(
-                f"{self.name!r} has levels not seen in training ({listing(levels, 5)})"
-            )
+            remarks.append(f"{self.name!r} has levels not seen in training ({listing(levels, 5)})")
         if self.missing:
             out[:, -1] = absent - self.missing
-            return unseen, surprises
+            return unseen, remarks
         if absent.any():
             cells = counted(int(absent.sum()), "missing cell")
-            surprises.append(f"{self.name!r} has {cells} but was complete in training")
-        return unseen | absent, surprises
+            remarks.append(f"{self.name!r} has {cells} but was complete in training")
+        return unseen | absent, remarks
 
     def to_dict(self) -> dict[str, Any]:
         """The kind and the fields, as plain JSON."""

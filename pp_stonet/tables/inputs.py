@@ -71,15 +71,15 @@ class InputEncoder:
         if not len(frame):
             return X, unknown
         edges = np.searchsorted(self.owner, np.arange(len(self.names) + 1))
-        surprises = []
+        remarks = []
         for i, (encoding, source) in enumerate(zip(self.encodings, sources, strict=True)):
             column = Column(encoding.name, frame[source])
             unknown[:, i], own = encoding.write(column, X[:, edges[i] : edges[i + 1]])
-            surprises += own
-        if surprises:
-            more = f"; and {len(surprises) - 8:,} more" if len(surprises) > 8 else ""
+            remarks += own
+        if remarks:
+            more = f"; and {len(remarks) - 8:,} more" if len(remarks) > 8 else ""
             warnings.warn(
-                f"{'; '.join(surprises[:8])}{more}. Those cells were given the training average, "
+                f"{'; '.join(remarks[:8])}{more}. Those cells were given the training average, "
                 "and their rows' intervals are wider for it.",
                 stacklevel=2,
             )

@@ -13,7 +13,7 @@ from pp_stonet.tables.dates import is_day_first, looks_like_date, read_days
 from pp_stonet.tables.encodings import Date, Encoding, Levels, Number
 from pp_stonet.tables.levels import find_levels, match_levels
 from pp_stonet.tables.numerals import read_numbers, split_number
-from pp_stonet.tables.scaling import LINEAR_RANGE, find_wild, is_constant, moments
+from pp_stonet.tables.scaling import LINEAR_RANGE, find_outliers, is_constant, moments
 
 _IDENTIFIER_WORDS = {"id", "pid", "uid", "uuid", "key", "identifier", "unnamed"}
 _IDENTIFIER_NAMES = {"index", "idx", "order", "row", "rownames", "no", "nr", "number", "serial"}
@@ -95,10 +95,10 @@ def choose_encoding(
         raise SetAside("identifier-like")
     if may_be_counter and column.values.dtype.kind in "iu" and _is_counter(name, seen):
         raise SetAside("a row counter (write its values as 1.0, 2.0, ... to keep it)")
-    wild = find_wild(seen)
-    centre, scale = moments(seen[~wild])
-    if wild.any():
-        notes.append(f"Scaled {name!r} without {counted(int(wild.sum()), 'wild value')}.")
+    outliers = find_outliers(seen)
+    centre, scale = moments(seen[~outliers])
+    if outliers.any():
+        notes.append(f"Scaled {name!r} without {counted(int(outliers.sum()), 'extreme outlier')}.")
     far = int((np.abs(seen / 2 - centre / 2) > LINEAR_RANGE / 2 * scale).sum())
     if far:
         notes.append(

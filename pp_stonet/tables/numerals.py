@@ -10,7 +10,7 @@ from pp_stonet.tables.cells import PLACEHOLDERS, Column
 
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 _CURRENCY = "$€£¥₹₩₽"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<sign>[+-]?)(?P<before>[{_CURRENCY}]?) ?"
     r"(?P<digits>[+-]?[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][+-]?\d+)?)(?P<minus>-?)"
     rf"(?P<after> ?[%{_CURRENCY}]| ?°[CF]?| [^\W\d_][^\s]{{0,11}}|(?:[kmcμ]?[gm]|ml|ms|lbs?))?"
@@ -34,7 +34,7 @@ def split_number(text: str) -> tuple[str, str] | None:
     if _PLAIN.fullmatch(text):
         return text, ""
     bracketed = text.startswith("(") and text.endswith(")")
-    parts = _DRESSED.fullmatch(text[1:-1] if bracketed else text)
+    parts = _FORMATTED.fullmatch(text[1:-1] if bracketed else text)
     if parts is None:
         return None
     digits = ("-" if bracketed else "") + parts["minus"] + parts["sign"] + parts["digits"]

@@ -1,10 +1,10 @@
-"""Centring and scaling in float64, so that neither units nor a wild cell change the rest."""
+"""Centring and scaling in float64, so that neither units nor an outlier change the rest."""
 
 import numpy as np
 
 LINEAR_RANGE = 20.0
 # Against the 90th percentile of the distances from the median: 33 sd for Gaussian data.
-_WILD_FACTOR = 20.0
+_OUTLIER_FACTOR = 20.0
 
 
 def is_constant(values: np.ndarray) -> bool:
@@ -20,7 +20,7 @@ def moments(values: np.ndarray) -> tuple[float, float]:
     return float(np.ldexp(shrunk.mean(), exponent)), float(np.ldexp(shrunk.std(), exponent))
 
 
-def find_wild(values: np.ndarray) -> np.ndarray:
+def find_outliers(values: np.ndarray) -> np.ndarray:
     """Mask the values so far out that their variance would flatten all the others.
 
     Values at the median are left out of the yardstick, so the few non-zero cells of a sparse
@@ -32,8 +32,8 @@ def find_wild(values: np.ndarray) -> np.ndarray:
     if not away.size:
         return np.zeros(len(values), dtype=bool)
     rank = int(0.9 * (len(away) - 1))
-    wild = distance / _WILD_FACTOR > np.partition(away, rank)[rank]
-    return np.zeros_like(wild) if is_constant(values[~wild]) else wild
+    outliers = distance / _OUTLIER_FACTOR > np.partition(away, rank)[rank]
+    return np.zeros_like(outliers) if is_constant(values[~outliers]) else outliers
 
 
 def standardise(values: np.ndarray, centre: float, scale: float) -> np.ndarray:

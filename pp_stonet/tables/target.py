@@ -12,7 +12,7 @@ from pp_stonet.tables.frames import as_frame, as_series, find_columns, is_bare
 from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.levels import MISSING, UNSEEN, find_levels, match_levels
 from pp_stonet.tables.numerals import read_numbers
-from pp_stonet.tables.scaling import find_wild, is_constant, moments
+from pp_stonet.tables.scaling import find_outliers, is_constant, moments
 
 # A constant target has no scale of its own. This share of its size hides what the network adds.
 _CONSTANT_SCALE = 1e-9
@@ -155,13 +155,13 @@ def learn_target(
         count = len(np.unique(seen))
         labels_in_digits = not (column.is_numeric or unit) and count <= min(20, len(seen) / 2)
         if classes is False or (classes is None and count != 2 and not labels_in_digits):
-            wild = int(find_wild(seen).sum())
+            outliers = int(find_outliers(seen).sum())
             note = (
-                f"The target {column.name!r} has {counted(wild, 'wild value')}, which will weigh "
+                f"The target {column.name!r} has {counted(outliers, 'extreme outlier')}, which will weigh "
                 "heavily on the fit; check them, or transform the target."
             )
             encoder = TargetEncoder(column.name, None, *moments(seen), unit)
-            return encoder, present, [note] if wild else []
+            return encoder, present, [note] if outliers else []
     if exact or column.is_categorical:
         return _learn_classes(column, (), exact=True)
     return _learn_classes(column, PLACEHOLDERS if kind == "number" else MISSING_WORDS, exact=False)

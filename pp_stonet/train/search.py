@@ -114,7 +114,7 @@ def _comparable(scores: _Scores, share: np.ndarray) -> np.ndarray:
     """The losses, with normal responses scored at one noise size: the least held-out error.
 
     Each estimate's own noise size is its training error. Where there is little noise, that would
-    punish a good fit for its confidence, and choose a much worse one.
+    penalise a good fit for its small variance, and choose a much worse one.
     """
     losses = scores.loss
     if scores.normal.all():

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from scipy.stats import norm
 
-from pp_stonet.posterior.diagnostics import measure, psis
+from pp_stonet.posterior.diagnostics import posterior_figures, prediction_figures, psis
 from pp_stonet.posterior.pointwise import Pointwise
 
 NOISE = np.random.default_rng(0).normal(size=(4, 250, 9))
@@ -17,7 +17,8 @@ NOISE = np.random.default_rng(0).normal(size=(4, 250, 9))
 def figures(means, scale=1.0):
     flat = means.reshape(-1, means.shape[2])
     found = Pointwise(np.arange(flat.shape[1]), -(flat**2), flat, flat, None, None)
-    return measure(found, {"x": means}, {"diverging": np.zeros(means.shape[:2])}, scale, None)
+    own = posterior_figures(found, {"x": means}, None)
+    return prediction_figures(flat, means.shape[:2], scale) | own
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from pp_stonet.posterior.diagnostics import measure
+from pp_stonet.posterior.diagnostics import posterior_figures, prediction_figures
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.results.verdict import judge
 
@@ -19,8 +19,9 @@ def verdict(apart=0.0, noise=1.0, diverging=0.0, spread=0.05, **figures):
     mean = spread * (rng.normal(size=(4, 100, 200)) + apart * np.arange(4)[:, None, None])
     posterior, mean = {"mean": mean, "fixed": np.ones((4, 100))}, mean.reshape(400, 200)
     found = Pointwise(y, norm.logpdf(y, mean, noise), mean, mean, None, norm.cdf(y, mean, noise))
-    stats = {"diverging": rng.random((4, 100)) < diverging}
-    return judge(SPARSE | figures | measure(found, posterior, stats, 1.0, 1.0))
+    figures |= {"chains": 4, "draws": 100, "divergent_share": diverging}
+    figures |= prediction_figures(mean, (4, 100), 1.0) | posterior_figures(found, posterior, 1.0)
+    return judge(SPARSE | figures)
 
 
 def test_sound_chains_pass():
@@ -68,3 +69,8 @@ def test_a_notebook_shows_the_summary_and_keeps_names_as_text(linear, refit_line
     assert "<b>" not in page
     assert page.count("&lt;b&gt;$a$") == 2  # among the selected inputs, and in the table
     assert page.index("This fit can") < page.index("prob_relevant")
+
+
+def test_weights_that_average_one_still_rule_out_leave_one_out(linear, refit_linear):
+    weighted = refit_linear(linear[1], weights=np.tile([0.5, 1.5], 60), draws=50)
+    assert weighted.diagnostics["loo_coverage"] is None

@@ -76,7 +76,7 @@ def test_a_wild_value_does_not_flatten_its_column(wild, rest):
     prepared = encode(np.r_[wild, rest])
     assert_allclose(prepared.X[1:, 0], (rest - rest.mean()) / rest.std(), rtol=1e-6)
     assert 20 < np.sign(wild) * prepared.X[0, 0] < 750
-    assert "without 1 wild value" in prepared.notes[0]
+    assert "without 1 extreme outlier" in prepared.notes[0]
     assert "compressed 1 value" in prepared.notes[1]
 
 

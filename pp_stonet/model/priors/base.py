@@ -14,7 +14,7 @@ from pp_stonet import registry
 from pp_stonet.model.layout import Layout, Path, tag
 from pp_stonet.runtime.rows import Values
 
-# A pruned input or unit starts at this scale: too small to change the fit, yet quick to revive.
+# A pruned input or unit starts at this scale: too small to change the fit, yet quick to regrow.
 LEAST_SCALE = 0.1
 _JITTER = 0.3
 

@@ -1,15 +1,24 @@
-"""The fitting options that `fit` and `fit_model` share."""
+"""The options that every way of fitting shares."""
 
 import os
 from dataclasses import dataclass
 from typing import Any
 
-from pp_stonet import checks
-from pp_stonet.posterior.chains import SAMPLERS
+from pp_stonet import checks, registry
 from pp_stonet.train.base import Trainer
-from pp_stonet.train.estimate import as_trainer
+from pp_stonet.train.iro import IRO
+from pp_stonet.train.proximal import HMC, Lasso
+from pp_stonet.train.sghmc import SGHMC
+from pp_stonet.train.sieve import Sieve
 
+_BY_NAME: dict[str, Trainer] = {t.name: t for t in (HMC(), SGHMC(), IRO(), Lasso(), Sieve())}
 _LEAST_DRAWS = 4  # split R-hat needs two halves of two
+
+
+def as_trainer(trainer: str | Trainer) -> Trainer:
+    if isinstance(trainer, Trainer):
+        return trainer
+    return _BY_NAME[checks.one_of("trainer", trainer, _BY_NAME)]
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,7 @@ class Options:
     def __post_init__(self) -> None:
         checks.penalty(self.penalty)
         as_trainer(self.trainer)
-        checks.one_of("sampler", self.sampler, SAMPLERS)
+        checks.one_of("sampler", self.sampler, ("auto", *registry.KERNELS))
         checks.whole("chains", self.chains, 1)
         checks.whole("seed", self.seed, 0)
         if 0 < checks.whole("draws", self.draws, 0) < _LEAST_DRAWS:

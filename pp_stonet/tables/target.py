@@ -157,8 +157,8 @@ def learn_target(
         if classes is False or (classes is None and count != 2 and not labels_in_digits):
             outliers = int(find_outliers(seen).sum())
             note = (
-                f"The target {column.name!r} has {counted(outliers, 'extreme outlier')}, which will weigh "
-                "heavily on the fit; check them, or transform the target."
+                f"The target {column.name!r} has {counted(outliers, 'extreme outlier')}, which "
+                "will weigh heavily on the fit; check them, or transform the target."
             )
             encoder = TargetEncoder(column.name, None, *moments(seen), unit)
             return encoder, present, [note] if outliers else []

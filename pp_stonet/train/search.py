@@ -54,8 +54,8 @@ class _Scores(NamedTuple):
 
     loss: np.ndarray
     residual: np.ndarray
-    held_out_error: np.ndarray
-    training_error: np.ndarray
+    training_error: np.ndarray  # of the estimate that did not see the row
+    optimism: np.ndarray
     normal: np.ndarray  # whether `loss` leaves out a normal target's own term
 
 
@@ -101,12 +101,12 @@ def choose_penalty(
     se = np.array([np.linalg.norm(np.bincount(unit, own)) for own in terms])
     chosen = np.flatnonzero(loss <= loss.min() + rule.tolerance * se)[-1]
     if rule.coverage is not None:
-        reach = ndtri((1 + rule.coverage) / 2) ** 2 * scores.training_error[:, None]
+        reach = ndtri((1 + rule.coverage) / 2) ** 2 * scores.training_error
         miss = np.abs(((scores.residual**2).sum(axis=2) <= reach) @ share - rule.coverage)
         chosen = np.argmin(np.where(np.isfinite(loss), miss, np.inf))
     within = None if groups is None else correlation(scores.residual[chosen], unit)
     error = tuple((share @ scores.residual[chosen] ** 2).tolist())
-    optimism = float(scores.held_out_error[chosen] / max(scores.training_error[chosen], 1e-30))
+    optimism = float(scores.optimism[chosen])
     return Search(penalties, loss, se, float(penalties[chosen]), optimism, within, error)
 
 
@@ -151,7 +151,10 @@ def _cross_validate(
     loss, residual, error, normal = (np.hstack(x).astype(float) for x in zip(*parts, strict=True))
     out, weight = np.concatenate(is_held), np.concatenate(weights)
     outside, inside = (np.average(error[:, m], 1, weight[m]) for m in (out, ~out))
-    return _Scores(loss[:, out], residual[:, out], outside, inside, normal[:, 0])
+    own_fold = [x[2][:, ~m].mean(axis=1) for x, m in zip(parts, is_held, strict=True)]
+    training = np.repeat(np.transpose(own_fold), [m.sum() for m in is_held], axis=1)
+    optimism = outside / np.maximum(inside, 1e-30)
+    return _Scores(loss[:, out], residual[:, out], training, optimism, normal[:, 0])
 
 
 def _score_row(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, ...]:

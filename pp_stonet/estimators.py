@@ -106,13 +106,21 @@ class StoNetRegressor(RegressorMixin, _StoNet):
         return self._fit(table, y, usual, groups=groups, weights=weights)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The posterior mean of E[y | x], or with `draws=0` the sparse estimates' mean."""
+        """Predict E[y | x].
+
+        Returns:
+            The posterior mean (row,), or with `draws=0` the sparse estimates' mean.
+        """
         table, fitted = self._new(X), model_of(self.fit_)
         mean = predictions.mean(fitted, fitted.encode(table)[0])
         return in_units(mean, fitted.target)
 
     def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> np.ndarray:
-        """Lower and upper ends (row, 2): from the posterior, or with `draws=0` from Eve's law."""
+        """Intervals from the posterior, or with `draws=0` from Eve's law.
+
+        Returns:
+            The lower and upper ends (row, 2).
+        """
         table = self._new(X)
         method = model_of(self.fit_).best_method
         return self.fit_.predict(table, level, of, method)[["lower", "upper"]].to_numpy()
@@ -142,11 +150,12 @@ class StoNetClassifier(ClassifierMixin, _StoNet):
             raise ValueError(f"family={self.family!r} is for numbers. Use StoNetRegressor.")
         self.classes_, codes = np.unique(y, return_inverse=True)
         target: Any = codes
-        if self.family == "ordinal" and getattr(order, "ordered", False):
+        ordered = self.family in FAMILIES and FAMILIES[self.family].support == "ordered"
+        if ordered and getattr(order, "ordered", False):
             ranked = pd.Index(self.classes_).get_indexer(getattr(order, "categories", []))
             target = pd.Categorical(codes, ranked[ranked >= 0], ordered=True)
-        elif self.family == "ordinal" and y.dtype.kind not in "biuf":
-            raise ValueError("family='ordinal' needs y as numbers, or as an ordered Categorical.")
+        elif ordered and y.dtype.kind not in "biuf":
+            raise ValueError(f"family={self.family!r} needs y as numbers or ordered categories.")
         if len(self.classes_) < 2:
             raise ValueError("y holds one class, so there is nothing to learn. Add other rows.")
         usual = "bernoulli" if len(self.classes_) == 2 else "categorical"
@@ -155,7 +164,11 @@ class StoNetClassifier(ClassifierMixin, _StoNet):
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability (row, class) of each of `classes_`."""
+        """Predict the probability of each of `classes_`.
+
+        Returns:
+            An array (row, class).
+        """
         table, fitted = self._new(X), model_of(self.fit_)
         found = predictions.probabilities(fitted, fitted.encode(table)[0])
         return self._by_class(found / found.sum(axis=1, keepdims=True))
@@ -166,7 +179,11 @@ class StoNetClassifier(ClassifierMixin, _StoNet):
         return self.classes_[likeliest]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
-        """Lower and upper ends (row, class, 2) for each class's probability."""
+        """Intervals for each class's probability.
+
+        Returns:
+            The lower and upper ends (row, class, 2).
+        """
         table = self._new(X)
         found = self.fit_.predict(table, level, method=model_of(self.fit_).best_method)
         ends = [self._by_class(found.filter(like=end).to_numpy()) for end in ("lower", "upper")]

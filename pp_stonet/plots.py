@@ -1,8 +1,4 @@
-"""The report's plots. Each takes a `Fit`, returns a matplotlib figure, and leaves pyplot alone.
-
-Examples:
-    >>> ps.plots.effect(fit, "bmi").savefig("bmi.png")
-"""
+"""The report's plots. Each takes a `Fit`, and leaves pyplot alone."""
 
 from typing import Any
 
@@ -28,19 +24,40 @@ __all__ = [
 
 
 def calibration(fit: Fit, test: Any = None, **given: Any) -> Figure:
-    """Coverage at four levels, or the reliability of classes: on `test`, or by leave-one-out."""
+    """Coverage at four levels, or the reliability of classes: on `test`, or by leave-one-out.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.calibration(fit, test)
+    """
     rows = read_held_out(model_of(fit), test, **given)
     return accuracy.calibration_figure(check_calibration(model_of(fit), rows))
 
 
 def predictions(fit: Fit, test: Any = None, **given: Any) -> Figure:
-    """90% intervals against what was observed: on `test`, or else on training rows."""
+    """90% intervals against what was observed: on `test`, or else on training rows.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.predictions(fit, test)
+    """
     found = shown_predictions(model_of(fit), read_held_out(model_of(fit), test, **given))
     return accuracy.predictions_figure(found, model_of(fit).target.name)
 
 
 def importance(fit: Fit, *, level: float = 0.9) -> Figure:
-    """The most important inputs, with their intervals."""
+    """The most important inputs, with their intervals.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.importance(fit)
+    """
     units = model_of(fit).description.units()[1]
     return importance_figure(fit.importance(level=level), units)
 
@@ -48,13 +65,27 @@ def importance(fit: Fit, *, level: float = 0.9) -> Figure:
 def effect(
     fit: Fit, input: Any, other: Any = None, *, level: float = 0.9, points: int = 20
 ) -> Figure:
-    """An input's accumulated local effect with its band, or a map of a pair's: see `Fit.effect`."""
+    """An input's accumulated local effect with its band, or a map of a pair's: see `Fit.effect`.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.effect(fit, "bmi")
+    """
     table = effect_table(model_of(fit), input, other, level, points)
     return effect_figure(table, model_of(fit).description.units()[0])
 
 
 def interactions(fit: Fit, *, level: float = 0.9) -> Figure:
-    """The strongest interactions, with their intervals."""
+    """The strongest interactions, with their intervals.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.interactions(fit)
+    """
     table = interaction_table(model_of(fit), level)
     if table.dropna().empty:
         raise ValueError("This fit has no pair of inputs to rank. Plot effect(fit, input).")
@@ -62,11 +93,25 @@ def interactions(fit: Fit, *, level: float = 0.9) -> Figure:
 
 
 def network(fit: Fit, start: int = 0) -> Figure:
-    """One sparse estimate, with named inputs and signed edges."""
+    """One sparse estimate, with named inputs and signed edges.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.network(fit)
+    """
     fitted = model_of(fit)
     return network_figure(sparse_network(fitted, start), fitted.description)
 
 
 def diagnostics(fit: Fit) -> Figure:
-    """The trainer's loss, the search for the penalty, and the chains."""
+    """The trainer's loss, the search for the penalty, and the chains.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.diagnostics(fit)
+    """
     return traces.trace_figure(model_of(fit).tree, fit.diagnostics["penalty"])

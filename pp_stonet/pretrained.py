@@ -1,11 +1,6 @@
 """Features and outputs from a network that is already trained, for `ps.post_stonet`.
 
 PyTorch and Transformers are optional, and are imported when first needed.
-
-Examples:
-    >>> network = ps.pretrained.from_function(lambda rows: (rows[["bp"]], 6 * rows["bmi"]))
-    >>> network.extract(test).features.shape
-    (100, 1)
 """
 
 from pp_stonet.post.huggingface import from_huggingface

@@ -13,6 +13,9 @@ FIRST = ["fit", "post_stonet"]
 PUBLIC = {name: getattr(ps, name) for name in [*FIRST, *ps.__all__]} | {
     f"Fit.{name}": x for name, x in vars(ps.Fit).items() if callable(x) and name[0] != "_"
 }
+del PUBLIC["plots"], PUBLIC["pretrained"]
+PUBLIC |= {f"plots.{name}": getattr(ps.plots, name) for name in ps.plots.__all__}
+PUBLIC["from_function"] = ps.pretrained.from_function  # the other two need PyTorch
 
 
 @pytest.mark.parametrize("name", sorted(PUBLIC.keys() - {"Fit"}))

@@ -115,12 +115,9 @@ def _constant_data(table: Prepared) -> xr.Dataset:
         "numeric": (numbers, numbers.to_numpy(float, na_value=np.nan)),
         "text": (others, others.astype("string").fillna("").to_numpy(str)),
     }
-    return xr.Dataset(
-        {
-            f"{kind}_inputs": xr.DataArray(
-                values, {f"{kind}_input": list(part.columns)}, ("row", f"{kind}_input")
-            )
-            for kind, (part, values) in arrays.items()
-            if len(part.columns)
-        }
-    )
+    found = xr.Dataset()
+    for kind, (part, values) in arrays.items():
+        if len(part.columns):
+            axis = f"{kind}_input"
+            found[f"{axis}s"] = xr.DataArray(values, {axis: list(part.columns)}, ("row", axis))
+    return found

@@ -1,5 +1,6 @@
 """Fit a NumPyro model that holds a StoNet."""
 
+import copy
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -91,7 +92,10 @@ def fit_model(
     arrays, index, units = _counted(arrays, groups, weights)
     if count_rows(arrays) < MIN_ROWS:
         raise ValueError(f"Too few rows: {count_rows(arrays)}, and a fit needs {MIN_ROWS}.")
-    program = build_program(model, arrays, fixed or {}, target)
+    # The fit must not change if the user later changes an array or a container.
+    copied = np.ndarray, list, tuple, dict
+    own = {k: copy.deepcopy(x) if isinstance(x, copied) else x for k, x in (fixed or {}).items()}
+    program = build_program(model, arrays, own, target)
     _check_labels(program, coords or {}, dims or {})
     values = random_start(program, np.random.default_rng(0))
     check_indices(program, values, arrays)

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from pp_stonet import checks
 from pp_stonet.api.pipeline import diverged
@@ -14,6 +15,7 @@ from pp_stonet.explain.importance import gradient_by_input, sensitivity
 from pp_stonet.model import evaluate
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program
+from pp_stonet.report.path import path_figure
 from pp_stonet.runtime.folds import make_folds
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.rows import Rows, count_rows, take
@@ -22,9 +24,6 @@ from pp_stonet.tables.outputs import log_density_in_units
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.estimate import require_converged
 from pp_stonet.train.options import as_trainer
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _POINTS = 16
 _FOLDS = 5
@@ -52,17 +51,13 @@ class RegularisationPath:
         """The lambda with the least held-out loss."""
         return float(self.held_out["loss"].idxmin())
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The path against -log lambda, above the held-out loss."""
-        from pp_stonet.report.path import path_figure
-
         # Levels and classes have no one signed gradient.
         signed = self.gradient.columns.nlevels == 1 and self.gradient.notna().all(axis=None)
-        if signed:
-            return path_figure(
-                self.gradient, "average output gradient", self.importance, self.held_out
-            )
-        return path_figure(self.importance, "importance", self.importance, self.held_out)
+        values = self.gradient if signed else self.importance
+        label = "average output gradient" if signed else "importance"
+        return path_figure(values, label, self.importance, self.held_out)
 
 
 def path(

@@ -85,7 +85,8 @@ def accumulated(
     A pair's effect is what it adds to its inputs' own effects. About `most_rows` rows are used,
     and with `jitter` each draw takes on the sampling error of that subset.
     """
-    axes = _on_shared_rows(axes)
+    missing = np.isnan(np.sum([axis.position for axis in axes], axis=0))
+    axes = [replace(axis, position=np.where(missing, np.nan, axis.position)) for axis in axes]
     effect = _local_effects(predict, X, axes, most_rows, jitter)
     for dimension in range(1, len(axes) + 1):
         effect = _accumulate(effect, dimension)
@@ -137,11 +138,6 @@ def observed(axes: Sequence[Axis]) -> np.ndarray:
     seen = interpolation(axes).sum(axis=0).reshape([axis.size for axis in axes]) > 0
     reach = [int(_NEAR * (axis.size - 1)) if axis.ordered else 0 for axis in axes]
     return ndimage.maximum_filter(seen, [2 * points + 1 for points in reach], mode="constant")
-
-
-def _on_shared_rows(axes: Sequence[Axis]) -> list[Axis]:
-    missing = np.isnan(np.sum([axis.position for axis in axes], axis=0))
-    return [replace(axis, position=np.where(missing, np.nan, axis.position)) for axis in axes]
 
 
 def _members(axes: Sequence[Axis]) -> tuple[np.ndarray, np.ndarray]:

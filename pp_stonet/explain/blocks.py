@@ -29,10 +29,8 @@ def block_inputs(fitted: FittedModel, block: Layout, rows: Rows) -> np.ndarray:
         return np.asarray(rows[entry])
     program, values = fitted.program, take(fitted.estimates, 0)
     shifted = {name: value + 0.1 for name, value in values.items()}
-    inputs, again = (
-        np.asarray(_inputs(program, block, at, dict(rows), jax.random.key(seed)))
-        for seed, at in enumerate((values, shifted))
-    )
+    at = partial(_inputs, program, block, dict(rows))
+    inputs, again = (np.asarray(at(x, jax.random.key(k))) for k, x in enumerate((values, shifted)))
     if not np.array_equal(inputs, again):
         raise NotApplicable(
             f"The inputs of block {block.name!r} depend on the model's parameters, so they have "
@@ -76,7 +74,7 @@ def sparse_layers(fitted: FittedModel, start: int) -> list[Weights]:
 
 
 @compiled(static=2)
-def _inputs(program: Program, block: Layout, values: Values, rows: Rows, key: Array) -> Array:
+def _inputs(program: Program, block: Layout, rows: Rows, values: Values, key: Array) -> Array:
     return program.run(values, rows, key=key, draw=program.own_row_sites).passes[block.name].inputs
 
 

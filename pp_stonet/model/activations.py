@@ -22,15 +22,11 @@ def _mixed(x: Array) -> Array:
     return jnp.where(bounded, squashed, inner + inner * squashed)
 
 
-def _identity(x: Array) -> Array:
-    return x
-
-
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": jnp.tanh,
     "sigmoid": jax.nn.sigmoid,
     "relu": jax.nn.relu,
     "silu": _silu,
     "mixed": _mixed,
-    "identity": _identity,
+    "identity": lambda x: x,
 }

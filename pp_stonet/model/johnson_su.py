@@ -22,12 +22,8 @@ class JohnsonSU(Distribution):
     log-normal as |k| grows.
     """
 
-    arg_constraints = {
-        "loc": constraints.real,
-        "scale": constraints.positive,
-        "tail": constraints.positive,
-        "skew": constraints.real,
-    }
+    arg_constraints = dict.fromkeys(("loc", "skew"), constraints.real)
+    arg_constraints |= dict.fromkeys(("scale", "tail"), constraints.positive)
     support = constraints.real
 
     def __init__(self, loc: ArrayLike, scale: ArrayLike, tail: ArrayLike, skew: ArrayLike) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpyro
 from jax import Array
 
+from pp_stonet import checks
 from pp_stonet.model.block import stonet
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
@@ -48,7 +49,7 @@ def table_model(
         shape: Values = {"outputs": outputs, "activation": activation, "skip": skip}
         net = stonet("f", inputs, hidden, noise=noise, prior=prior, **shape)
         setting = Setting(net.layout, classes, gaps, spread, varying_tail, least_noise)
-        respond = FAMILIES[family].sample(setting)
+        respond = FAMILIES[checks.one_of("family", family, FAMILIES)].sample(setting)
         added = [(t, t.sample(terms[k], setting.shape)) for k, t in TERMS.items() if k in terms]
     with numpyro.plate("row", len(X)):
         run = net.sample_layers(X)

@@ -12,21 +12,8 @@ from numpyro.primitives import Messenger
 Replacements = tuple[tuple[str, str, tuple[tuple[str, float], ...]], ...]
 
 # A saved fit names one of these, and so can call nothing else.
-_KNOWN = (
-    "Beta",
-    "Cauchy",
-    "Exponential",
-    "Gamma",
-    "HalfCauchy",
-    "HalfNormal",
-    "InverseGamma",
-    "Kumaraswamy",
-    "Laplace",
-    "LogNormal",
-    "Normal",
-    "StudentT",
-    "Weibull",
-)
+_KNOWN = ["Normal", "StudentT", "Cauchy", "Laplace", "Beta", "Kumaraswamy", "HalfNormal"]
+_KNOWN += ["HalfCauchy", "Exponential", "Gamma", "InverseGamma", "LogNormal", "Weibull"]
 
 
 def as_replacements(priors: Mapping[str, Any]) -> Replacements:

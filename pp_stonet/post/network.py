@@ -109,7 +109,16 @@ class Calibrated:
 
 
 def from_function(function: Callable[[Any], Any], *, batch_size: int = 256) -> Network:
-    """Any network, as a `function` from a batch to its features, or to (features, outputs)."""
+    """Any network, as a `function` from a batch to its features, or to (features, outputs).
+
+    Returns:
+        A `Network`.
+
+    Examples:
+        >>> network = ps.pretrained.from_function(lambda rows: (rows[["bp"]], 6 * rows["bmi"]))
+        >>> network.extract(test).features.shape
+        (100, 1)
+    """
     if not callable(function):
         raise TypeError(f"function must be callable, not a {type(function).__name__}.")
     return Network(function, batch_size)

@@ -15,10 +15,10 @@ from pp_stonet.model.program import Program
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel
 from pp_stonet.posterior.start import chain_start
-from pp_stonet.runtime.compiled import compiled
+from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
 from pp_stonet.runtime.devices import shared_out
 from pp_stonet.runtime.keys import raw_key
-from pp_stonet.runtime.loops import Feed, Loops, can_compile_ahead, compile_ahead, run_chunks
+from pp_stonet.runtime.loops import Feed, Loops, compile_ahead, run_chunks
 from pp_stonet.runtime.rows import (
     WEIGHT,
     Rows,
@@ -94,7 +94,8 @@ def sample_chains(program: Program, rows: Rows, estimates: Rows, options: Option
 def compile_chains(program: Program, rows: Rows, options: Options) -> None:
     """Begin to compile the loop of `sample_chains`, while the trainer does its work."""
     static = _plan(program, count_rows(rows), options.draws, options.sampler)
-    if not can_compile_ahead():
+    # Several processes must compile in one order.
+    if cores() == 1 or jax.process_count() > 1 or not threads_share_code():
         return
     data, feed = _data_and_feed(static, rows, (0,))
     start = {

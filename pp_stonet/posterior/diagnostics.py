@@ -74,8 +74,8 @@ def psis(log_likelihood: np.ndarray, efficiency: Any) -> tuple[np.ndarray, np.nd
             with np.errstate(all="ignore"):
                 smoothed, k[row] = _arviz().psislw(own, r_eff=efficiency if known else 1.0)
             weights[:, row] = np.exp(smoothed)
-        except ValueError:  # the largest weights are all equal, so there is no tail to fit
-            k[row] = -np.inf
+        except ValueError:  # the tail is tied: by a stuck chain, unless all weights are equal
+            k[row] = np.inf if np.ptp(own) else -np.inf
     return weights, np.where(np.isnan(k), np.inf, k)
 
 

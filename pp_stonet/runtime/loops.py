@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from pp_stonet.runtime import devices
 from pp_stonet.runtime.checkpoint import Loop, next_stem
-from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
+from pp_stonet.runtime.compiled import compiled, cores
 
 Chunk = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 Feed = Callable[[int, int], Any]
@@ -94,11 +94,6 @@ def compile_ahead(work: Loops) -> None:
     pool = ThreadPoolExecutor(1)
     _compiling[work.chunk] = pool.submit(_lower(work).code.compile)
     pool.shutdown(wait=False)
-
-
-def can_compile_ahead() -> bool:
-    # Several processes must compile in one order.
-    return cores() > 1 and jax.process_count() == 1 and threads_share_code()
 
 
 def _lower(work: Loops, batched: bool | None = None) -> _Lowered:

@@ -178,8 +178,6 @@ def _clusters(table: Prepared) -> Clusters:
     clusters = Clusters(np.arange(len(table.y)) if table.groups is None else table.groups)
     if len(clusters) >= _LEAST_INDEPENDENT:
         return clusters
-    if table.groups is None:
-        raise ValueError(f"Too few rows: {len(clusters)}, and select needs {_LEAST_INDEPENDENT}.")
     raise ValueError(
         f"groups has {counted(len(clusters), 'group')}, and select needs {_LEAST_INDEPENDENT} "
         "independent ones. To ask about these groups alone, leave groups out and name the column "

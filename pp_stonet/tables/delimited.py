@@ -29,9 +29,11 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
     from bs4 import UnicodeDammit
 
     found = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
-    if raw and found.original_encoding not in ("utf-8", "utf-16le", "utf-16be", "windows-1252"):
-        raise ValueError(f"its text is not UTF-8, UTF-16 or Windows-1252. {remedy}")
-    return found.unicode_markup or "", [_ASSUMED] * (found.original_encoding == "windows-1252")
+    mark, used = found.detector.sniffed_encoding, found.original_encoding
+    if found.markup and used not in ([mark] if mark else ["utf-8", "windows-1252"]):
+        raise ValueError(f"its text is not valid {mark or 'UTF-8 or Windows-1252'}. {remedy}")
+    text = (found.unicode_markup or "").removeprefix("\ufeff")
+    return text, [_ASSUMED] if used == "windows-1252" else []
 
 
 def split_text(

@@ -164,9 +164,7 @@ def _cut(column: Column, rows: np.ndarray) -> Column:
 
 
 def _names(names: Any) -> list[Any]:
-    if names is None:
-        return []
-    return [names] if np.isscalar(names) else list(names)
+    return [] if names is None else [names] if np.isscalar(names) else list(names)
 
 
 def _learn_inputs(

@@ -87,7 +87,7 @@ class Sieve(Trainer):
     def _check(self, program: Program, rows: Rows) -> None:
         block = program.blocks[0]
         shape = block.depth == 1 and block.outputs == 1 and not block.skip
-        if not shape or block.activation not in ("tanh", "relu") or block.prior.name != "laplace":
+        if not shape or block.activation not in ("tanh", "relu") or block.prior.name != self.prior:
             raise ValueError(
                 "The sieve needs one hidden layer of 'tanh' or 'relu' units, one output, no skip "
                 "path and prior='laplace'. Pass, for example, hidden=(10,)."

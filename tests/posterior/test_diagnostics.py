@@ -73,3 +73,8 @@ def test_pareto_k_is_that_of_loo(linear):
     ours = linear[0].diagnostics
     assert ours["max_pareto_k"] == pytest.approx(float(found.pareto_k.max()), abs=1e-3)
     assert ours["high_pareto_k"] == float((found.pareto_k > found.good_k).mean())
+
+
+def test_a_stuck_chain_that_holds_all_the_weight_is_unreliable():
+    stuck = np.where(np.arange(1000) < 250, -20, NOISE[..., 0].ravel())
+    assert psis(stuck[:, None], 0.5)[1] == np.inf

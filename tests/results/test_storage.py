@@ -5,6 +5,8 @@ import sys
 import arviz
 import h5py
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import xarray as xr
@@ -91,3 +93,25 @@ def test_a_fit_is_turned_into_json_only_to_be_shown_or_saved(linear, refit_linea
     assert fit.predict(linear[2]).equals(linear[0].predict(linear[2]))
     with pytest.raises(TypeError, match="NoneType"):
         fit.to_arviz()
+
+
+def test_a_family_that_is_not_registered_is_named(saved):
+    with h5py.File(saved, "r+") as file:
+        about = file["pp_stonet"].attrs["about"]
+        file["pp_stonet"].attrs["about"] = about.replace('"gaussian"', '"logistic"')
+    with pytest.raises(ValueError, match="family='logistic' is unknown"):
+        ps.load(saved)
+
+
+def test_a_fit_keeps_its_fixed_arguments_when_the_users_change(tmp_path):
+    def model(X, scale, y=None):
+        net = ps.stonet("f", 2, ())
+        numpyro.sample("y", dist.Normal(net(X * scale), 1), obs=y)
+
+    X, scale = np.random.default_rng(0).normal(size=(20, 2)), np.ones(2)
+    rows = {"X": X, "y": X[:, 0]}
+    fit = ps.fit_model(model, rows, {"scale": scale}, penalty=0.01, chains=1, draws=0)
+    scale[:] = 3
+    fit.save(tmp_path / "fit.nc")
+    loaded = ps.load(tmp_path / "fit.nc", model)
+    assert loaded.predict(rows, method="eve").equals(fit.predict(rows, method="eve"))

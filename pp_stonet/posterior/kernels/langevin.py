@@ -62,15 +62,15 @@ class Dynamics(NamedTuple):
 class LangevinState(NamedTuple):
     i: Array
     z: Any
-    potential_energy: Array  # the mean over the last transition's mini-batches
-    energy_spread: Array  # and their standard deviation
-    step_size: Array
-    temperature: Array
-    diverging: Array
+    rng_key: Array
     num_warmup: Array
     dynamics: Dynamics
     anchor: Dynamics  # where the last sound transition began; its end may already be unstable
-    rng_key: Array
+    diverging: Array
+    temperature: Array
+    step_size: Array
+    potential_energy: Array  # the mean over the last transition's mini-batches
+    energy_spread: Array  # and their standard deviation
 
 
 class Langevin(MCMCKernel):
@@ -100,19 +100,15 @@ class Langevin(MCMCKernel):
         momentum, direction = jax.random.normal(first, (2, len(position)), position.dtype)
         zero = jnp.zeros((), position.dtype)
         dynamics = Dynamics(position, momentum, first_adaptation(direction))
-        return LangevinState(
-            i=jnp.zeros((), int),
-            z=unravel(position),
-            potential_energy=zero,
-            energy_spread=zero,
-            step_size=zero,
-            temperature=zero + 1,
-            diverging=jnp.zeros((), bool),
-            num_warmup=zero + num_warmup,
-            dynamics=dynamics,
-            anchor=dynamics,
-            rng_key=rng_key,
+        chain = (
+            jnp.zeros((), int),
+            unravel(position),
+            rng_key,
+            zero + num_warmup,
+            dynamics,
+            dynamics,
         )
+        return LangevinState(*chain, jnp.zeros((), bool), zero + 1, zero, zero, zero)
 
     def sample(self, state: LangevinState, model_args: Any, model_kwargs: Any) -> LangevinState:
         unravel = ravel_pytree(state.z)[1]

@@ -67,21 +67,20 @@ def test_sghmcs_sweep_and_gradients_are_those_of_the_programs_density(case):
             z[f"f_z{i + 1}"] = (own - mean) / NOISE[i]
         return program.run({**values, **z}, rows)
 
-    def density(values, Y):
-        return run_at(values, Y).log_rows.sum()
+    gradients = jax.jit(jax.grad(lambda values, Y: run_at(values, Y).log_rows.sum(), (0, 1)))
 
     key, layers = jax.random.key(0), program.run(values, rows).passes["f"].layers
     Y = [layer.value for layer in layers[:2]]
     for i in (1, 0):
         noise = jax.random.normal(jax.random.fold_in(jax.random.split(key, 1)[0], i), Y[i].shape)
-        Y[i] += EPSILON[i] * jax.grad(density, 1)(values, Y)[i] + (2 * EPSILON[i]) ** 0.5 * noise
+        Y[i] += EPSILON[i] * gradients(values, Y)[1][i] + (2 * EPSILON[i]) ** 0.5 * noise
 
     def loss(output):
         return working_loss(kind, output, rows["y"]).sum()
 
     steps = Steps(VARIANCE, jnp.array(EPSILON), jnp.ones(2), 0.0, 0.0)
     designs, pulls = backward_sample(layers, ACTIVATIONS["mixed"], loss, steps, 1, key)
-    exact, block = jax.grad(density)(values, Y), program.blocks[0]
+    exact, block = gradients(values, Y)[0], program.blocks[0]
     for i, layer in enumerate(run_at(values, Y).passes["f"].layers):
         np.testing.assert_allclose(designs[i], layer.design, atol=1e-4)
         np.testing.assert_allclose(pulls[i].sum(axis=0), exact[block.bias(i + 1)], atol=2e-3)

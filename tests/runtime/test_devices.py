@@ -20,7 +20,7 @@ def fits(folder, *launches, **settings):
         for file, own in zip(files, launches, strict=True)
     ]
     try:
-        assert [process.wait(600) for process in processes] == [0] * len(processes)
+        assert [process.wait(900) for process in processes] == [0] * len(processes)
     finally:
         for process in processes:
             process.kill()

@@ -35,19 +35,21 @@ options = {"hidden": (2,), "family": "gaussian", "penalty": 0.002, "chains": 2, 
 fit = ps.fit(X, y, trainer=trainer, sampler="langevin", progress=False, **options)
 options |= {"hidden": (), "penalty": 0.0, "draws": 200, "trainer": trainer, "progress": False}
 summed = messages.copy()
-by_nuts = ps.fit(X[:100], y[:100], sampler="nuts", **options)
-refusal = ""
+refusal, by_nuts = "", ()
 if distributed:
     shard = slice(int(distributed[1]), 200, 2)
     try:
         ps.fit(X[shard], y[shard], **options)
     except ValueError as error:
         refusal = str(error)
+else:
+    # NUTS sends messages at every leapfrog step, and between processes each takes milliseconds.
+    by_nuts = ps.fit(X[:100], y[:100], sampler="nuts", **options).predict_draws(X[:20], of="mean")
 np.savez(
     file,
     estimate=fit.to_arviz()["sparse_estimates"]["f_w1"].values,
     mean=fit.predict_draws(X[:20], of="mean").values,
     summed_over_devices=summed,
-    by_nuts=by_nuts.predict_draws(X[:20], of="mean").values,
+    by_nuts=by_nuts,
     refusal=refusal,
 )

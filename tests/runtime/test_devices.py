@@ -20,7 +20,7 @@ def fits(folder, *launches, **settings):
         for file, own in zip(files, launches, strict=True)
     ]
     try:
-        assert [process.wait(900) for process in processes] == [0] * len(processes)
+        assert [process.wait(600) for process in processes] == [0] * len(processes)
     finally:
         for process in processes:
             process.kill()
@@ -40,14 +40,15 @@ def assert_agrees(found, alone):
     # Rounding errors grow along a chain, so draws agree in law: 4 errors at 8 effective draws.
     difference = found["mean"].mean((0, 1)) - alone["mean"].mean((0, 1))
     assert np.all(np.abs(difference) < 2 * alone["mean"].std((0, 1)))
-    ours, theirs = (fit["by_nuts"].reshape(-1, 20) for fit in (found, alone))
-    assert np.all(np.abs(ours.mean(0) - theirs.mean(0)) < 0.5 * theirs.std(0))
-    np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.3)
 
 
 @pytest.mark.slow
 def test_several_devices_agree_with_one(tmp_path, alone):
-    assert_agrees(fits(tmp_path, [4], PP_STONET_DEVICES="all")[0], alone)
+    (found,) = fits(tmp_path, [4], PP_STONET_DEVICES="all")
+    assert_agrees(found, alone)
+    ours, theirs = (fit["by_nuts"].reshape(-1, 20) for fit in (found, alone))
+    assert np.all(np.abs(ours.mean(0) - theirs.mean(0)) < 0.5 * theirs.std(0))
+    np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.3)
 
 
 @pytest.mark.slow

@@ -1,7 +1,8 @@
 """Checks of the arguments that users pass. Each error names the argument and the remedy."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -61,3 +62,16 @@ def penalty(value: Any) -> None:
         number("penalty", value, zero=True)
     elif value != "auto":
         raise ValueError(f'penalty must be "auto" or a number, not {value!r}.')
+
+
+@contextmanager
+def diverged() -> Iterator[None]:
+    """Turn a numerical failure into an error that names the remedies."""
+    try:
+        yield
+    except FloatingPointError as error:
+        raise ValueError(
+            f"The fit diverged: {error}. Look for extreme values in the data. In a model of your "
+            "own, scale the inputs and the output to about 1; with a trainer's settings of your "
+            "own, take smaller steps."
+        ) from error

@@ -34,7 +34,7 @@ class _StoNet(BaseEstimator):
     penalty: float | str = "auto"
     trainer: str | Trainer = "hmc"
     chains: int = 4
-    draws: int = 250
+    draws: int | str = "auto"
     sampler: str = "auto"
     random_state: Any = 0
     progress: bool = False
@@ -73,7 +73,8 @@ class _StoNet(BaseEstimator):
         options["family"] = self.family or usual
         # scikit-learn matches rows by position, whatever their index.
         rows = {role: np.asarray(values) for role, values in rows.items() if values is not None}
-        self.fit_ = fit_table(table, y, seed=seed, **rows, **options)
+        # Its resampling wrappers repeat rows on purpose.
+        self.fit_ = fit_table(table, y, seed=seed, copies="keep", **rows, **options)
         importance = self.fit_.importance()["importance"]
         self.feature_importances_ = importance.reindex(table.columns, fill_value=0.0).to_numpy()
         return self

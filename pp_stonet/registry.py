@@ -18,9 +18,9 @@ FAMILIES = (  # in model/families
     "poisson",
     "negbinomial",
 )
-PRIORS = ("hierarchical", "laplace")  # in model/priors
+PRIORS = ("ard", "hierarchical", "laplace")  # in model/priors
 TERMS = ("value_effects", "extrapolation", "offset")  # in model/terms
-KERNELS = ("nuts", "langevin")  # in posterior/kernels; "auto" takes the first that suits
+KERNELS = ("hmc", "nuts", "langevin")  # in posterior/kernels; "auto" takes the first that suits
 # The module for each kind of description that a saved fit may hold.
 DESCRIPTIONS = {
     "table": "pp_stonet.descriptions.table",

@@ -39,11 +39,12 @@ def linear_table(rows, seed):
 
 
 LINEAR = {"hidden": (), "family": "gaussian", "penalty": 0.0, "chains": 2, "progress": False}
+LINEAR["draws"] = 250
 
 
 @pytest.fixture(scope="session")
 def linear():
-    """A linear fit by NUTS with no penalty, its table, and new rows."""
+    """A linear fit with no penalty, its table, and new rows."""
     table = linear_table(120, 0)
     return ps.fit(table, "price", **LINEAR), table, linear_table(300, 1)
 

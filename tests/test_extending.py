@@ -18,7 +18,7 @@ MANUAL = Path(__file__).parents[1] / "docs" / "architecture.md"
 SCRIPT = """
 import pandas as pd, pp_stonet as ps
 from pp_stonet.cli import main
-flags = "--family logistic --prior normal --sampler hmc --hidden --chains 2 --draws 400 --quiet"
+flags = "--family logistic --prior normal --sampler plain --hidden --chains 2 --draws 400 --quiet"
 assert main(["fit", "table.csv", "--target", "y", "--out", "fit.nc", *flags.split()]) == 0
 fit = ps.load("fit.nc")
 fit.report("fit.html")
@@ -54,7 +54,13 @@ def test_the_manuals_three_additions_fit_save_load_and_report(tmp_path):
         env=environment,
     )
     assert done.returncode == 0, done.stderr
-    for text in ("family logistic", "normal prior", "by HMC", "negbinomial, logistic", ", hmc"):
+    for text in (
+        "family logistic",
+        "normal prior",
+        "by plain HMC",
+        "negbinomial, logistic",
+        ", plain",
+    ):
         assert text in done.stdout
     assert re.search(r"f_w1 +Normal", done.stdout)
 

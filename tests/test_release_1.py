@@ -50,6 +50,8 @@ def members(value):
 
 
 def assert_takes_the_same_calls(now, then, name):
+    # Chains now run until they converge, unless a call gives a number of draws.
+    now = [[*p[:2], "250"] if p[::2] == ["draws", "'auto'"] else p for p in now]
     positional = [p for p in then if p[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional, name
     assert [p for p in then if p not in now] == [], name

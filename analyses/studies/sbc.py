@@ -1,12 +1,15 @@
 """Simulation-based calibration of the whole pipeline: the trainer's start, then the chains.
 
-Parameters are drawn from a small network's own prior, data from the parameters, and the data are
-fitted by `ps.fit_model`. If the draws are from the posterior, the true value's rank among them is
-uniform. Only quantities that survive a swap of hidden units are ranked.
+Parameters are drawn from a model's own prior, data from the parameters, and the data are fitted by
+`ps.fit_model`. If the draws are from the posterior, the true value's rank among them is uniform.
+Only quantities that survive a swap of hidden units are ranked.
+
+The prior "default" is the whole model that `ps.fit` gives a small table, and the sampler "auto" is
+its route. Only the scaling of the target is left out. The other priors are on a 2-3-1 network.
 """
 
 import warnings
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,11 @@ from scipy import stats
 
 import pp_stonet as ps
 from analyses import harness
+from pp_stonet import registry
+from pp_stonet.descriptions.table_defaults import describe_table
+from pp_stonet.model.table import table_model
+from pp_stonet.results.fit import model_of
+from pp_stonet.tables import prepare
 
 ROWS = 32
 PROBES = np.array([[0.0, 0.0], [1.0, -1.0], [3.0, 3.0]])  # the last is outside the data
@@ -28,11 +36,21 @@ QUANTITIES = ["sigma", "mean_at_centre", "mean_at_edge", "mean_outside", "log_li
 # The draws are thinned to this many, since correlated ones push the ranks to the ends.
 KEPT = 19
 _BINS = 10
-# A fit by NUTS costs several times as much. Each sampler gets a few minutes of one core.
-_DATA_SETS = {"langevin": 150, "nuts": 30}
+_DATA_SETS = {"auto": 200, "langevin": 150, "nuts": 30}
+
+
+@cache
+def default_arguments() -> dict[str, Any]:
+    values = np.random.default_rng(0).standard_normal((ROWS, 3))
+    table, unset = prepare(values[:, :2], values[:, 2]), [None] * 4
+    # Chains switch the default latent noise off, so the simulation does too.
+    return dict(describe_table(table, ps.trainers.HMC(), *unset, 0.0, 1.0).arguments)
 
 
 def model(X, prior, y=None):
+    if prior == "default":
+        table_model(X, y, **default_arguments())
+        return
     net = ps.stonet("f", inputs=2, hidden=(3,), noise=0.0, prior=prior)
     sigma = numpyro.sample("sigma", dist.LogNormal(-0.5, 0.4))
     with numpyro.plate("row", len(X)):
@@ -43,16 +61,17 @@ def model(X, prior, y=None):
 def _from_prior(prior: str, key: jax.Array, X: jax.Array) -> tuple[jax.Array, ...]:
     """NumPyro alone runs the model here, so the truth owes nothing to the code under test."""
     trace = handlers.trace(handlers.seed(model, key)).get_trace(X, prior)
-    return trace["sigma"]["value"], trace["y"]["fn"].mean, trace["y"]["value"]
+    fn, y = trace["y"]["fn"], trace["y"]["value"]
+    return trace["sigma"]["value"], fn.mean, y, fn.log_prob(y)
 
 
 def ranks(sampler: str, prior: str, draws: int, seed: int, **options: Any) -> dict[str, float]:
     """For one simulated data set, how many of the kept draws lie below each true value."""
     X = np.random.default_rng(seed).standard_normal((ROWS, 2))
     simulated = _from_prior(prior, jax.random.key(seed), np.vstack([X, PROBES]))
-    sigma, mean, y = jax.device_get(simulated)
+    sigma, mean, y, densities = jax.device_get(simulated)
     rows = {"X": X, "y": y[:ROWS]}
-    truth = [sigma, *mean[ROWS:], stats.norm.logpdf(y, mean, sigma)[:ROWS].sum()]
+    truth = [np.log(sigma), *mean[ROWS:], densities[:ROWS].sum()]
     settings = {"penalty": 0.01, "chains": 2, "progress": False, **options}
     # Fits with a bad verdict stay in: dropping them would hide what the study is looking for.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -61,7 +80,7 @@ def ranks(sampler: str, prior: str, draws: int, seed: int, **options: Any) -> di
         )
         found = np.dstack(
             [
-                fit.to_arviz()["posterior"]["sigma"].values,
+                model_of(fit).tree["unconstrained_posterior"]["sigma"].values,
                 fit.predict_draws({"X": PROBES}, of="mean").values,
                 fit.log_likelihood(rows).values.sum(axis=-1),
             ]
@@ -119,14 +138,15 @@ def plot(table: pd.DataFrame, file: Path) -> None:
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
     parser.add_argument("--data-sets", type=int, help=f"default: {_DATA_SETS}")
-    parser.add_argument("--draws", type=int, default=250)
-    parser.add_argument("--prior", choices=["hierarchical", "laplace"], default="hierarchical")
-    parser.add_argument("--samplers", nargs="+", choices=["langevin", "nuts"])
+    parser.add_argument("--draws", type=int, default=150)
+    parser.add_argument("--prior", choices=["default", *registry.PRIORS], default="default")
+    parser.add_argument("--samplers", nargs="+", choices=list(_DATA_SETS), default=["auto"])
     arguments = parser.parse_args(argv)
     folder, quick = harness.out_folder(arguments), arguments.quick
+    prior, samplers = ("laplace", ["langevin"]) if quick else (arguments.prior, arguments.samplers)
     cases = [
-        {"sampler": sampler, "prior": arguments.prior, "draws": arguments.draws, "seed": seed}
-        for sampler in arguments.samplers or (["langevin"] if quick else ["langevin", "nuts"])
+        {"sampler": sampler, "prior": prior, "draws": arguments.draws, "seed": seed}
+        for sampler in samplers
         for seed in range(arguments.data_sets or (3 if quick else _DATA_SETS[sampler]))
     ]
     table = harness.run_cases(folder / "sbc.csv", cases, ranks_if_finite)
@@ -136,7 +156,7 @@ def main(argv: list[str] | None = None) -> None:
     tests = {(s, name): uniformity(runs[name]) for s, runs in samplers for name in QUANTITIES}
     print(pd.DataFrame.from_dict(tests, orient="index").to_string(float_format="{:.3g}".format))
     print(harness.mean_and_se(table, ["sampler"], ["rhat", "trusted"]))
-    plot(table, folder / f"sbc_{arguments.prior}.png")
+    plot(table, folder / f"sbc_{prior}.png")
 
 
 if __name__ == "__main__":

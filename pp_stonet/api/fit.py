@@ -14,6 +14,7 @@ from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
 from pp_stonet.tables import Prepared
+from pp_stonet.tables.copies import without_copies
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.options import Options, as_trainer
 
@@ -28,6 +29,7 @@ def fit(
     weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    copies: str = "auto",
     family: str | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
@@ -37,7 +39,7 @@ def fit(
     penalty: float | str = "auto",
     trainer: str | Trainer = "hmc",
     chains: int = 4,
-    draws: int = 250,
+    draws: int | str = "auto",
     sampler: str = "auto",
     seed: int = 0,
     progress: bool = True,
@@ -53,9 +55,12 @@ def fit(
         groups: Rows that belong together, such as repeated measures: a column's name, or one label
             a row. Held-out splits keep a group whole, and the posterior discounts its rows by their
             correlation. Intervals are then for a row of a new group.
-        weights: Frequencies, by name or by value: 2 acts as a repeated row, and 0 as no row.
+        weights: Frequencies, by name or by value: 2 acts as a row that is repeated and kept, and
+            0 as no row.
         offset, exposure: By name or by value. The offset, and the log of the exposure, add to the
             linear predictor.
+        copies: What to do with rows that repeat an earlier row exactly: "keep", "drop", or "auto",
+            which drops those that chance cannot explain, unless there are `weights`.
         family: For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and
             have heavy tails), "gaussian" (the default if many rows share one value, or inputs
             outnumber rows), "student", "lognormal", "poisson" or "negbinomial". For classes:
@@ -64,10 +69,11 @@ def fit(
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's
             network. The default has two layers, sized by the rows, and a linear path to the output;
             under the papers' trainers it is a small network of the paper's form.
-        activation: "tanh", "sigmoid", "relu", "silu" or "mixed". The default is "mixed" for the
-            default network, and "tanh" for given widths.
-        prior: "hierarchical" (a Laplace scale for each input and unit) or "laplace" (plain l1). The
-            default is the first for the "hmc" trainer, and the second for the papers' trainers. A
+        activation: "tanh", "sigmoid", "relu", "silu" or "mixed". The default is "tanh", but
+            "mixed" for the default network above 5,000 rows.
+        prior: "ard" (smooth Laplace weights with a scale for each input; the default),
+            "hierarchical" (a scale for each unit too; the default above 5,000 rows) or "laplace"
+            (plain l1; the default under the papers' trainers). A
             dict replaces the priors of the sites that `fit.priors` lists, on the standardised
             scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`.
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
@@ -78,8 +84,9 @@ def fit(
             `ps.trainers` gives its settings too.
         chains: The number of sparse estimates, and of chains: one starts from each.
         draws: The draws kept from each chain, after as many for warm-up (at least 100). 0 skips
-            the posterior.
-        sampler: "nuts", "langevin" (quicker, approximate), or "auto": NUTS for small models.
+            the posterior. "auto" runs the chains until they converge or a budget ends.
+        sampler: "nuts" and "hmc" are exact, and "langevin" is approximate. "auto" takes an
+            exact one up to 5,000 rows.
         seed: The same seed gives the same numbers on the same machine.
         progress: Whether to show progress on standard error.
         checkpoint: A folder for the fit's progress. After an interruption, the same call resumes
@@ -100,6 +107,7 @@ def fit(
     options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
     roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
     table = prepare_for(family, data, target, drop=drop, categorical=categorical, **roles)
+    table = without_copies(table, copies)
     model = family, hidden, activation, prior, noise, temperature
     description, rows = describe_table(table, as_trainer(trainer), *model), table_rows(table)
     training = TrainingData(rows, table.index, _constant_data(table), table.groups)

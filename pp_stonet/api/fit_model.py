@@ -43,7 +43,7 @@ def fit_model(
     penalty: float | str = "auto",
     trainer: str | Trainer = "hmc",
     chains: int = 4,
-    draws: int = 250,
+    draws: int | str = "auto",
     sampler: str = "auto",
     seed: int = 0,
     progress: bool = True,

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pp_stonet import checks
-from pp_stonet.api.pipeline import diverged
+from pp_stonet.checks import diverged
 from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 from pp_stonet.explain.importance import gradient_by_input, sensitivity
 from pp_stonet.model import evaluate

@@ -1,21 +1,22 @@
 """What every fit goes through: sparse estimates, then chains, then the verdict."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import pp_stonet
+from pp_stonet.checks import diverged
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.json_form import to_json
 from pp_stonet.model.program import Program
 from pp_stonet.model.validation import signature
 from pp_stonet.posterior.chains import compile_chains, sample_chains
 from pp_stonet.results.fit import Fit
-from pp_stonet.results.tree import TrainingData, summarise_fit
+from pp_stonet.results.posterior import with_posterior
+from pp_stonet.results.tree import TrainingData, summarise_estimates
 from pp_stonet.results.verdict import warn_if_untrusted
 from pp_stonet.runtime.checkpoint import checkpointing, discard
 from pp_stonet.runtime.rows import WEIGHT, Rows, weights_of
@@ -40,7 +41,7 @@ def fit_program(
     _check_counting(program, rows, groups)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
-    floored, chains = description.needs_noise_floor(rows), None
+    floored = description.needs_noise_floor(rows)
     with diverged(), checkpointing(folder, fingerprint):
         if options.draws and not floored:
             compile_chains(program, _counted(rows, groups, 0.0), options)
@@ -51,9 +52,10 @@ def fit_program(
             program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
+        fitted = summarise_estimates(description, program, data, counted, estimates, settings)
         if options.draws:
-            chains = sample_chains(program, counted, estimates.trained.values, options)
-    fitted = summarise_fit(description, program, data, counted, estimates, chains, settings)
+            rounds = sample_chains(program, counted, estimates.trained.values, options)
+            fitted = with_posterior(fitted, rounds, data.coords)
     discard(folder)
     warn_if_untrusted(fitted.record.diagnostics, stacklevel=3)
     return Fit(fitted)
@@ -67,19 +69,6 @@ def _noise_floor(search: Search) -> tuple[float, ...]:
     half of the error between further noise and uncertainty about the weights.
     """
     return tuple(float(f"{np.sqrt(error / 2):.2g}") for error in search.error)
-
-
-@contextmanager
-def diverged() -> Iterator[None]:
-    """Turn a numerical failure into an error that names the remedies."""
-    try:
-        yield
-    except FloatingPointError as error:
-        raise ValueError(
-            f"The fit diverged: {error}. Look for extreme values in the data. In a model of your "
-            "own, scale the inputs and the output to about 1; with a trainer's settings of your "
-            "own, take smaller steps."
-        ) from error
 
 
 def _counted(rows: Rows, groups: np.ndarray | None, correlation: float) -> Rows:

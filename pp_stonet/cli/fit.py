@@ -7,7 +7,7 @@ import pp_stonet as ps
 from pp_stonet import registry
 from pp_stonet.cli import shared
 
-_FITTING = ("penalty", "chains", "draws", "sampler")
+_FITTING = ("penalty", "chains", "draws", "sampler", "copies")
 _ROLES = {
     "groups": "says which rows belong together",
     "weights": "each row's frequency",
@@ -28,12 +28,19 @@ def configure(parser: ArgumentParser) -> None:
     )
     for role, text in _ROLES.items():
         parser.add_argument(f"--{role}", metavar="COLUMN", help=text)
+    parser.add_argument(
+        "--copies", help="rows that repeat others: keep, drop, or auto (drop unless by chance)"
+    )
     parser.add_argument("--held-out", metavar="TABLE", help="rows to conformalize the fit on")
     shared.add_model(parser)
     fitting = parser.add_argument_group("fitting")
     fitting.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
     fitting.add_argument("--chains", type=int, help="starts and chains (default 4)")
-    fitting.add_argument("--draws", type=int, help="draws for each chain (default 250; 0 for none)")
+    fitting.add_argument(
+        "--draws",
+        type=int,
+        help="draws for each chain; 0 for none (default: until converged, within a budget)",
+    )
     fitting.add_argument("--sampler", help=", ".join(("auto (the default)", *registry.KERNELS)))
     shared.add_quiet(parser)
 

@@ -39,6 +39,7 @@ class Description(ABC):
     target: TargetEncoder
     arguments: Mapping[str, Any] = field(default_factory=dict)  # the model's, but for the rows
     grouped: bool = False
+    copies: int = 0  # the rows that were dropped as copies of others
     notes: Sequence[str] = ()  # on what was done to the data
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

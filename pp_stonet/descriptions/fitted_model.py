@@ -16,7 +16,7 @@ from pp_stonet.model.layout import Layout
 from pp_stonet.model.new_groups import with_new_groups
 from pp_stonet.model.program import Program
 from pp_stonet.model.regression import output_kind
-from pp_stonet.runtime.rows import Values
+from pp_stonet.runtime.rows import Values, count_rows, evenly
 from pp_stonet.tables import TargetEncoder
 from pp_stonet.train.options import as_trainer
 
@@ -63,6 +63,14 @@ class FittedModel:
     def rows(self) -> Values:
         """The training rows, as the model takes them."""
         return stored_rows(self.tree[OWN_GROUP])
+
+    @property
+    def diagnosed(self) -> np.ndarray:
+        """The numbers of the training rows that ArviZ's groups hold."""
+        own = self.tree[OWN_GROUP].dataset
+        if "diagnosed" in own:
+            return own["diagnosed"].values
+        return evenly(count_rows(self.rows), self.tree["observed_data"].sizes["row"])
 
     @cached_property
     def draws(self) -> Values:

@@ -11,13 +11,16 @@ from pp_stonet.model.block import noise_by_layer
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.terms.value_effects import Repeated
 from pp_stonet.model.user_priors import as_replacements
+from pp_stonet.posterior.kernels.hmc import MOST_ROWS
 from pp_stonet.runtime.rows import OFFSET, WEIGHT
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.tables.cells import Column
 from pp_stonet.train.base import Trainer
 
 _TIED_SHARE, _TIED_SHARE_IF_COARSE = 0.15, 0.05
-LARGE_TABLE = 5000
+_SMALL_WIDTHS, _LARGE_WIDTHS = (16, 48), (64, 64)
+# A prior that names one of these sites is for the model that has them.
+_OF_HIERARCHICAL = ("f_sparsity", "f_unit_scale")
 _MOST_FIRST_WEIGHTS = 2**15
 _LEAST_WIDTH = 8
 # A network can tell fewer values apart by itself, and with fewer repeats an effect is just noise.
@@ -64,33 +67,39 @@ def describe_table(
             "as the last of the trainer's variances."
         )
     replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
-    kind = replaced.pop("weights", None)
+    kind, large = replaced.pop("weights", None), len(table.y) > MOST_ROWS
+    if kind is None:
+        named = any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
+        kind = "ard" if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
     outputs = len(chosen.predictors(target.name, classes)) * len(target.each)
     hidden = trainer.hidden if hidden is None else hidden
-    widths = _default_widths(*table.X.shape) if hidden is None else checks.widths(hidden)
+    widths = _default_widths(large, table.X.shape[1]) if hidden is None else checks.widths(hidden)
     arguments = {
         "inputs": tuple(table.inputs.names[i] for i in table.inputs.owner),
         "hidden": widths,
         "outputs": outputs,
-        "activation": activation or ("mixed" if hidden is None else "tanh"),
+        "activation": activation or ("mixed" if hidden is None and large else "tanh"),
         "noise": noise_by_layer(noise, len(widths)),
-        "prior": trainer.prior if kind is None else kind,
+        "prior": kind,
         "skip": hidden is None,
-        "varying_tail": len(table.y) >= LARGE_TABLE,
+        "varying_tail": large,
+        "steady_shape": not large,
         "family": family,
         "temperature": float(temperature),
         "classes": len(classes),
+        "far_columns": table.X.shape[1],
         "gaps": table.inputs.gaps,
         "level": table.level,
         "spread": table.target.spread,
         "replaced": as_replacements(replaced),
     }
-    if hidden is None and (repeated := _repeated_columns(table, outputs)):
+    if hidden is None and large and (repeated := _repeated_columns(table, outputs)):
         arguments["value_effects"] = repeated
     return TableDescription(
         target=target,
         arguments=arguments,
         grouped=table.groups is not None,
+        copies=table.copies,
         notes=table.notes,
         inputs=table.inputs,
         named=table.named,
@@ -98,18 +107,16 @@ def describe_table(
     )
 
 
-def _default_widths(count: int, columns: int) -> tuple[int, ...]:
+def _default_widths(large: bool, columns: int) -> tuple[int, ...]:
     """Wider with more rows, but for a first layer that very many columns would make too large."""
-    width = 32 if count < LARGE_TABLE else 64
+    first, last = _LARGE_WIDTHS if large else _SMALL_WIDTHS
     affordable = 2 ** (max(_MOST_FIRST_WEIGHTS // columns, _LEAST_WIDTH).bit_length() - 1)
-    return min(width, affordable), width
+    return min(first, affordable), last
 
 
 def _repeated_columns(table: Prepared, outputs: int) -> Repeated:
-    """In a large table, the numeric columns with the fewest values that still have many."""
+    """The numeric columns with the fewest values that still have many."""
     count = len(table.y)
-    if count < LARGE_TABLE:
-        return ()
     numeric = np.flatnonzero(np.isfinite(table.inputs.per_unit))
     values = {int(j): np.unique(table.X[:, j]) for j in numeric}
     fitting = [x for x in values.items() if _LEAST_VALUES <= len(x[1]) <= count / _LEAST_REPEATS]

@@ -44,6 +44,11 @@ class Pass(NamedTuple):
         value = self.layers[-1].value
         return value[:, 0] if self.net.layout.outputs == 1 else value
 
+    def with_output(self, output: Array) -> "Pass":
+        last = self.layers[-1]
+        last = last._replace(value=output.reshape(last.value.shape))
+        return self._replace(layers=(*self.layers[:-1], last))
+
 
 @dataclass(frozen=True)
 class StoNet:
@@ -52,6 +57,7 @@ class StoNet:
     layout: Layout
     weights: dict[str, Array]
     biases: tuple[Array, ...]
+    origin: Array | None = None  # of a centred block: the output layer's mean regressors
 
     def __call__(self, X: ArrayLike) -> Array:
         """Sample each row's latent layers and return the output layer, before its own noise."""
@@ -76,10 +82,8 @@ class StoNet:
                 unit = dist.Normal(jnp.zeros((len(inputs), units)), 1.0).to_event(1)
                 z = numpyro.sample(layout.latent(layer), unit, infer=tag("latent"))
                 offsets[layer] = noise * z
-        result = self.forward(inputs, offsets)
         # The message has no name, so NumPyro's own handlers pass over it.
-        apply_stack({"type": MESSAGE, "value": result})
-        return result
+        return apply_stack({"type": MESSAGE, "value": self.forward(inputs, offsets)})["value"]
 
     def forward(self, inputs: Array, offsets: dict[int, Array] | None = None) -> Pass:
         """Equation (2) with `offsets[i]` as e_i; with none, the network of equation (1)."""
@@ -129,7 +133,8 @@ def stonet(
         activation: "tanh", "sigmoid", "relu", "silu", "identity", or "mixed": tanh and SiLU units
             in turn.
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
-        prior: "hierarchical" (a scale for each input and unit) or "laplace" (plain l1).
+        prior: "hierarchical" (a scale for each input and unit), "ard" (smooth, with a scale for
+            each input; exact HMC mixes best under it) or "laplace" (plain l1).
         skip: Whether the inputs also enter the output layer directly.
         centre: Rows (row, column) over which the output is to average zero, so that the block
             leaves the level to your own intercept. Every step evaluates them, so give a few hundred
@@ -168,8 +173,9 @@ def stonet(
     net = StoNet(layout, layout.prior.sample(layout), biases)
     if centre is None:
         return net
-    level = net.forward(net.checked(centre)).layers[-1].value.mean(axis=0)
-    return replace(net, biases=(*biases[:-1], biases[-1] - level))
+    last = net.forward(net.checked(centre)).layers[-1]
+    centred = *biases[:-1], biases[-1] - last.value.mean(axis=0)
+    return replace(net, biases=centred, origin=last.design.mean(axis=0))
 
 
 def noise_by_layer(noise: float | Sequence[float], depth: int) -> tuple[float, ...]:

@@ -1,7 +1,8 @@
 """The shape of a StoNet block and the names of its sample sites."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from pp_stonet.model.priors.base import Prior
@@ -77,9 +78,17 @@ class Layout:
         return Path(f"{self.name}_w{label}", f"{self.name}_scale{label}", source, owner, units)
 
 
-def tag(role: str, hold: float | None = None) -> dict[str, Any]:
+class Factor(NamedTuple):
+    """A positive site that multiplies a standardised one."""
+
+    site: str
+    entry: tuple[int, ...] | None = None  # for each index of the first axis; else it broadcasts
+
+
+def tag(role: str, hold: float | None = None, factors: Sequence[Factor] = ()) -> dict[str, Any]:
     """The `infer` entry that tells our algorithms a site's role, as `Site` lists them.
 
-    The trainer keeps a site at `hold`, if given, and leaves it to the chains.
+    The trainer keeps a site at `hold`, if given, and leaves it to the chains. HMC adapts to a
+    site's `factors`.
     """
-    return {"stonet": role, "hold": hold}
+    return {"stonet": role, "hold": hold, "factors": tuple(factors)}

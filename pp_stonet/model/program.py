@@ -13,7 +13,7 @@ from numpyro.distributions import Distribution, ExpandedDistribution, Independen
 from numpyro.primitives import Messenger
 
 from pp_stonet.model.block import MESSAGE, Pass
-from pp_stonet.model.layout import Layout
+from pp_stonet.model.layout import Factor, Layout
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_weights
 
 
@@ -30,6 +30,7 @@ class Site:
     hold: float | None
     positive: bool
     separable: bool  # whether its prior makes the entries of its first axis independent
+    factors: tuple[Factor, ...]
 
 
 class Run:
@@ -116,6 +117,7 @@ class Program:
     blocks: tuple[Layout, ...]
     derived: tuple[str, ...]  # the deterministic sites that have no row axis
     by_row: tuple[str, ...]  # every site that has one, but the target, factors and latent noise
+    called_once: bool  # whether the model calls no block twice
 
     @property
     def global_sites(self) -> tuple[Site, ...]:
@@ -148,14 +150,16 @@ class Program:
         *,
         key: Array | None = None,
         draw: tuple[Site, ...] = (),
+        called: Pass | None = None,
     ) -> Run:
         """Run the model at unconstrained `values`, which may include row latents.
 
         The sites in `draw` are sampled from their priors with `key`. Any other site without a
         value takes the value at which the trainer holds it, and latent noise is then zero.
         If `rows` lacks the target, the log likelihood is that of a simulated response.
+        `called` gives its block's layers their values, which needs `called_once`.
         """
-        setter = _Setter(values, {site.name for site in draw})
+        setter = _Setter(values, {site.name for site in draw}, called)
         seed = jax.random.key(0) if key is None else key
         with handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
             self.model(**{self.target: None, **without_weights(rows)}, **self.fixed)
@@ -203,22 +207,29 @@ class Recorder(Messenger):
     def __init__(self) -> None:
         super().__init__()
         self.passes: dict[str, Pass] = {}
+        self.calls = 0
 
     def postprocess_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == MESSAGE:
             self.passes[msg["value"].net.layout.name] = msg["value"]
+            self.calls += 1
 
 
 class _Setter(Recorder):
     """Gives each latent site its value, mapped onto the site's support."""
 
-    def __init__(self, values: Mapping[str, Array], draw: set[str]) -> None:
+    def __init__(self, values: Mapping[str, Array], draw: set[str], called: Pass | None) -> None:
         super().__init__()
-        self.values, self.draw = values, draw
+        self.values, self.draw, self.called = values, draw, called
         self.log_jacobian: Values = {}
         self.held: set[str] = set()
 
     def process_message(self, msg: dict[str, Any]) -> None:
+        given = self.called
+        if msg["type"] == MESSAGE and given and given.net.layout == msg["value"].net.layout:
+            layers = zip(msg["value"].layers, given.layers, strict=True)
+            taken = (own._replace(design=x.design, value=x.value) for own, x in layers)
+            msg["value"] = msg["value"]._replace(layers=tuple(taken))
         if msg["type"] != "sample" or msg["is_observed"] or msg["name"] in self.draw:
             return
         name, fn = msg["name"], msg["fn"]

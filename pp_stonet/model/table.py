@@ -29,6 +29,7 @@ def table_model(
     family: str,
     temperature: float,
     varying_tail: bool = False,
+    steady_shape: bool = False,
     classes: int = 0,
     gaps: tuple[int, ...] = (),
     level: float = 0.0,
@@ -48,9 +49,11 @@ def table_model(
     with ReplacePriors(replaced):
         shape: Values = {"outputs": outputs, "activation": activation, "skip": skip}
         net = stonet("f", inputs, hidden, noise=noise, prior=prior, **shape)
-        setting = Setting(net.layout, classes, gaps, spread, varying_tail, least_noise)
+        setting = Setting(
+            net.layout, classes, gaps, spread, varying_tail, steady_shape, least_noise
+        )
         respond = FAMILIES[checks.one_of("family", family, FAMILIES)].sample(setting)
-        added = [(t, t.sample(terms[k], setting.shape)) for k, t in TERMS.items() if k in terms]
+        added = [(t, t.sample(terms, setting.shape)) for t in TERMS.values() if t.is_in(terms)]
     with numpyro.plate("row", len(X)):
         run = net.sample_layers(X)
         output = sum((at(X) for term, at in added if term.standardised), run.output)

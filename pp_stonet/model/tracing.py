@@ -22,7 +22,7 @@ def build_program(
     model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], target: str
 ) -> Program:
     """Find the sites and blocks of `model`, by tracing it on two small batches."""
-    (small, small_derived, *_), (large, derived, blocks, computation) = (
+    (small, small_derived, *_), (large, derived, recorder, computation) = (
         _shapes(model, without_weights(rows), fixed, size) for size in _PROBES
     )
     if target not in large or not large[target]["observed"]:
@@ -31,6 +31,7 @@ def build_program(
             f"target={target!r} is not an observed site of the model (those are {observed}). "
             f"Write numpyro.sample({target!r}, ..., obs={target})."
         )
+    blocks = tuple(run.net.layout for run in recorder.passes.values())
     if not blocks:
         raise ValueError("The model calls no StoNet. Add net = ps.stonet(...) and call net(X).")
     if small.keys() != large.keys():
@@ -50,7 +51,7 @@ def build_program(
             )
         if not site["observed"]:
             own = shape[1:] if per_row else shape
-            traits = (site[trait] for trait in ("role", "hold", "positive", "separable"))
+            traits = (site[trait] for trait in ("role", "hold", "positive", "separable", "factors"))
             sites.append(Site(name, own, per_row, *traits))
     fingerprint = _fingerprint(fixed), computation
     shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
@@ -63,12 +64,13 @@ def build_program(
             if site["observed"] and not site["factor"] and n != target
         ),
     )
-    return Program(model, dict(fixed), fingerprint, target, tuple(sites), blocks, shared, by_row)
+    found = tuple(sites), blocks, shared, by_row, recorder.calls == len(blocks)
+    return Program(model, dict(fixed), fingerprint, target, *found)
 
 
 def _shapes(
     model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], size: int
-) -> tuple[dict[str, dict[str, Any]], dict[str, Any], tuple[Any, ...], Hashable]:
+) -> tuple[dict[str, dict[str, Any]], dict[str, Any], Recorder, Hashable]:
     """The sample sites, the deterministic ones' shapes, the blocks, and the computation's digest.
 
     The digest changes when a global that the model reads does, so stale code is never reused.
@@ -104,6 +106,7 @@ def _shapes(
                 "separable": len(innermost(site["fn"]).event_shape) < len(site["fn"].shape()),
                 "role": site["infer"].get("stonet"),
                 "hold": site["infer"].get("hold"),
+                "factors": site["infer"].get("factors", ()),
                 "positive": _is_positive(site["fn"].support),
             }
         return [log_density(site) for site in trace.values() if site["type"] == "sample"]
@@ -111,7 +114,7 @@ def _shapes(
     traced = jax.make_jaxpr(describe)({name: value[[0] * size] for name, value in rows.items()})
     constants = [np.asarray(value) for value in traced.consts if not is_prng_key(value)]
     digest = hashlib.sha256(str(traced.jaxpr).encode()).hexdigest(), _fingerprint(constants)
-    return found, derived, tuple(run.net.layout for run in recorder.passes.values()), digest
+    return found, derived, recorder, digest
 
 
 def _is_positive(support: Any) -> bool:

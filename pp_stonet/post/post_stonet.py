@@ -10,7 +10,7 @@ import xarray as xr
 
 from pp_stonet import checks
 from pp_stonet.api.pipeline import fit_program
-from pp_stonet.descriptions.table_defaults import LARGE_TABLE, is_tied
+from pp_stonet.descriptions.table_defaults import is_tied
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.post.model import POST_FAMILIES
 from pp_stonet.post.validation_set import read_validation
@@ -34,6 +34,10 @@ _WIDE = 256
 _BATCH = 50
 # The paper gives no length for its runs.
 _CLASS_STEPS, _REGRESSION_STEPS = 10_000, 3_000
+
+_ROWS_FOR_TAILS = 5000
+# Features are many and a correction must be quick, so exact HMC runs only when it is named.
+_KERNELS = ("nuts", "langevin")
 
 
 class Form(NamedTuple):
@@ -127,7 +131,16 @@ def post_stonet(
     given: Values = {"penalty": penalty, "trainer": trainer, "chains": chains, "draws": draws}
     plan = form_for(form, labels is not None, count, read.width)
     plan = plan._replace(**{name: value for name, value in given.items() if value is not None})
-    options = Options(plan.penalty, plan.trainer, plan.chains, plan.draws, sampler, seed, progress)
+    options = Options(
+        plan.penalty,
+        plan.trainer,
+        plan.chains,
+        plan.draws,
+        sampler,
+        seed,
+        progress,
+        kernels=_KERNELS,
+    )
     widths = checks.widths(plan.hidden if hidden is None else hidden)
     if family is None:
         plain = form == "paper" or is_tied(data.rows["y"])
@@ -140,7 +153,7 @@ def post_stonet(
         prior=plan.prior,
         skip=plan.skip,
         family=family,
-        varying_tail=count >= LARGE_TABLE,
+        varying_tail=count >= _ROWS_FOR_TAILS,
         # Rounded, so that similar validation sets share compiled code.
         first_log_temperature=float(round(math.log(read.temperature))),
     )

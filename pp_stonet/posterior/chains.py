@@ -1,7 +1,7 @@
 """Run the posterior's chains, one from each sparse estimate."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,10 +13,9 @@ from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.program import Program
 from pp_stonet.posterior.kernels import KERNELS
-from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel
-from pp_stonet.posterior.start import chain_start
+from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel, Target
+from pp_stonet.posterior.start import chain_start, with_row_latents
 from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
-from pp_stonet.runtime.devices import shared_out
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.loops import Feed, Loops, compile_ahead, run_chunks
 from pp_stonet.runtime.rows import (
@@ -35,8 +34,8 @@ from pp_stonet.runtime.rows import (
 from pp_stonet.train.options import Options
 
 _CHUNK_DRAWS = 10
-_LEAST_WARMUP = 100
-_SAMPLE = 3
+LEAST_WARMUP = 100
+_SAMPLE, _GO_ON = 3, 8
 
 
 class Chains(NamedTuple):
@@ -47,6 +46,8 @@ class Chains(NamedTuple):
     sampler: str
     restarts: int
     failed: int  # the chains that failed again
+    warmup: int
+    state: dict[str, np.ndarray]  # (chain, ...): the arrays of the kernel's last state, if known
 
 
 @dataclass(frozen=True)
@@ -59,72 +60,112 @@ class _Static:
 
 class _Data(NamedTuple):
     rows: Rows
-    held: Array  # the rows that are not padding; or the observations that a batch stands for
+    weight: Array  # as in `Target`
     batching: Batching
 
 
-def sample_chains(program: Program, rows: Rows, estimates: Rows, options: Options) -> Chains:
+def sample_chains(
+    program: Program, rows: Rows, estimates: Rows, options: Options
+) -> Iterator[Chains]:
     """One chain from each sparse estimate, over the declared prior with every weight free.
 
-    A chain that fails is run again from a sound chain's estimate.
+    It yields the chains so far after each round, and runs the next only if asked. A number of
+    `draws` is one round. A chain that fails in the first is run again from a sound one's estimate.
     Raises FloatingPointError if one still is not finite.
     """
-    static = _plan(program, count_rows(rows), options.draws, options.sampler)
-    chains = np.arange(count_rows(estimates))
-    observations = max(weights_of(rows).sum(), count_rows(rows))
+    static, (draws, *later) = _plan(program, count_rows(rows), options)
+    numbers = np.arange(count_rows(estimates))
 
-    def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values]:
+    def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values, Values]:
         label = ("restarting" if attempt else "sampling") if options.progress else None
-        firsts = [take(estimates, start) for start in starts]
-        return _run(static, rows, firsts, options.draws, (options.seed, _SAMPLE, attempt), label)
+        seed = options.seed, _SAMPLE, attempt
+        data, feed = _data_and_feed(static, rows, seed)
+        states = []
+        for chain, start in enumerate(starts):
+            key = raw_key(*seed, chain)
+            z = chain_start(program, take(estimates, start), rows, np.random.default_rng(key))
+            states.append(_first_state(static, data, z, key))
+        return _run(Loops(_chunk, static, data, states, feed), static.warmup, draws, label)
 
-    values, stats = run(list(chains), 0)
-    failed = _failed(values, stats, observations)
+    values, stats, state = found = run(list(numbers), 0)
+    failed = _failed(values, stats, rows)
     if failed.any():
-        sources = chains[~failed] if not failed.all() else chains
+        sources = numbers[~failed] if not failed.all() else numbers
         again = run(list(np.resize(sources, failed.sum())), 1)
-        for old, new in zip(jax.tree.leaves((values, stats)), jax.tree.leaves(again), strict=True):
+        for old, new in zip(jax.tree.leaves(found), jax.tree.leaves(again), strict=True):
             old[failed] = new
         if not _finite(values, stats).all():
             raise FloatingPointError("a posterior chain stopped being finite, twice")
-    counts = int(failed.sum()), int(_failed(values, stats, observations).sum())
-    return Chains(jax.device_get(values), jax.device_get(stats), static.kernel.name, *counts)
+    counts = int(failed.sum()), int(_failed(values, stats, rows).sum())
+    chains = Chains(values, stats, static.kernel.name, *counts, static.warmup, state)
+    yield chains
+    for draws in later:
+        chains = extend_chains(program, rows, chains, draws, options.seed, options.progress)
+        yield chains
+
+
+def extend_chains(
+    program: Program, rows: Rows, chains: Chains, draws: int, seed: int, progress: bool
+) -> Chains:
+    """The chains with more draws. If their state is unknown, they warm up from their last draws."""
+    kernel, (count, done) = KERNELS[chains.sampler], chains.stats["lp"].shape
+    static = _Static(program, kernel, chains.warmup, kernel.steps(count_rows(rows)))
+    data, feed = _data_and_feed(static, rows, (seed, _GO_ON, done))
+    shapes = _state_shapes(static, data, count_rows(rows))
+    wanted = {name: (count, *x.shape) for name, x in _by_name(shapes).items()}
+    known, states = wanted == {name: x.shape for name, x in chains.state.items()}, []
+    for chain in range(count):
+        if known:
+            states.append(_from_names(shapes, take(chains.state, chain)))
+        else:
+            key = raw_key(seed, _GO_ON, done, chain)
+            last = {name: x[chain, -1] for name, x in chains.draws.items()}
+            z = with_row_latents(program, last, rows, np.random.default_rng(key))
+            states.append(_first_state(static, data, z, key))
+    work, label = Loops(_chunk, static, data, states, feed), "sampling on" if progress else None
+    *more, state = _run(work, 0 if known else static.warmup, draws, label)
+    values, stats = jax.tree.map(lambda *x: np.hstack(x), [chains.draws, chains.stats], more)
+    if not _finite(values, stats).all():
+        raise FloatingPointError("a posterior chain stopped being finite")
+    failed = int(_failed(values, stats, rows).sum())
+    return chains._replace(draws=values, stats=stats, failed=failed, state=state)
 
 
 def compile_chains(program: Program, rows: Rows, options: Options) -> None:
     """Begin to compile the loop of `sample_chains`, while the trainer does its work."""
-    static = _plan(program, count_rows(rows), options.draws, options.sampler)
+    static, _ = _plan(program, count_rows(rows), options)
     # Several processes must compile in one order.
     if cores() == 1 or jax.process_count() > 1 or not threads_share_code():
         return
     data, feed = _data_and_feed(static, rows, (0,))
-    start = {
-        site.name: np.zeros((count_rows(rows),) * site.per_row + site.shape, jnp.result_type(float))
-        for site in (*program.global_sites, *program.live_sites)
-    }
-    shapes = _first_state.jitted.eval_shape(static, data, start, raw_key(0))
+    shapes = _state_shapes(static, data, count_rows(rows))
     state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
     compile_ahead(Loops(_chunk, static, data, [state] * options.chains, feed))
 
 
-def _plan(program: Program, count: int, draws: int, sampler: str) -> _Static:
-    warmup = _CHUNK_DRAWS * math.ceil(max(draws, _LEAST_WARMUP) / _CHUNK_DRAWS)
+def _plan(program: Program, count: int, options: Options) -> tuple[_Static, tuple[int, ...]]:
+    """What the loop is compiled for, and the draws in each round."""
+    sampler = options.sampler
     if sampler == "auto":
-        sampler = next(name for name, kernel in KERNELS.items() if kernel.suits(program, count))
+        sampler = next(name for name in options.kernels if KERNELS[name].suits(program, count))
     kernel = KERNELS[sampler]
-    if program.live_sites and kernel.batch_rows:
+    if program.live_sites and not kernel.row_latents:
         raise ValueError(
             f"sampler={sampler!r} cannot draw row latents, and this model has "
             f"{[site.name for site in program.live_sites]}. Use sampler='auto'."
         )
-    return _Static(program, kernel, warmup, kernel.steps(count))
+    rounds = kernel.rounds(count) if isinstance(options.draws, str) else (options.draws,)
+    warmup = _CHUNK_DRAWS * math.ceil(max(rounds[0], LEAST_WARMUP) / _CHUNK_DRAWS)
+    return _Static(program, kernel, warmup, kernel.steps(count)), rounds
 
 
 def _data_and_feed(static: _Static, rows: Rows, seed: tuple[int, ...]) -> tuple[_Data, Feed]:
     program, count, batch = static.program, count_rows(rows), static.kernel.batch_rows
     size = count if program.live_sites else padded_size(count)
     if batch is None or count <= batch:
-        return _Data(pad(rows, size), jnp.asarray(count, float), WHOLE), lambda *_: None
+        return _Data(
+            pad(rows, size), jnp.asarray(np.arange(size) < count, float), WHOLE
+        ), lambda *_: None
     # Rows are drawn by their weights: a heavy row that came seldom would give a huge gradient.
     weights, share = weights_of(rows), batch / count
     signal = 1 / (1 + (1 - share) * weights.sum() / batch)
@@ -139,36 +180,38 @@ def _data_and_feed(static: _Static, rows: Rows, seed: tuple[int, ...]) -> tuple[
     return _Data(pad(without_weights(rows), size), total, Batching(*batching)), feed
 
 
-def _run(
-    static: _Static,
-    rows: Rows,
-    estimates: Sequence[Mapping[str, np.ndarray]],
-    draws: int,
-    seed: tuple[int, ...],
-    progress: str | None,
-) -> tuple[Values, Values]:
-    data, feed = _data_and_feed(static, rows, seed)
-    states = []
-    for chain, estimate in enumerate(estimates):
-        key = raw_key(*seed, chain)
-        start = chain_start(static.program, estimate, rows, np.random.default_rng(key))
-        states.append(_first_state(static, data, start, key))
-    skipped = static.warmup // _CHUNK_DRAWS
-    chunks = skipped + math.ceil(draws / _CHUNK_DRAWS)
-    _, found = run_chunks(Loops(_chunk, static, data, states, feed), chunks, progress, skip=skipped)
-    return jax.tree.map(lambda x: x.reshape(len(x), -1, *x.shape[3:])[:, :draws], found)
+def _run(work: Loops, warmup: int, draws: int, label: str | None) -> tuple[Values, Values, Values]:
+    """The draws and their statistics (chain, draw, ...), and the last states."""
+    skipped = warmup // _CHUNK_DRAWS
+    last, found = run_chunks(work, skipped + math.ceil(draws / _CHUNK_DRAWS), label, skip=skipped)
+    values, stats = jax.tree.map(lambda x: x.reshape(len(x), -1, *x.shape[3:])[:, :draws], found)
+    return values, stats, {name: np.array(x) for name, x in _by_name(last).items()}
+
+
+def _state_shapes(static: _Static, data: _Data, count: int) -> Any:
+    start = {
+        site.name: np.zeros((count,) * site.per_row + site.shape, jnp.result_type(float))
+        for site in (*static.program.global_sites, *static.program.live_sites)
+    }
+    return _first_state.jitted.eval_shape(static, data, start, raw_key(0))
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _by_name(state: Any) -> Values:
+    return {_name(path): x for path, x in jax.tree.leaves_with_path(state)}
+
+
+def _from_names(shapes: Any, arrays: Values) -> Any:
+    return jax.tree.map_with_path(lambda path, x: np.asarray(arrays[_name(path)], x.dtype), shapes)
 
 
 def _kernel(static: _Static, data: _Data) -> MCMCKernel:
-    def potential(z: Values, index: Array | None = None) -> Array:
-        rows = data.rows if index is None else take(data.rows, index)
-        run = static.program.run(z, shared_out(rows))
-        weight = (
-            jnp.arange(count_rows(rows)) < data.held if index is None else data.held / len(index)
-        )
-        return -(weight * run.log_rows).sum() - sum(run.log_prior.values())
-
-    return static.kernel.build(potential, static.steps, data.batching)
+    return static.kernel.build(
+        Target(static.program, data.rows, data.weight, static.steps, data.batching)
+    )
 
 
 @compiled(static=1)
@@ -193,12 +236,12 @@ def _finite(values: Values, stats: Values) -> np.ndarray:
     return np.all([np.isfinite(x).reshape(len(x), -1).all(axis=1) for x in arrays], axis=0)
 
 
-def _failed(values: Values, stats: Values, count: float) -> np.ndarray:
+def _failed(values: Values, stats: Values, rows: Rows) -> np.ndarray:
     """Which chains are not finite, mostly diverged, hardly moved, or lie far below the best.
 
     Sound chains in different modes differ by much less than one nat a row.
     """
-    finite = _finite(values, stats)
+    finite, count = _finite(values, stats), max(weights_of(rows).sum(), count_rows(rows))
     stuck = np.mean(np.diff(stats["lp"], axis=1) == 0, axis=1) > 0.9
     level = np.where(finite, stats["lp"].mean(axis=1), -np.inf)
     size = sum(math.prod(value.shape[2:]) for value in values.values())

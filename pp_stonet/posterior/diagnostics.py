@@ -3,6 +3,7 @@
 Weights are never diagnosed, since hidden units permute and change sign between chains.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,38 +13,63 @@ from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.runtime.rows import Values, evenly
 
 LOO_LEVEL = 0.9
-_MOST_ENTRIES = 200  # of one variable, evenly spaced
+# The thresholds of Vehtari et al. (2021), which ArviZ uses.
+RHAT_GOAL, ESS_GOAL = 1.01, 400
+_MOST_ENTRIES = 100  # rows, evenly spaced; or the entries of a variable that vary most
+_ENDS = (0.05, 0.95)
 _LEAST_PSIS_DRAWS = 25  # a tail of 5
 
 
-def prediction_figures(means: np.ndarray, shape: tuple[int, ...], scale: Any) -> dict[str, float]:
-    """Medians over rows, for pooled `means` (draw, row, ...) from chains of `shape`."""
-    means = means[:, evenly(means.shape[1], _MOST_ENTRIES)].astype(float)
-    entries = _varying((scale * means).reshape(*shape, -1))
-    by_chain = means.reshape(*shape, *means.shape[1:]).mean(axis=1)
+def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
+    """The convergence of `means` (chain, draw, row, ...), and of each variable (chain, draw, ...).
+
+    `scale` takes the means to the target's units.
+    """
+    means = means[:, :, evenly(means.shape[2], _MOST_ENTRIES)].astype(float)
+    entries, by_chain = _varying(scale * means), means.mean(axis=1)
+    rhats, (bulk, tail) = rhat(entries), _sizes(entries)
     with np.errstate(all="ignore"):
         difference = by_chain.var(axis=0).mean() / by_chain.mean(axis=0).var(axis=0).mean()
-    return {
-        "rhat_predictions": _median(rhat(entries)),
-        "ess_predictions": _median(_each("ess", entries, method="bulk")),
-        "ess_tail_predictions": _median(_each("ess", entries, method="tail", prob=(0.05, 0.95))),
-        "mcse_predictions": _median(_each("mcse", entries, method="mean")),
+        width = np.array([np.ptp(np.quantile(entry, _ENDS)) for entry in entries])
+        errors = [_each("mcse", entries, method="quantile", prob=end) / width for end in _ENDS]
+    variables = {name: _varying(x) for name, x in posterior.items()}
+    each = {name: rhat(x) for name, x in variables.items()}
+    varying = {name: x for name, x in variables.items() if len(x)}
+    figures: Values = {
+        "rhat_predictions": _quantile(rhats, 0.5),
+        "ess_predictions": _quantile(bulk, 0.5),
+        "ess_tail_predictions": _quantile(tail, 0.5),
+        "mcse_predictions": _quantile(_each("mcse", entries, method="mean"), 0.5),
+        "rhat_worst_tenth": _quantile(rhats, 0.9),
+        "ess_worst_tenth": _quantile(np.minimum(bulk, tail), 0.1),
+        "mcse_ends": _quantile(np.maximum(*errors), 0.5),
+        "mcse_ends_worst_tenth": _quantile(np.maximum(*errors), 0.9),
         # The spread of the chains' predictions at one row, over the spread between rows.
         "chain_difference": float(np.sqrt(difference)),
+        "rhat": {name: _quantile(x, 0.5) for name, x in each.items()},
+        "max_rhat": {name: float(each[name].max()) for name in varying},
+        "min_ess": {name: float(np.min(_sizes(x))) for name, x in varying.items()},
+        "constant": [name for name in variables if name not in varying],
     }
+    rows = meets_goals(figures["rhat_worst_tenth"], figures["ess_worst_tenth"])
+    return figures | {"converged": rows and not unconverged(figures)}
 
 
-def posterior_figures(found: Pointwise, posterior: Values, temperature: float | None) -> Values:
-    """R-hat of each variable (chain, draw, ...), and the leave-one-out figures.
+def meets_goals(rhat: float, ess: float) -> bool:
+    return rhat <= RHAT_GOAL and ess >= ESS_GOAL
 
-    `temperature` is the likelihood's, or None where leave-one-out does not apply.
-    """
-    variables, draws = {name: _varying(x) for name, x in posterior.items()}, len(found.mean)
-    ess = _each("ess", np.concatenate(list(variables.values())), method="mean")
+
+def unconverged(figures: Mapping[str, Any]) -> list[str]:
+    """The variables of which some entry misses the goals."""
+    return [k for k, x in figures["max_rhat"].items() if not meets_goals(x, figures["min_ess"][k])]
+
+
+def leave_one_out_figures(found: Pointwise, posterior: Values, temperature: float | None) -> Values:
+    """`temperature` is the likelihood's, or None where leave-one-out does not apply."""
+    entries, draws = np.concatenate([_varying(x) for x in posterior.values()]), len(found.mean)
+    ess = _each("ess", entries, method="mean")
     figures: Values = {
-        "rhat": {name: _median(rhat(value)) for name, value in variables.items()},
-        "constant": [name for name, value in variables.items() if not len(value)],
-        "diagnosed_rows": len(found.kept),
+        "diagnosed_rows": found.mean.shape[1],
         "relative_efficiency": float(ess.mean()) / draws if len(ess) else np.nan,
     } | dict.fromkeys(("loo_coverage", "high_pareto_k", "max_pareto_k"))
     if temperature is not None:
@@ -60,7 +86,8 @@ def rhat(entries: np.ndarray) -> np.ndarray:
     if entries.shape[1] == 1:
         half = entries.shape[2] // 2
         entries = np.concatenate([entries[..., :half], entries[..., -half:]], axis=1)
-    return _each("rhat", entries, method="rank")
+    finite = np.isfinite(entries).all(axis=(1, 2))  # ranks would hide an infinite draw
+    return np.where(finite, _each("rhat", entries, method="rank"), np.nan)
 
 
 def psis(log_likelihood: np.ndarray, efficiency: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -92,9 +119,15 @@ def _arviz() -> Any:
 
 def _varying(values: np.ndarray) -> np.ndarray:
     """The entries (entry, chain, draw) that are not one number in every draw."""
-    flat = values.reshape(*values.shape[:2], -1)
-    flat = np.moveaxis(flat[..., evenly(flat.shape[2], _MOST_ENTRIES)], 2, 0).astype(float)
+    flat = np.moveaxis(values.reshape(*values.shape[:2], -1), 2, 0).astype(float)
+    if len(flat) > _MOST_ENTRIES:  # NaN sorts last, and so is kept
+        flat = flat[np.argsort(flat.std(axis=(1, 2)))[-_MOST_ENTRIES:]]
     return flat[(flat != flat[:, :1, :1]).any(axis=(1, 2))]
+
+
+def _sizes(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bulk and the tail effective sample size."""
+    return _each("ess", entries, method="bulk"), _each("ess", entries, method="tail", prob=_ENDS)
 
 
 def _each(diagnostic: str, entries: np.ndarray, **options: Any) -> np.ndarray:
@@ -102,5 +135,5 @@ def _each(diagnostic: str, entries: np.ndarray, **options: Any) -> np.ndarray:
         return getattr(_arviz(), diagnostic)(entries, **options) if len(entries) else np.empty(0)
 
 
-def _median(values: np.ndarray) -> float:
-    return float(np.median(values)) if len(values) else np.nan
+def _quantile(values: np.ndarray, share: float) -> float:
+    return float(np.quantile(values, share)) if len(values) else np.nan

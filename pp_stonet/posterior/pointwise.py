@@ -9,16 +9,15 @@ from jax import Array
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.program import Program
-from pp_stonet.runtime.rows import Rows, Values, count_rows, evenly, take
+from pp_stonet.runtime.rows import Rows, Values, count_rows, evenly
 
 # Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
 _MOST_VALUES = 10_000_000
 
 
 class Pointwise(NamedTuple):
-    """Each array is (draw, kept row, ...). None marks what the response does not offer."""
+    """Each array is (draw, row, ...). None marks what the response does not offer."""
 
-    kept: np.ndarray
     log_likelihood: np.ndarray
     replicate: np.ndarray
     mean: np.ndarray
@@ -27,12 +26,15 @@ class Pointwise(NamedTuple):
 
 
 def pointwise(program: Program, draws: Rows, rows: Rows, seed: int) -> Pointwise:
-    fn = evaluate.response_shape(program, take(draws, 0), rows)
+    return Pointwise(*evaluate.evaluate(_one, program, draws, rows, seed))
+
+
+def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> np.ndarray:
+    """The numbers of the rows to keep, at so many draws like `values`."""
+    fn = evaluate.response_shape(program, values, rows)
     width = jax.eval_shape(lambda fn: fn.probs, fn).size if evaluate.is_categorical(fn) else 1
     # Means are kept for each class, and with many classes they are the largest array.
-    most = _MOST_VALUES // count_rows(draws) // max(width // 4, 1)
-    kept = evenly(count_rows(rows), max(most, 100))
-    return Pointwise(kept, *evaluate.evaluate(_one, program, draws, take(rows, kept), seed))
+    return evenly(count_rows(rows), max(_MOST_VALUES // draws // max(width // 4, 1), 100))
 
 
 def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array | None, ...]:

@@ -24,6 +24,14 @@ def chain_start(
             values[site.name] = np.zeros(site.shape)
     for block in program.blocks:
         values |= block.prior.start(block, values, rng)
+    return with_row_latents(program, values, rows, rng)
+
+
+def with_row_latents(
+    program: Program, sites: Mapping[str, np.ndarray], rows: Rows, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """The global sites, and a standard normal start for each row's own."""
+    values = dict(sites)
     for site in program.live_sites:
         values[site.name] = rng.standard_normal((count_rows(rows), *site.shape))
     return {name: np.asarray(value, jnp.result_type(float)) for name, value in values.items()}

@@ -136,8 +136,11 @@ def _left_out(fitted: FittedModel) -> Calibration:
             "Calibration was not checked: with groups or weights, leaving out one row leaves its "
             "repeats in. Pass held-out rows as test, or use ps.kfold."
         )
-    found = pointwise(fitted.program, fitted.draws, fitted.rows, fitted.seed)
-    y = fitted.rows[fitted.program.target][found.kept]
+    rows = take(fitted.rows, fitted.diagnosed)
+    found, y = (
+        pointwise(fitted.program, fitted.draws, rows, fitted.seed),
+        rows[fitted.program.target],
+    )
     tempered = found.log_likelihood / settings.get("temperature", 1.0)
     weights, k = psis(tempered, figures["relative_efficiency"])
     unsure = high_share(k, len(weights))

@@ -20,9 +20,15 @@ _OPEN_ROWS = 30
 # Held-out rows contradict a fit when chance does not explain a shortfall of this much.
 _SHORTFALL = 0.05
 _FIGURES = {
-    "rhat_predictions": ("median R-hat of the predictions", "{:.2f}".format),
+    "rhat_predictions": ("median R-hat of the predictions", "{:.3f}".format),
+    "rhat_worst_tenth": ("R-hat of the worst tenth of the predictions", "{:.3f}".format),
     "ess_predictions": ("median bulk ESS of the predictions", "{:,.0f}".format),
     "ess_tail_predictions": ("median tail ESS of the predictions", "{:,.0f}".format),
+    "ess_worst_tenth": ("ESS of the worst tenth of the predictions", "{:,.0f}".format),
+    "mcse_ends": (
+        "median MCSE of the ends of the mean's interval, over its width",
+        "{:.1%}".format,
+    ),
     "mcse_predictions": ("median MCSE of the predictions", cell),
     "divergent_share": ("share of divergent transitions", "{:.1%}".format),
     "loo_coverage": ("leave-one-out coverage of 90% intervals", "{:.1%}".format),
@@ -58,6 +64,9 @@ def diagnostics(fitted: FittedModel) -> Iterator[Part]:
     known = {key: figure for key, figure in _FIGURES.items() if figures.get(key) is not None}
     rows = [(text, show(figures[key])) for key, (text, show) in known.items()]
     rows += [(f"median R-hat of {name}", f"{x:.2f}") for name, x in figures.get("rhat", {}).items()]
+    rows += [
+        (f"largest R-hat of {k}", f"{x:.3f}") for k, x in (figures.get("max_rhat") or {}).items()
+    ]
     yield table(["figure", "value"], rows)
     yield [picture(trace_figure(fitted.tree, figures["penalty"]), "Trainer and chains")]
 

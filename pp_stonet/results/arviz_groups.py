@@ -33,7 +33,7 @@ def draw_groups(
     """The groups of pooled `draws`, split to `shape`. `posterior` holds what is identifiable."""
     target, variable = description.target, target_variable(description.target)
     log_likelihood = log_density_in_units(by_row.log_likelihood, target)
-    means = by_row.mean[:, evenly(len(by_row.kept), _PROBE_ROWS)]
+    means = by_row.mean[:, evenly(by_row.mean.shape[1], _PROBE_ROWS)]
     if target.classes is not None and means.ndim == 3:
         means = means[:, np.arange(means.shape[1]), means.mean(axis=0).argmax(axis=1)]
     quantities = {
@@ -79,13 +79,13 @@ def dims_of(description: Description, program: Program) -> dict[str, Sequence[st
     return dims
 
 
-def coords_of(description: Description, program: Program, index: pd.Index, kept: Any) -> Values:
-    """The labels of our own axes. `kept` numbers the rows that the groups hold."""
+def coords_of(description: Description, program: Program, index: pd.Index) -> Values:
+    """The labels of our own axes. `index` labels the rows that the groups hold."""
     if index.is_unique and index.dtype.kind in "iu":
-        rows = index.to_numpy(int)[kept]
+        rows = index.to_numpy(int)
     else:
         as_text = pd.Index([str(label) for label in index])
-        rows = as_text.to_numpy(str)[kept] if as_text.is_unique else kept
+        rows = as_text.to_numpy(str) if as_text.is_unique else np.arange(len(index))
     coords = {"row": rows, "probe_row": rows[evenly(len(rows), _PROBE_ROWS)]}
     if description.target.parts:
         coords["target"] = list(description.target.labels)

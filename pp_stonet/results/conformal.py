@@ -120,6 +120,7 @@ def require_unseen(fitted: FittedModel, rows: Values) -> None:
     trained, new = digests(fitted.rows), digests(rows)
     weights, kind = weights_of(fitted.rows), np.unique(trained, return_inverse=True)[1]
     by_chance = np.average(np.bincount(kind, weights)[kind] > 1, weights=weights)
+    by_chance += 2 * fitted.description.copies / (len(trained) + fitted.description.copies)
     seen = np.isin(new, trained).mean()
     if seen > by_chance + max(_MOST_SEEN, 1.5 / len(new) ** 0.5):
         raise ValueError(

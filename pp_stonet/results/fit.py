@@ -22,6 +22,7 @@ from pp_stonet.explain.importance import importance_table, selected_names
 from pp_stonet.intervals.conformal import likeliest
 from pp_stonet.results import predictions, storage
 from pp_stonet.results.conformal import CONFORMAL_GROUP, Conformal, with_held_out
+from pp_stonet.results.posterior import extended
 from pp_stonet.results.priors import prior_groups, prior_table
 from pp_stonet.results.summary import as_html, as_text, summary_lines
 from pp_stonet.results.verdict import verdict, warn_if_untrusted
@@ -144,6 +145,22 @@ class Fit:
             (40, 4)
         """
         return Fit(with_held_out(self._fitted, held_out, y, groups, weights, given))
+
+    def extend(self, draws: int = 1000, *, progress: bool = True) -> "Fit":
+        """Run each chain for `draws` more, from where it stopped. It also works after `ps.load`.
+
+        Returns:
+            A new fit, with the old draws and the new, and a new verdict.
+
+        Examples:
+            >>> longer = fit.extend(draws=50, progress=False)
+            >>> longer.diagnostics["draws"] - fit.diagnostics["draws"]
+            50
+        """
+        with checks.diverged():
+            fitted = extended(self._fitted, checks.whole("draws", draws, 1), progress)
+        warn_if_untrusted(fitted.record.diagnostics, stacklevel=2)
+        return Fit(fitted)
 
     def predict_draws(
         self,

@@ -29,7 +29,9 @@ def _from_1(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
         tree["conformal"] = tree["conformal"].to_dataset().rename(rows_doubt="rows_extrapolation")
     if "chains" in figures:  # they stay as they were computed; those that were not are None
         new = "ess_tail_predictions", "mcse_predictions", "relative_efficiency", "high_pareto_k"
-        figures |= dict.fromkeys((*new, "max_pareto_k", "constant"))
+        figures |= dict.fromkeys((*new, "max_pareto_k", "constant", "converged", "warmup"))
+        figures |= dict.fromkeys(("rhat_worst_tenth", "ess_worst_tenth", "max_rhat", "min_ess"))
+        figures |= dict.fromkeys(("mcse_ends", "mcse_ends_worst_tenth"))
     saved |= {name: about[name] for name in ("groups", "dims", "notes")}
     saved |= {"arguments": arguments, "grouped": figures["group_correlation"] is not None}
     return {"description": saved, **{name: about[name] for name in Record._fields}}

@@ -55,7 +55,7 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
     except NotImplementedError:
         warnings.warn("A prior is improper, so there is no prior group to check.", stacklevel=5)
     else:
-        by_row = pointwise(program, draws, fitted.rows, fitted.seed)
+        by_row = pointwise(program, draws, take(fitted.rows, fitted.diagnosed), fitted.seed)
         with np.errstate(all="ignore"):  # heavy-tailed priors overflow now and then
             found = draw_groups(fitted.description, program, fitted.rows, draws, shape, by_row, {})
         groups["prior"] = found["posterior"].drop_vars("total_log_likelihood")

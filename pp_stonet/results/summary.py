@@ -102,11 +102,17 @@ def _posterior(diagnostics: Mapping[str, Any], settings: Mapping[str, Any]) -> l
     lines = [
         f"{diagnostics['chains']} chains of {diagnostics['draws']:,} draws, by "
         f"{KERNELS[diagnostics['sampler']].title}",
-        f"Predictions: median R-hat {diagnostics['rhat_predictions']:.2f}, "
+        f"Predictions: median R-hat {diagnostics['rhat_predictions']:.3f}, "
         f"{diagnostics['ess_predictions']:.0f} effective draws",
     ]
     if (tail := diagnostics["ess_tail_predictions"]) is not None:
         lines[-1] += f" ({tail:.0f} in the tails), MCSE {diagnostics['mcse_predictions']:.2g}"
+    if diagnostics["mcse_ends"] is not None:
+        lines.append(
+            f"The ends of 90% intervals for the mean have a Monte Carlo error of "
+            f"{diagnostics['mcse_ends']:.1%} of their width, and "
+            f"{diagnostics['mcse_ends_worst_tenth']:.1%} in the worst tenth of the rows"
+        )
     if diagnostics["loo_coverage"] is not None:
         lines.append(
             f"90% intervals cover about {diagnostics['loo_coverage']:.0%} of left-out training "

@@ -1,7 +1,6 @@
-"""Everything that a fit found, as one `xarray.DataTree` in ArviZ's layout."""
+"""The data and the sparse estimates of a fit, as an `xarray.DataTree` in ArviZ's layout."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,19 +10,14 @@ import xarray as xr
 
 import pp_stonet
 from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, Record, pooled
+from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, Record
 from pp_stonet.explain.importance import sensitivity
 from pp_stonet.explain.selected_inputs import choose_inputs
 from pp_stonet.model.program import Program
-from pp_stonet.posterior.chains import Chains
-from pp_stonet.posterior.diagnostics import posterior_figures, prediction_figures
-from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.arviz_groups import (
-    SAMPLE,
     as_dataset,
     coords_of,
     dims_of,
-    draw_groups,
     labelled,
     responses,
     target_variable,
@@ -43,19 +37,15 @@ class TrainingData(NamedTuple):
     coords: Mapping[str, Any] = {}
 
 
-def summarise_fit(
+def summarise_estimates(
     description: Description,
     program: Program,
     data: TrainingData,
     counted: Rows,
     estimates: Estimates,
-    chains: Chains | None,
     settings: dict[str, Any],
 ) -> FittedModel:
-    """Summarise the estimates and the draws, and judge the fit.
-
-    `counted` are the rows with the weights that the chains gave them.
-    """
+    """The fit with no posterior. `counted` are the rows with the weights that chains give them."""
     trained, rows, target = estimates.trained, data.rows, description.target
     groups = _trainer_groups(estimates)
     own = as_dataset({f"rows_{name}": value for name, value in rows.items()}, ("training_row",))
@@ -72,43 +62,19 @@ def summarise_fit(
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
     dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)
-    kept, drawn, measured = np.arange(count_rows(rows)), {}, []
-    # arviz-stats works in Python, so it runs on another thread while this one waits for XLA.
-    with ThreadPoolExecutor(1) as pool:
-        if chains:
-            draws, shape = pooled(chains.draws), chains.stats["diverging"].shape
-            by_row = pointwise(program, draws, rows, settings["seed"])
-            measured.append(pool.submit(prediction_figures, by_row.mean, shape, target.scales))
-            kept, drawn = (
-                by_row.kept,
-                {b: sensitivity(program, b, draws, rows) for b in program.blocks},
-            )
-            importances = {
-                description.variable(block, "importance"): target.output_scale * found.importance
-                for block, found in drawn.items()
-            }
-            groups |= draw_groups(description, program, rows, draws, shape, by_row, importances)
-            groups["unconstrained_posterior"] = as_dataset(chains.draws, SAMPLE)
-            groups["sample_stats"] = as_dataset(chains.stats, SAMPLE)
-            posterior = {str(name): value.values for name, value in groups["posterior"].items()}
-            temperature = None if description.repeats(rows) else settings.get("temperature", 1.0)
-            measured.append(pool.submit(posterior_figures, by_row, posterior, temperature))
-            figures |= {"chains": shape[0], "draws": shape[1], "sampler": chains.sampler}
-            figures |= {"restarts": chains.restarts, "failed_chains": chains.failed}
-            figures["divergent_share"] = float(chains.stats["diverging"].mean())
-        for block in program.blocks:
-            name, values = partial(description.variable, block), trained.values
-            found = sensitivity(program, block, values, rows)
-            own[name("sparse_importance")] = ("start", name("input")), found.importance
-            chosen = choose_inputs(program, block, values, counted, found.importance, dispersion)
-            own[name("selected")] = name("input"), chosen
-            gradient = drawn.get(block, found).gradient.mean(axis=0)
-            own[name("gradient")] = (name("column"), name("output")), gradient
-    figures |= {key: value for job in measured for key, value in job.result().items()}
-    observed = {target_variable(target): responses(target, rows[program.target][kept])}
+    for block in program.blocks:
+        name, values = partial(description.variable, block), trained.values
+        found = sensitivity(program, block, values, rows)
+        own[name("sparse_importance")] = ("start", name("input")), found.importance
+        chosen = choose_inputs(program, block, values, counted, found.importance, dispersion)
+        own[name("selected")] = name("input"), chosen
+        own[name("gradient")] = (name("column"), name("output")), found.gradient.mean(axis=0)
+    if data.groups is not None:
+        own["chain_weight"] = "training_row", weights_of(counted)
+    observed = {target_variable(target): responses(target, rows[program.target])}
     groups["observed_data"] = as_dataset(observed, ("row",), dims_of(description, program))
-    groups["constant_data"] = data.constant.isel(row=kept, missing_dims="ignore")
-    coords = {**data.coords, **coords_of(description, program, data.labels, kept)}
+    groups["constant_data"] = data.constant
+    coords = {**data.coords, **coords_of(description, program, data.labels)}
     tree = xr.DataTree.from_dict({**labelled(groups, coords), OWN_GROUP: own})
     record = Record(settings, judge(figures), estimates.variances, pp_stonet.__version__)
     return FittedModel(description, program, tree, record)

@@ -1,18 +1,25 @@
 """Whether a fit can be trusted, from its figures and in words."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pp_stonet.posterior.diagnostics import LOO_LEVEL
+from pp_stonet.posterior.diagnostics import (
+    ESS_GOAL,
+    LOO_LEVEL,
+    RHAT_GOAL,
+    meets_goals,
+    unconverged,
+)
 
-_RHAT_GOOD = 1.05
 _RHAT_BAD = 1.5
 # Where there is almost no noise, chains differ by many times their own spread and still by little.
 _NEGLIGIBLE_DIFFERENCE = 0.05  # of the predictions' spread between rows
-_LEAST_ESS = 100
+# Chains that would need more draws than this for each are too slow to wait for.
+_MOST_ADVISED = 20_000
 _LEAST_DRAWS = 100
 _MOST_DIVERGENT = 0.1
 _LEAST_COVERAGE = 0.85
@@ -23,11 +30,13 @@ def verdict(diagnostics: Mapping[str, Any]) -> str:
         return "This fit cannot be trusted. " + " ".join(diagnostics["problems"])
     if diagnostics["cautions"]:
         return "This fit can be used, with care."
+    state = "have converged" if diagnostics["converged"] else "agree"  # version 0.1.0 asked less
     if diagnostics["loo_coverage"] is None:
         return (
-            "This fit's chains can be trusted. Its calibration was not checked: use held-out rows."
+            f"This fit's chains can be trusted: they {state}. Its calibration was not checked: "
+            "use held-out rows."
         )
-    return "This fit can be trusted: its chains agree, and left-out rows raise no alarm."
+    return f"This fit can be trusted: its chains {state}, and left-out rows raise no alarm."
 
 
 def warn_if_untrusted(diagnostics: Mapping[str, Any], stacklevel: int) -> None:
@@ -71,34 +80,58 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
     else:
         for serious, text in _judge_chains(figures):
             (problems if serious else cautions).append(text)
-    return {"trusted": not problems, "problems": problems, "cautions": cautions, **figures}
+    found = {"trusted": not problems, "problems": problems, "cautions": cautions}
+    return {**found, **figures, **found}  # the figures may hold an earlier verdict
+
+
+def _judge_mixing(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
+    value, worst, ess = (
+        figures[k] for k in ("rhat_predictions", "rhat_worst_tenth", "ess_worst_tenth")
+    )
+    if figures["converged"]:
+        return []
+    if figures["chains"] * figures["draws"] < _LEAST_DRAWS:
+        return [(True, f"There are too few draws to place an interval's ends. {_go_on(500)}")]
+    if np.isnan([value, figures["ess_predictions"]]).any():
+        text = "R-hat cannot be computed: the predictions are not finite, or never change."
+        return [(True, f"{text} Look for extreme values in the data, or try another seed.")]
+    remedy, slow = _remedy(figures), unconverged(figures)
+    if value > _RHAT_BAD and not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
+        return [(True, f"The chains disagree on the predictions (R-hat {value:.2f}). {remedy}")]
+    missing = [f"{k} {figures['max_rhat'][k]:.3f} and {figures['min_ess'][k]:.0f}" for k in slow]
+    lead = "The predictions have converged, but not every parameter has."
+    if not meets_goals(worst, ess):
+        lead = "The chains have not converged."
+        missing.insert(0, f"the worst tenth of the predictions {worst:.3f} and {ess:.0f}")
+    text = (
+        f"{lead} The goals are R-hat {RHAT_GOAL} and {ESS_GOAL} effective draws. Short of them: "
+        f"{'; '.join(missing)}. {remedy}"
+    )
+    return [(False, text)]
+
+
+def _remedy(figures: Mapping[str, Any]) -> str:
+    """ESS grows in proportion to the draws, and R-hat's excess over 1 falls in proportion."""
+    rhat = np.nanmax([figures["rhat_worst_tenth"], *figures["max_rhat"].values()])
+    ess = np.nanmin([figures["ess_worst_tenth"], *figures["min_ess"].values()])
+    if meets_goals(rhat, ess):
+        return "Some draws are not finite. Look for an overflow in the model."
+    # Both are noisy, so the forecast has a margin.
+    factor = 1.5 * max(ESS_GOAL / ess, (rhat**2 - 1) / (RHAT_GOAL**2 - 1))
+    if (more := figures["draws"] * (factor - 1)) < _MOST_ADVISED:
+        return _go_on(100 * math.ceil(more / 100))
+    return (
+        f"They would need over {_MOST_ADVISED:,} more draws to converge; fit.extend(draws=2000) "
+        "would cut the Monte Carlo error."
+    )
+
+
+def _go_on(draws: int) -> str:
+    return f"Run the chains on, with fit.extend(draws={draws}) or `pp-stonet extend`."
 
 
 def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
-    found = []
-    longer = f"Run longer chains, with draws={max(4 * figures['draws'], 250)}."
-    value, bulk = figures["rhat_predictions"], figures["ess_predictions"]
-    ess = min(bulk, figures["ess_tail_predictions"])
-    if figures["chains"] * figures["draws"] < _LEAST_DRAWS:
-        found.append((True, f"There are too few draws to place an interval's ends. {longer}"))
-    elif np.isnan([value, bulk]).any():
-        text = "R-hat cannot be computed: the predictions are not finite, or never change."
-        found.append((True, f"{text} Look for extreme values in the data, or try another seed."))
-    elif value > _RHAT_BAD and not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
-        found.append(
-            (True, f"The chains disagree on the predictions (R-hat {value:.2f}). {longer}")
-        )
-    elif value > _RHAT_GOOD or ess < _LEAST_ESS:
-        text = (
-            f"The chains have not fully mixed (predictions: R-hat {value:.2f} and {ess:.0f} "
-            f"effective draws; the goals are {_RHAT_GOOD} and {_LEAST_ESS}). Intervals pool their "
-            "differences, but those for the mean and for importances are rough."
-        )
-        found.append((False, f"{text} {longer}"))
-    varying = {name: x for name, x in figures["rhat"].items() if name not in figures["constant"]}
-    if slow := [name for name, x in varying.items() if not x <= 1.2]:
-        lead = "These have not mixed:" if found else "The predictions have mixed, but not"
-        found.append((False, f"{lead} {', '.join(slow)} (R-hat over 1.2, or NaN). {longer}"))
+    found = _judge_mixing(figures)
     if figures["failed_chains"]:
         text = f"{figures['failed_chains']} chain(s) diverged, stuck or stayed at a low density"
         found.append((True, f"{text}, even when run again. Try another seed, or prior='laplace'."))

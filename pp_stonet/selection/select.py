@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from pp_stonet import checks
-from pp_stonet.api.pipeline import diverged
+from pp_stonet.checks import diverged
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program
 from pp_stonet.model.table import table_model

@@ -43,6 +43,7 @@ class Prepared:
     level: float  # the usual size of the linear predictor, less the offset
     named: dict[str, str | None]  # by role that was given: its column, or None if it came as values
     given: dict[str, Any]  # the values of the target and of those roles, for the rows kept
+    copies: int = 0  # the rows that were dropped as copies of others
 
     @property
     def index(self) -> pd.Index:

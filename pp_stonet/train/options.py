@@ -28,11 +28,12 @@ class Options:
     penalty: float | str
     trainer: str | Trainer
     chains: int
-    draws: int
+    draws: int | str
     sampler: str
     seed: int
     progress: bool
     checkpoint: str | os.PathLike[str] | None = None
+    kernels: tuple[str, ...] = registry.KERNELS  # those that sampler="auto" may take
 
     def __post_init__(self) -> None:
         checks.penalty(self.penalty)
@@ -40,11 +41,14 @@ class Options:
         checks.one_of("sampler", self.sampler, ("auto", *registry.KERNELS))
         checks.whole("chains", self.chains, 1)
         checks.whole("seed", self.seed, 0)
-        if 0 < checks.whole("draws", self.draws, 0) < _LEAST_DRAWS:
+        if isinstance(self.draws, str) and self.draws != "auto":
+            raise TypeError(f'draws must be a whole number or "auto", not {self.draws!r}.')
+        if self.draws != "auto" and 0 < checks.whole("draws", self.draws, 0) < _LEAST_DRAWS:
             raise ValueError(f"draws must be 0 (no posterior) or at least {_LEAST_DRAWS}.")
 
     def to_dict(self) -> dict[str, Any]:
         """The options as plain data, to be saved with the fit."""
         trainer = as_trainer(self.trainer)
-        plain = {k: v for k, v in vars(self).items() if k not in ("progress", "checkpoint")}
+        unsaved = "progress", "checkpoint", "kernels"
+        plain = {k: v for k, v in vars(self).items() if k not in unsaved}
         return {**plain, "trainer": trainer.name, "trainer_settings": vars(trainer)}

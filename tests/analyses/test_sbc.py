@@ -3,17 +3,19 @@ from functools import partial
 import numpy as np
 import pytest
 
+import pp_stonet as ps
 from analyses.studies import sbc
-from pp_stonet.posterior import chains
+from pp_stonet.posterior import chains, output_layer
 from pp_stonet.posterior.kernels import langevin
 
 
-def least_p_value(data_sets):
-    found = [sbc.ranks("langevin", "laplace", 100, seed, chains=1) for seed in range(data_sets)]
+def least_p_value(data_sets, sampler="langevin", prior="laplace", **options):
+    found = [sbc.ranks(sampler, prior, 100, seed, chains=1, **options) for seed in range(data_sets)]
     return min(sbc.uniformity([f[name] for f in found])["p_value"] for name in sbc.QUANTITIES)
 
 
-def test_calibration_passes_the_real_kernel_and_fails_one_that_runs_hot(monkeypatch):
+@pytest.mark.slow
+def test_calibration_passes_the_langevin_kernel_and_fails_one_that_runs_hot(monkeypatch):
     assert least_p_value(20) > 0.001
     real = langevin.Langevin
 
@@ -24,6 +26,18 @@ def test_calibration_passes_the_real_kernel_and_fails_one_that_runs_hot(monkeypa
     # A new function is compiled afresh, and leaves no broken code in JAX's cache for others.
     monkeypatch.setattr(chains, "_chunk", partial(chains._chunk))
     assert least_p_value(20) < 0.001
+
+
+@pytest.mark.slow
+def test_calibration_passes_the_default_route_and_fails_it_without_its_jacobian(monkeypatch):
+    default = partial(
+        least_p_value, sampler="auto", prior="default", trainer=ps.trainers.HMC(steps=200)
+    )
+    assert default(20) > 0.001
+    real = output_layer.restore
+    monkeypatch.setattr(output_layer, "restore", lambda *given: (*real(*given)[:2], 0.0))
+    monkeypatch.setattr(chains, "_chunk", partial(chains._chunk))
+    assert default(10) < 0.001
 
 
 def test_the_uniformity_test_keeps_its_level_and_sees_a_narrow_posterior():

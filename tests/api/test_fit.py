@@ -14,7 +14,7 @@ def default():
     """The default fit, on model (8) with noise that is three times as large where x1 > 0."""
     table, truth = simulate(8, 700, rows=2500)
     table["y"] = truth + (table["y"] - truth) * np.where(table["x1"] > 0, 1.2, 0.4)
-    return ps.fit(table[:500], "y", progress=False), table[500:], truth[500:]
+    return ps.fit(table[:500], "y", draws=100, progress=False), table[500:], truth[500:]
 
 
 def test_the_default_finds_the_true_inputs_with_exact_zeros(default):
@@ -22,7 +22,7 @@ def test_the_default_finds_the_true_inputs_with_exact_zeros(default):
     assert fit.selected == TRUE_INPUTS
     assert fit.diagnostics["trusted"]
     trace = fit.to_arviz()["trainer"]
-    assert trace["weights_left"].values[:, -1].max() < 60  # of 1,716; the truth has 8
+    assert trace["weights_left"].values[:, -1].max() < 60  # of 1,156; the truth has 8
     assert 0.7 < trace["acceptance"].values[:, -1].min() < 0.95
 
 

@@ -65,7 +65,7 @@ def test_twelve_rows_one_input_and_three_chains():
         )
         found = fit.predict(x, 0.99, of="mean")
     assert not [str(warning.message) for warning in caught]
-    assert fit.predict_draws(x[:1]).shape == (3, 250, 1)
+    assert fit.predict_draws(x[:1]).shape == (3, fit.diagnostics["draws"], 1)
     assert ((found["lower"] < 3 * x) & (3 * x < found["upper"])).all()
     assert np.abs(found["mean"] - np.polyval(np.polyfit(x, y, 1), x)).max() < 0.2
 

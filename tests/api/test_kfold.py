@@ -10,7 +10,7 @@ LINEAR = {"hidden": (), "family": "gaussian", "penalty": 0.0, "chains": 2, "prog
 
 def test_kfold_is_least_squares_on_the_same_folds(linear):
     table = linear[2][:180]
-    found = ps.kfold(table, "price", k=3, **LINEAR)
+    found = ps.kfold(table, "price", k=3, draws=250, **LINEAR)
     assert found.predictions.index.equals(table.index)
     X = table[["a", "b", "c"]].assign(red=table["colour"] == "red")
     folds = PredefinedSplit(found.predictions["fold"])

@@ -1,6 +1,10 @@
+import jax
 import numpy as np
+import pytest
+from numpyro import handlers
 
 from pp_stonet.intervals.extrapolation import TrainingRange
+from pp_stonet.model.terms.extrapolation import Extrapolation
 
 
 def test_a_row_that_breaks_a_relation_between_inputs_is_far():
@@ -17,3 +21,25 @@ def test_a_row_that_breaks_a_relation_between_inputs_is_far():
     assert size[0] > 1.5
     assert size[1] == 1
     assert np.mean(size[3:] == 0) > 0.97
+
+
+def test_within_a_draw_the_term_is_a_function_of_the_row():
+    """Equal rows get equal values, of the stated size; unrelated directions are independent."""
+    X = np.array([[30.0, 0], [30, 0], [31, 0], [0, 30], [0.1, 0.2]])
+    given = {"extrapolation": np.array([2.0, 2, 2, 3, 0]), "far_columns": 2}
+
+    def draw(key):
+        return handlers.seed(lambda: Extrapolation().sample(given, ())(X), key)()
+
+    values = np.asarray(jax.vmap(draw)(jax.random.split(jax.random.key(0), 4000)))
+    np.testing.assert_array_equal(values[:, 0], values[:, 1])
+    np.testing.assert_allclose(values.std(axis=0), given["extrapolation"], rtol=0.05)
+    np.testing.assert_allclose(np.corrcoef(values[:, :4].T)[0], [1, 1, 1, 0], atol=0.05)
+
+
+def test_equal_rows_of_an_unseen_level_get_equal_means_in_each_draw(linear):
+    new = linear[2].iloc[[0, 0]].assign(colour="green")
+    with pytest.warns(UserWarning, match="not seen in training"):
+        draws = linear[0].predict_draws(new, of="mean").values
+    np.testing.assert_array_equal(draws[..., 0], draws[..., 1])
+    assert draws.std() > 5  # colour's importance is 7.5, and the line's own error about 2

@@ -11,7 +11,8 @@ def test_equal_values_share_an_effect_and_neighbours_do_not():
 
     def effects():
         with handlers.seed(rng_seed=0), handlers.substitute(data={"value_scale": np.array([3.0])}):
-            return TERMS["value_effects"].sample(((1, values),), ())(jax.numpy.asarray(X))
+            term = TERMS["value_effects"].sample({"value_effects": ((1, values),)}, ())
+            return term(jax.numpy.asarray(X))
 
     first, again = np.asarray(jax.jit(effects)()).reshape(2, -1)
     np.testing.assert_array_equal(first, again)

@@ -8,17 +8,13 @@ import pytest
 import xarray as xr
 from scipy.stats import norm
 
-from pp_stonet.posterior.diagnostics import posterior_figures, prediction_figures, psis
-from pp_stonet.posterior.pointwise import Pointwise
+from pp_stonet.posterior.diagnostics import mixing_figures, psis
 
 NOISE = np.random.default_rng(0).normal(size=(4, 250, 9))
 
 
 def figures(means, scale=1.0):
-    flat = means.reshape(-1, means.shape[2])
-    found = Pointwise(np.arange(flat.shape[1]), -(flat**2), flat, flat, None, None)
-    own = posterior_figures(found, {"x": means}, None)
-    return prediction_figures(flat, means.shape[:2], scale) | own
+    return mixing_figures(means, {"x": means}, scale)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +33,31 @@ def test_convergence_figures(means):
     }.items():
         assert found[key] == pytest.approx(float(theirs.median())), key
     assert found["rhat"]["x"] == pytest.approx(float(azs.rhat(array.copy(data=means)).median()))
+    tail = azs.ess(array, method="tail", prob=(0.05, 0.95))
+    least, rhat = np.minimum(azs.ess(array), tail), azs.rhat(array)
+    assert found["rhat_worst_tenth"] == pytest.approx(float(rhat.quantile(0.9)))
+    assert found["ess_worst_tenth"] == pytest.approx(float(least.quantile(0.1)))
+    assert [found["max_rhat"]["x"], found["min_ess"]["x"]] == pytest.approx(
+        [float(rhat.max()), float(least.min())]
+    )
+
+
+def test_the_error_of_the_ends_is_that_of_a_normal_quantile():
+    error = np.sqrt(0.05 * 0.95 / 20_000) / norm.pdf(norm.ppf(0.95))
+    noise = np.random.default_rng(0).normal(size=(4, 5000, 9))
+    assert figures(noise)["mcse_ends"] == pytest.approx(error / (2 * norm.ppf(0.95)), rel=0.25)
+
+
+def test_a_few_slow_rows_or_one_slow_parameter_rule_out_convergence():
+    means = np.random.default_rng(1).normal(size=(4, 500, 20))
+    apart = means + 0.4 * np.arange(4)[:, None, None] * (np.arange(20) < 3)
+    assert mixing_figures(means, {"x": means}, 1.0)["converged"]
+    for found in (
+        mixing_figures(apart, {"x": means}, 1.0),
+        mixing_figures(means, {"x": apart}, 1.0),
+    ):
+        assert max(found["rhat_predictions"], found["rhat"]["x"]) < 1.01
+        assert not found["converged"]
 
 
 def test_an_rhat_that_cannot_be_computed_stays_nan():

@@ -72,6 +72,7 @@ def test_very_uneven_weights_give_the_intervals_of_weighted_least_squares():
     X, weights = rng.normal(size=(2000, 3)), np.ceil(np.exp(2 * rng.normal(size=2000)))
     y = X @ [1, -1, 2] + rng.normal(size=2000)
     options = {"hidden": (), "family": "gaussian", "trainer": "lasso", "penalty": 0.001}
+    options["draws"] = 1000  # the statistic's own Monte Carlo error is near 0.1 at 250
     fit = ps.fit(X, y, weights=weights, sampler="langevin", chains=2, progress=False, **options)
     D = np.column_stack([X, np.ones(2000)])
     inverse = np.linalg.inv((D.T * weights) @ D)

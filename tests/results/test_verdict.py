@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from pp_stonet.posterior.diagnostics import posterior_figures, prediction_figures
+from pp_stonet.posterior.diagnostics import leave_one_out_figures, mixing_figures
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.results.verdict import judge
 
@@ -16,11 +16,12 @@ def verdict(apart=0.0, noise=1.0, diverging=0.0, spread=0.05, **figures):
     """Four chains of the mean of standard normal rows, which may be made to go wrong."""
     rng = np.random.default_rng(0)
     y = rng.normal(size=200)
-    mean = spread * (rng.normal(size=(4, 100, 200)) + apart * np.arange(4)[:, None, None])
-    posterior, mean = {"mean": mean, "fixed": np.ones((4, 100))}, mean.reshape(400, 200)
-    found = Pointwise(y, norm.logpdf(y, mean, noise), mean, mean, None, norm.cdf(y, mean, noise))
-    figures |= {"chains": 4, "draws": 100, "divergent_share": diverging}
-    figures |= prediction_figures(mean, (4, 100), 1.0) | posterior_figures(found, posterior, 1.0)
+    mean = spread * (rng.normal(size=(4, 400, 200)) + apart * np.arange(4)[:, None, None])
+    posterior, mean = {"mean": mean[..., :5], "fixed": np.ones((4, 400))}, mean.reshape(1600, 200)
+    found = Pointwise(norm.logpdf(y, mean, noise), mean, mean, None, norm.cdf(y, mean, noise))
+    figures |= {"chains": 4, "draws": 400, "divergent_share": diverging}
+    figures |= mixing_figures(mean.reshape(4, 400, 200), posterior, 1.0)
+    figures |= leave_one_out_figures(found, posterior, 1.0)
     return judge(SPARSE | figures)
 
 
@@ -32,9 +33,9 @@ def test_sound_chains_pass():
 @pytest.mark.parametrize(
     ("fault", "kind", "message"),
     [
-        ({"apart": 0.5}, "cautions", "not fully mixed"),
+        ({"apart": 0.5}, "cautions", "not converged"),
         ({"apart": 3.0}, "problems", "chains disagree"),
-        ({"spread": np.array([0.05, 0.05, 0.05, 0.0025])[:, None, None]}, "cautions", "not fully"),
+        ({"spread": np.array([0.05, 0.05, 0.05, 0.0025])[:, None, None]}, "cautions", "not conv"),
         ({"spread": np.nan}, "problems", "R-hat cannot be computed"),
         ({"spread": 0.0}, "problems", "R-hat cannot be computed"),
         ({"spread": 1.0, "noise": 1.5}, "cautions", "Pareto k is too high"),
@@ -51,13 +52,20 @@ def test_each_fault_is_named(fault, kind, message):
     assert found["trusted"] == (kind == "cautions")
 
 
+def test_a_parameter_that_is_not_finite_gets_no_advice_to_run_on():
+    means = np.random.default_rng(0).normal(size=(4, 500, 3))
+    broken = np.where(means > 3, np.inf, means)
+    found = judge(verdict() | mixing_figures(means, {"v": broken}, 1.0))
+    assert not found["converged"]
+    assert "not finite" in found["cautions"][0]
+
+
 def test_a_sound_fit_says_so_and_an_unsound_one_warns_once(linear, refit_linear):
-    # Under the hierarchical prior NUTS diverges now and then, and the caution names this remedy.
-    assert "can be trusted" in refit_linear(linear[1], prior="laplace").summary()
+    assert "can be trusted" in refit_linear(linear[1], draws="auto").summary()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit = refit_linear(linear[1], draws=10)
-    assert [str(w.message) for w in caught if "draws=250" in str(w.message)] == [
+    assert [str(w.message) for w in caught if "draws=500" in str(w.message)] == [
         "This fit cannot be trusted. " + " ".join(fit.diagnostics["problems"])
     ]
     assert len(caught) == 1

@@ -1,8 +1,9 @@
-"""Noise whose size and skew may depend on the inputs, and whose tails may be heavy.
+"""Noise that may be skewed and have heavy tails, and whose size may depend on the inputs.
 
-The log scale, the skew and on large tables the tails are linear in the output layer's regressors,
-and their priors shrink towards the Gaussian family. The trainer holds them there: a noise scale
-that is free from the first step explains the mean away.
+With a steady shape, the log scale is linear in the first hidden layer. Otherwise the log scale, the
+skew and on large tables the tails are linear in the output layer's regressors; chains then mix
+much more slowly. The priors shrink towards the Gaussian family. The trainer holds them there: a
+noise scale that is free from the first step explains the mean away.
 """
 
 import jax.numpy as jnp
@@ -22,8 +23,13 @@ _LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
 class Adaptive(Family):
     def sample(self, setting: Setting) -> Response:
         layout = setting.layout
-        sources = sum(len(path.owner) for path in layout.into(layout.depth + 1))
-        traits = 3 if setting.varying_tail else 2
+        traits = 1 if setting.steady_shape else 3 if setting.varying_tail else 2
+        paths = (
+            layout.into(min(layout.depth, 1) + 1)[:1]
+            if traits == 1
+            else layout.into(layout.depth + 1)
+        )
+        layer, sources = paths[0].source, sum(len(path.owner) for path in paths)
         size = noise_size(setting)
         # This is Beta(1, 3), whose own sampler takes seconds to compile.
         tail = per_target(setting, "noise_tail", dist.Kumaraswamy(1.0, 3.0), 0.1)
@@ -31,17 +37,17 @@ class Adaptive(Family):
         scale = per_target(
             setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits
         )
-        unit = dist.Laplace(0.0, 1.0)
+        unit = (dist.SoftLaplace if setting.steady_shape else dist.Laplace)(0.0, 1.0)
         slopes = scale[None] * per_target(
-            setting, "noise_w", unit, 0.0, sources, traits, role="effect"
+            setting, "noise_w", unit, 0.0, sources, traits, scale="noise_scale"
         )
 
         def respond(run: Pass, predictor: Array) -> dist.Distribution:
-            shift = jnp.tensordot(run.layers[-1].design, slopes, 1)
+            shift = jnp.tensordot(run.layers[layer].design[:, :sources], slopes, 1)
             # Both are bounded, so that an extreme row cannot overflow.
             factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
-            row_skew = 3 * jnp.tanh((skew + shift[:, 1]) / 3)
-            row_tail = expit(logit(tail) + shift[:, 2]) if setting.varying_tail else tail
+            row_skew = 3 * jnp.tanh((skew + shift[:, 1] if traits > 1 else skew) / 3)
+            row_tail = expit(logit(tail) + shift[:, 2]) if traits > 2 else tail
             power = _LEAST_TAIL + _TAIL_RANGE * row_tail
             return JohnsonSU(predictor, size(run, factor), power, row_skew)
 

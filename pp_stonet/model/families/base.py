@@ -12,7 +12,7 @@ from jax import Array
 
 from pp_stonet import registry
 from pp_stonet.model.block import Pass
-from pp_stonet.model.layout import Layout, tag
+from pp_stonet.model.layout import Factor, Layout, tag
 
 # From a block's pass and the linear predictor (its output, and any offset) to the response.
 Response = Callable[[Pass, Array], dist.Distribution]
@@ -31,6 +31,7 @@ class Setting(NamedTuple):
     gaps: tuple[int, ...]  # the columns that are positive where an input's cell is missing
     spread: float  # the linear predictor's change for one unit of the block's output
     varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
+    steady_shape: bool = False  # whether only the noise's size may depend on x
     least_noise: tuple[float, ...] = ()  # for each target, a part of the noise that is not fitted
 
     @property
@@ -67,11 +68,18 @@ def per_target(
     prior: dist.Distribution,
     hold: float | None = None,
     *axes: int,
-    role: str = "parameter",
+    scale: str | None = None,
 ) -> Array:
-    """Sample a parameter for each target, of shape (*axes, target)."""
+    """Sample a parameter for each target, of shape (*axes, target).
+
+    With `scale`, it is a standardised effect, which the site of that name multiplies.
+    """
     expanded = prior.expand((*axes, *setting.shape)).to_event()
-    return numpyro.sample(name, expanded, infer=tag(role, hold))
+    return numpyro.sample(
+        name,
+        expanded,
+        infer=tag("effect", hold, [Factor(scale)]) if scale else tag("parameter", hold),
+    )
 
 
 def noise_size(setting: Setting) -> Callable[..., Array]:

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from pp_stonet import registry
-from pp_stonet.model.layout import Layout, Path, tag
+from pp_stonet.model.layout import Factor, Layout, Path, tag
 from pp_stonet.runtime.rows import Values
 
 # A pruned input or unit starts at this scale: too small to change the fit, yet quick to regrow.
@@ -48,6 +48,10 @@ class Prior(registry.Registered, ABC):
     def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
         """Unconstrained values of the prior's sites that give nearly the weights in `values`."""
 
+    def is_linear(self, block: Layout) -> bool:
+        """Whether each weight is just its site times the site's factors."""
+        return False
+
 
 def sample_layer_scale(path: Path) -> Array:
     """tau ~ HalfCauchy(1 / sqrt(sources)), which multiplies a whole weight matrix."""
@@ -55,10 +59,14 @@ def sample_layer_scale(path: Path) -> Array:
     return numpyro.sample(path.layer_scale, prior, infer=tag("scale", 1.0))
 
 
-def sample_standard(path: Path, kind: Any = dist.Laplace) -> Array:
-    """A matrix of independent weights, of location 0 and scale 1."""
+def sample_standard(path: Path, kind: Any = dist.Laplace, by_source: str | None = None) -> Array:
+    """A matrix of independent weights, of location 0 and scale 1.
+
+    The prior must multiply it by the path's layer scale, and by the site `by_source` if given.
+    """
+    factors = [Factor(path.layer_scale), *([Factor(by_source, path.owner)] if by_source else [])]
     prior = kind(jnp.zeros((len(path.owner), path.units)), 1.0).to_event(2)
-    return numpyro.sample(path.weight, prior, infer=tag("weight"))
+    return numpyro.sample(path.weight, prior, infer=tag("weight", factors=factors))
 
 
 def mean_sizes(path: Path, weight: np.ndarray) -> tuple[np.ndarray, float]:

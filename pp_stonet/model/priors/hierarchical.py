@@ -49,9 +49,12 @@ class Hierarchical(Prior):
                 prior = dist.HalfCauchy(jnp.ones(sources)).to_event(1)
                 scales[name] = numpyro.sample(name, prior, infer=tag("scale", 1.0))
             s = scales[name] if len(path.owner) == sources else scales[name][np.array(path.owner)]
-            scale, u = tau * s[:, None], sample_standard(path)
+            scale, u = tau * s[:, None], sample_standard(path, by_source=name)
             weights[path.weight] = scale * (sharpen(u, k) if block.hidden else u)
         return weights
+
+    def is_linear(self, block: Layout) -> bool:
+        return not block.hidden
 
     def penalty(self, block: Layout, values: Values) -> Array:
         sizes = [*(jnp.abs(values[p.weight]) for p in block.paths), _input_norms(block, values)]

@@ -21,6 +21,9 @@ class Laplace(Prior):
     def sample(self, block: Layout) -> Values:
         return {p.weight: sample_layer_scale(p) * sample_standard(p) for p in block.paths}
 
+    def is_linear(self, block: Layout) -> bool:
+        return True
+
     def penalty(self, block: Layout, values: Values) -> Array:
         return sum((jnp.abs(values[path.weight]).sum() for path in block.paths), jnp.zeros(()))
 

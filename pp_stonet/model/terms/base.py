@@ -1,7 +1,7 @@
 """What a term of the built-in model is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jax import Array
@@ -18,6 +18,9 @@ class Term(registry.Registered, ABC):
     # Whether it is in the units of the block's output, or else in those of the predictor itself.
     standardised = True
 
+    def is_in(self, given: Mapping[str, Any]) -> bool:
+        return self.name in given
+
     @abstractmethod
-    def sample(self, given: Any, shape: tuple[int, ...]) -> AtRows:
-        """Sample the term's global sites, for its argument and the shape of one row's output."""
+    def sample(self, given: Mapping[str, Any], shape: tuple[int, ...]) -> AtRows:
+        """Sample its global sites, given all terms' arguments and the shape of a row's output."""

@@ -6,6 +6,9 @@ gets an effect, under a scale that shrinks to nothing where there is none. Train
 the effects at 0.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -23,16 +26,17 @@ _SPARE = 64
 
 
 class ValueEffects(Term):
-    def sample(self, given: Repeated, shape: tuple[int, ...]) -> AtRows:
-        starts = np.cumsum([0, *(len(values) + _SPARE for _, values in given)])
-        prior = dist.HalfCauchy(0.05).expand((len(given),)).to_event()
+    def sample(self, given: Mapping[str, Any], shape: tuple[int, ...]) -> AtRows:
+        repeated: Repeated = given[self.name]
+        starts = np.cumsum([0, *(len(values) + _SPARE for _, values in repeated)])
+        prior = dist.HalfCauchy(0.05).expand((len(repeated),)).to_event()
         scale = numpyro.sample("value_scale", prior, infer=tag("parameter", 0.05))
         unit = dist.Normal(0.0, 1.0).expand((int(starts[-1]), *shape)).to_event()
         effect = numpyro.sample("value_effect", unit, infer=tag("effect", 0.0))
 
         def total(X: Array) -> Array:
             terms = []
-            for k, (column, values) in enumerate(given):
+            for k, (column, values) in enumerate(repeated):
                 known, x = jnp.asarray(values), X[:, column]
                 at = jnp.minimum(jnp.searchsorted(known, x, method="scan_unrolled"), len(known) - 1)
                 at = jnp.where(known[at] == x, at, len(known) + at % _SPARE)

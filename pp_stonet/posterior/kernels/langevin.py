@@ -24,7 +24,7 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.program import Program
-from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel
+from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel, Target
 from pp_stonet.posterior.kernels.langevin_adaptation import (
     MOST_NOISE,
     Adaptation,
@@ -210,10 +210,10 @@ def _refresh(now: Dynamics, noise: Array, excess: Array) -> Dynamics:
 
 
 class StochasticGradient(Kernel):
-    title, batch_rows = "Langevin dynamics (approximate)", 256
+    title, batch_rows, row_latents = "Langevin dynamics (approximate)", 256, False
 
-    def build(self, potential: Callable[..., Array], steps: int, batching: Batching) -> MCMCKernel:
-        return Langevin(potential, steps, batching)
+    def build(self, target: Target) -> MCMCKernel:
+        return Langevin(target.batch_energy, target.steps, target.batching)
 
     def suits(self, program: Program, count: int) -> bool:
         return not program.live_sites

@@ -1,30 +1,35 @@
 """NumPyro's No-U-Turn sampler, on all rows."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-from jax import Array
 from numpyro.infer import NUTS
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.program import Program
-from pp_stonet.posterior.kernels.base import Batching, Kernel
+from pp_stonet.posterior.kernels.base import Kernel, Target
 from pp_stonet.runtime.rows import Values
 
 # NUTS takes about ten times Langevin's gradients, each on all rows, so it gets the smallest models.
 _MOST_PARAMETERS, _MOST_WORK = 100, 100_000
 
 
+def is_small(program: Program, count: int) -> bool:
+    size = sum(math.prod(site.shape) for site in program.global_sites)
+    return size <= _MOST_PARAMETERS and size * count <= _MOST_WORK
+
+
 class Nuts(Kernel):
     title = "NUTS"
 
-    def build(self, potential: Callable[..., Array], steps: int, batching: Batching) -> MCMCKernel:
-        return NUTS(potential_fn=potential, max_tree_depth=8, target_accept_prob=0.96)
+    def build(self, target: Target) -> MCMCKernel:
+        return NUTS(potential_fn=target.energy, max_tree_depth=8, target_accept_prob=0.96)
 
     def suits(self, program: Program, count: int) -> bool:
-        size = sum(math.prod(site.shape) for site in program.global_sites)
-        return bool(program.live_sites) or (size <= _MOST_PARAMETERS and size * count <= _MOST_WORK)
+        return bool(program.live_sites) or is_small(program, count)
+
+    def rounds(self, count: int) -> tuple[int, ...]:
+        return (250,) * 4
 
     def stats(self, state: Any) -> Values:
         return super().stats(state) | {

@@ -1,0 +1,113 @@
+"""Add the chains' draws to a fit: ArviZ's groups, the diagnostics and the verdict."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, pooled
+from pp_stonet.explain.importance import sensitivity
+from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
+from pp_stonet.posterior.diagnostics import leave_one_out_figures, mixing_figures
+from pp_stonet.posterior.pointwise import affordable_rows, pointwise
+from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
+from pp_stonet.results.verdict import judge
+from pp_stonet.runtime.rows import WEIGHT, Values, count_rows, take
+
+_STATE = "sampler_state"
+# These have a value for each draw, and are made when first asked for.
+_LAZY = ("log_prior", "prior", "prior_predictive")
+
+
+def with_posterior(
+    fitted: FittedModel, rounds: Iterable[Chains], coords: Mapping[str, Any]
+) -> FittedModel:
+    """The fit with the first of ever longer chains that have converged, or else with the last."""
+    description, program, rows = fitted.description, fitted.program, fitted.rows
+    parts, done, kept = [], 0, None
+    for chains in rounds:
+        shape, draws = chains.stats["lp"].shape, pooled(chains.draws)
+        if kept is None:
+            held = take(rows, fitted.diagnosed)
+            kept = affordable_rows(program, take(draws, 0), held, count_rows(draws))
+        new = pooled({name: x[:, done:] for name, x in chains.draws.items()})
+        by_row = pointwise(program, new, take(held, kept), fitted.seed + done)
+        parts.append((by_row, [sensitivity(program, block, new, rows) for block in program.blocks]))
+        (by_row, by_block), done = _joined(parts, shape[0]), shape[1]
+        importances = {
+            description.variable(block, "importance"): fitted.target.output_scale * own.importance
+            for block, own in zip(program.blocks, by_block, strict=True)
+        }
+        groups = draw_groups(description, program, rows, draws, shape, by_row, importances)
+        posterior, means = _arrays(groups["posterior"]), by_row.mean
+        means = means.reshape(*shape, *means.shape[1:])
+        figures = mixing_figures(means, posterior, fitted.target.scales)
+        if figures["converged"]:
+            break
+
+    settings = fitted.record.settings
+    temperature = None if description.repeats(rows) else settings.get("temperature", 1.0)
+    figures |= leave_one_out_figures(by_row, posterior, temperature)
+    figures |= {"chains": shape[0], "draws": shape[1], "warmup": chains.warmup}
+    figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
+    figures |= {"failed_chains": chains.failed}
+    figures["divergent_share"] = float(chains.stats["diverging"].mean())
+    groups["unconstrained_posterior"] = as_dataset(chains.draws, SAMPLE)
+    groups["sample_stats"] = as_dataset(chains.stats, SAMPLE)
+    groups[_STATE] = as_dataset(chains.state, ("chain",))
+
+    old = {name: x.to_dataset() for name, x in fitted.tree.children.items() if name not in _LAZY}
+    for name in ("observed_data", "constant_data"):
+        old[name] = old[name].isel(row=kept, missing_dims="ignore")
+    own = old[OWN_GROUP] = old[OWN_GROUP].drop_dims("diagnosed_row", errors="ignore")
+    own["diagnosed"] = "diagnosed_row", fitted.diagnosed[kept]
+    for block, found in zip(program.blocks, by_block, strict=True):
+        name = description.variable(block, "gradient")
+        own[name] = own[name].dims, found.gradient.mean(axis=0)
+    index = pd.Index(old["observed_data"]["row"].values)
+    groups = labelled(groups, {**coords, **coords_of(description, program, index)})
+    record = fitted.record._replace(diagnostics=judge(fitted.record.diagnostics | figures))
+    return FittedModel(description, program, xr.DataTree.from_dict(old | groups), record)
+
+
+def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:
+    """The fit with `draws` more in each chain."""
+    if not fitted.has_posterior:
+        raise ValueError("This fit has no chains to extend, as draws was 0. Fit again with draws.")
+    tree, figures, rows = fitted.tree, fitted.record.diagnostics, fitted.rows
+    if fitted.description.grouped:
+        if "chain_weight" not in tree[OWN_GROUP].data_vars:
+            raise ValueError(
+                "This fit has groups, and version 0.1.0 did not save how it weighted their rows. "
+                "Fit again."
+            )
+        rows = rows | {WEIGHT: tree[OWN_GROUP].dataset["chain_weight"].values.astype(np.float32)}
+    chains = Chains(
+        draws=_arrays(tree["unconstrained_posterior"]),
+        stats=_arrays(tree["sample_stats"]),
+        sampler=figures["sampler"],
+        restarts=figures["restarts"],
+        failed=figures["failed_chains"],
+        warmup=figures["warmup"] or LEAST_WARMUP,
+        state=_arrays(tree[_STATE]) if _STATE in tree.children else {},
+    )
+    longer = extend_chains(fitted.program, rows, chains, draws, fitted.seed, progress)
+    coords = {str(name): x.values for name, x in tree["posterior"].coords.items()}
+    return with_posterior(fitted, [longer], {k: x for k, x in coords.items() if k not in SAMPLE})
+
+
+def _joined(parts: list[Any], chains: int) -> Any:
+    """Equal trees of pooled draws (draw, ...), from one round after another, as one."""
+
+    def join(*rounds: np.ndarray) -> np.ndarray:
+        whole = np.hstack([x.reshape(chains, len(x) // chains, *x.shape[1:]) for x in rounds])
+        return whole.reshape(-1, *whole.shape[2:])
+
+    return jax.tree.map(join, *parts) if len(parts) > 1 else parts[0]
+
+
+def _arrays(group: Any) -> Values:
+    return {str(name): x.values for name, x in group.data_vars.items()}

@@ -25,7 +25,7 @@ def numbers(table):
 def test_the_regressor_takes_frames_and_pickles(linear):
     fit, table, new = linear
     X, new = table.drop(columns="price").assign(same=1), new.drop(columns="price").assign(same=1)
-    regressor = ps.StoNetRegressor(family="gaussian", **LINEAR).fit(X, table["price"])
+    regressor = ps.StoNetRegressor(family="gaussian", draws=250, **LINEAR).fit(X, table["price"])
     regressor = pickle.loads(pickle.dumps(regressor))
     assert list(regressor.feature_names_in_) == list(X.columns)
     truth = LinearRegression().fit(numbers(table), table["price"]).predict(numbers(new))

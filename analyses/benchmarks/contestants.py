@@ -15,7 +15,8 @@ from scipy.stats import norm
 from analyses.peers.encoding import fit_encoder
 
 US = "stonet"
-_DRAWS = 1000  # as many as our default fit has, so that the CRPS is equally noisy for all
+_DRAWS = 1000  # about as many as our default fit has, so that the CRPS is equally noisy for all
+_MIXED_ROWS = 400
 _CHUNK_ROWS = 500  # bde holds every layer of 8,000 networks for each row
 
 
@@ -57,6 +58,14 @@ class Ours:
 
     def intervals(self, inputs: pd.DataFrame) -> pd.DataFrame:
         return self.fit.predict(inputs, self.level)
+
+    def mixing(self, inputs: pd.DataFrame) -> dict[str, float]:
+        """The median R-hat and bulk ESS of the mean, over evenly spaced held-out rows."""
+        import arviz_stats as azs
+
+        means = self.fit.predict_draws(inputs[:: 1 + len(inputs) // _MIXED_ROWS], of="mean")
+        found = {"held_out_rhat": azs.rhat(means), "held_out_ess": azs.ess(means)}
+        return {name: float(x.median()) for name, x in found.items()} | {"draws": len(means.draw)}
 
     def distribution(self, test: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         log_densities = self.fit.log_likelihood(test).values.reshape(-1, len(test))

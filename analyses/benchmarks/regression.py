@@ -37,6 +37,7 @@ def run_method(
 
     def score(table: str, split: int, method: str) -> dict[str, Any]:
         train, test = harness.split(contestants.read(arguments.data, table, method), split)
+        test = test[test.iloc[:, -1].notna()]
         seconds: dict[str, float] = {}
         with scoring.timed(seconds, "fit"):
             model = fit(train, LEVEL)
@@ -46,7 +47,8 @@ def run_method(
         y = test.iloc[:, -1].to_numpy(float)
         scores = scoring.row_scores(intervals, model.distribution(test), y, LEVEL)
         comparison.save_rows(folder, (table, split, method), test.index, scores)
-        return scoring.split_scores(intervals, scores, y) | seconds | model.notes
+        mixing = model.mixing(test.iloc[:, :-1]) if method == US else {}
+        return scoring.split_scores(intervals, scores, y) | seconds | model.notes | mixing
 
     def time_again(table: str, split: int, method: str) -> dict[str, float]:
         train, _ = harness.split(contestants.read(arguments.data, table, method), split)
@@ -84,6 +86,7 @@ def summary(folder: Path, cases: list[tuple[str, int]], published: Path | None) 
             {"rhat": lambda values: " ".join(f"{v:.3f}" for v in values), "verdict": " ".join}
         )
         parts.append(f"Our median R-hat and verdict on each split\n{verdicts.to_string()}")
+        parts.append(_means(ours, ["held_out_rhat", "held_out_ess", "draws"]))
     compiled = comparison.gather(folder, "compiled_*.csv", cases)
     if not compiled.empty:
         parts.append(f"Seconds for a second fit\n{_means(compiled, ['fit_wall', 'fit_cpu'])}")

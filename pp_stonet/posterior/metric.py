@@ -53,6 +53,7 @@ class Pools:
         )
         # The places of each pool's log scales. One past the end stands for none.
         self.site, self.above = pools[:, 0], pools[:, 2:]
+        self.whitened = np.array([site in whitened for site in sites])[self.site][self.of_entry]
         self.scaled = (self.above < self.size).any(axis=1)
 
     def first_moments(self) -> Moments:

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_batching import custom_vmap
 from jax.scipy.linalg import solve_triangular
 
 from pp_stonet.model.block import Pass
@@ -105,21 +106,32 @@ def _log_factor(site: Site, values: Values) -> Array:
     return sum(logs, jnp.zeros(site.shape[0]))
 
 
-def _normal(design: Array, curvature: Array, score: Array, precision: Array) -> tuple[Array, ...]:
-    """L, its inverse, and m. Call it in 64-bit mode.
+def _solve(*given: Array) -> tuple[Array, ...]:
+    """The results of `_placed` for its arguments, then L^-1 and m.
 
     With little noise the precision's condition number passes 1e8, which single precision loses.
     """
-    design, curvature, score, precision = (
-        x.astype(jnp.float64) for x in (design, curvature, score, precision)
-    )
-    root = jnp.sqrt(jnp.maximum(curvature, 1e-30))
-    # On a CPU, XLA's quick product needs the rows along the last axis of both factors.
-    scaled = jax.lax.optimization_barrier((design * root[:, None]).T)
-    gram = scaled @ scaled.T + jnp.diag(precision)
-    lower = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
-    inverse = solve_triangular(lower, jnp.eye(len(lower)), lower=True)
-    return lower, inverse, (inverse @ (scaled @ (score / root))) @ inverse
+    with jax.enable_x64():
+        design, curvature, score, precision, xi = (x.astype(jnp.float64) for x in given)
+        root = jnp.sqrt(jnp.maximum(curvature, 1e-30))
+        # On a CPU, XLA's quick product needs the rows along the last axis of both factors.
+        scaled = jax.lax.optimization_barrier((design * root[:, None]).T)
+        gram = scaled @ scaled.T + jnp.diag(precision)
+        lower = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
+        inverse = solve_triangular(lower, jnp.eye(len(lower)), lower=True)
+        mean = (inverse @ (scaled @ (score / root))) @ inverse
+        found = mean + xi @ inverse, jnp.log(jnp.diag(lower)).sum(), inverse, mean
+        return tuple(x.astype(given[0].dtype) for x in found)
+
+
+_solve_any = custom_vmap(_solve)
+
+
+@_solve_any.def_vmap
+def _solve_batch(size: int, batched: list[bool], *given: Array) -> Any:
+    """JAX batches a loop's body after tracing it, and so would leave 64-bit mode."""
+    with jax.enable_x64():
+        return jax.vmap(_solve, [0 if own else None for own in batched])(*given), (True,) * 4
 
 
 @jax.custom_vjp
@@ -129,11 +141,8 @@ def _placed(design: Array, curvature: Array, score: Array, precision: Array, xi:
 
 
 def _forward(design: Array, curvature: Array, score: Array, precision: Array, xi: Array) -> Any:
-    with jax.enable_x64():
-        lower, inverse, mean = _normal(design, curvature, score, precision)
-        found = mean + xi.astype(mean.dtype) @ inverse, jnp.log(jnp.diag(lower)).sum()
-        found, inverse, mean = jax.tree.map(lambda x: x.astype(xi.dtype), (found, inverse, mean))
-    return found, (design, curvature, score, xi, inverse, mean)
+    *found, inverse, mean = _solve_any(design, curvature, score, precision, xi)
+    return tuple(found), (design, curvature, score, xi, inverse, mean)
 
 
 def _backward(saved: Any, cotangents: Any) -> Any:

@@ -35,10 +35,11 @@ def test_convergence_figures(means):
     assert found["rhat"]["x"] == pytest.approx(float(azs.rhat(array.copy(data=means)).median()))
     tail = azs.ess(array, method="tail", prob=(0.05, 0.95))
     least, rhat = np.minimum(azs.ess(array), tail), azs.rhat(array)
+    own = azs.rhat(array.copy(data=means))
     assert found["rhat_worst_tenth"] == pytest.approx(float(rhat.quantile(0.9)))
     assert found["ess_worst_tenth"] == pytest.approx(float(least.quantile(0.1)))
     assert [found["max_rhat"]["x"], found["min_ess"]["x"]] == pytest.approx(
-        [float(rhat.max()), float(least.min())]
+        [float(own.max()), float(least.min())]
     )
 
 

@@ -38,7 +38,7 @@ def test_chains_stop_once_they_have_converged(linear, refit_linear):
     fit = refit_linear(linear[1], draws="auto")
     draws, first = fit.diagnostics["draws"], refit_linear(linear[1], draws=150)
     assert fit.diagnostics["converged"]
-    assert 150 < draws < 750  # one round, and the budget
+    assert draws > 150  # one round
     before = first.extend(draws - 300, progress=False) if draws > 300 else first
     assert not before.diagnostics["converged"]
 

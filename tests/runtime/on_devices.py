@@ -35,7 +35,7 @@ options = {"hidden": (2,), "family": "gaussian", "penalty": 0.002, "chains": 2, 
 fit = ps.fit(X, y, trainer=trainer, sampler="langevin", progress=False, **options)
 options |= {"hidden": (), "penalty": 0.0, "draws": 200, "trainer": trainer, "progress": False}
 summed = messages.copy()
-refusal, by_nuts = "", ()
+refusal, exact = "", {}
 if distributed:
     shard = slice(int(distributed[1]), 200, 2)
     try:
@@ -43,13 +43,15 @@ if distributed:
     except ValueError as error:
         refusal = str(error)
 else:
-    # NUTS sends messages at every leapfrog step, and between processes each takes milliseconds.
-    by_nuts = ps.fit(X[:100], y[:100], sampler="nuts", **options).predict_draws(X[:20], of="mean")
+    # These send messages at every leapfrog step, and between processes each takes milliseconds.
+    for sampler in ("nuts", "hmc"):
+        own = ps.fit(X[:100], y[:100], sampler=sampler, **options)
+        exact[sampler] = own.predict_draws(X[:20], of="mean")
 np.savez(
     file,
     estimate=fit.to_arviz()["sparse_estimates"]["f_w1"].values,
     mean=fit.predict_draws(X[:20], of="mean").values,
     summed_over_devices=summed,
-    by_nuts=by_nuts,
     refusal=refusal,
+    **exact,
 )

@@ -46,9 +46,10 @@ def assert_agrees(found, alone):
 def test_several_devices_agree_with_one(tmp_path, alone):
     (found,) = fits(tmp_path, [4], PP_STONET_DEVICES="all")
     assert_agrees(found, alone)
-    ours, theirs = (fit["by_nuts"].reshape(-1, 20) for fit in (found, alone))
-    assert np.all(np.abs(ours.mean(0) - theirs.mean(0)) < 0.5 * theirs.std(0))
-    np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.3)
+    for sampler in ("nuts", "hmc"):
+        ours, theirs = (fit[sampler].reshape(-1, 20) for fit in (found, alone))
+        assert np.all(np.abs(ours.mean(0) - theirs.mean(0)) < 0.5 * theirs.std(0))
+        np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.3)
 
 
 @pytest.mark.slow

@@ -1,8 +1,9 @@
 """Exact Hamiltonian Monte Carlo on all rows, by NumPyro's kernel with its accept step.
 
-A transition is one short trajectory, in the variables of `output_layer.py` and `metric.py`. Most of
-the momentum is kept for the next, and reversed after a rejection (Horowitz, 1991). So a chain
-travels as on a long trajectory, and loses little to a rejection. Nothing adapts after warm-up.
+A transition is one short trajectory, in the variables of `output_layer.py` and `metric.py`. The
+shorter the step, the more momentum is kept for the next; a rejection reverses that (Horowitz,
+1991). So a chain travels as on a long trajectory, and loses little to a rejection. Nothing adapts
+after warm-up.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,9 @@ from pp_stonet.posterior.metric import Metric, Moments, Pools
 from pp_stonet.runtime.rows import Values
 
 MOST_ROWS = 5000
-_LEAPFROG_STEPS, _KEPT_MOMENTUM = 16, 0.93
+_MOST_STEPS = 16
+# At this step size a transition keeps 1 / e of its momentum. Xi, near independent, keeps none.
+_FORGETFUL_STEP = 0.25
 # The acceptance is high, since a rejection turns the chain round. The step size varies by chance.
 _FIRST_STEP_SIZE, _ACCEPTANCE, _JITTER = 0.02, 0.9, 0.2
 # Shares of warm-up: with more friction, which sheds the start's excess energy; and in which the
@@ -48,6 +51,7 @@ class State(NamedTuple):
     potential_energy: Array  # of `z`
     energy: Array  # the Hamiltonian, in the variables that are moved
     accept_prob: Array
+    num_steps: Array
     diverging: Array
 
 
@@ -81,6 +85,7 @@ class Transition(MCMCKernel):
             potential_energy=zero,
             energy=zero,
             accept_prob=zero,
+            num_steps=jnp.zeros((), int),
             diverging=jnp.zeros((), bool),
         )
 
@@ -103,14 +108,15 @@ class Transition(MCMCKernel):
             jax.random.normal(for_noise, (self.pools.size + 1,)),
             state.i / state.num_warmup,
         )
-        kept = jnp.where(warmed < _COOLING, 0.5, _KEPT_MOMENTUM)
+        # A quarter of a period takes a normal variable to an independent draw.
+        steps = jnp.minimum(jnp.ceil(jnp.pi / 2 / state.step_size), self.target.steps).astype(int)
+        kept = jnp.exp(-((state.step_size / _FORGETFUL_STEP) ** 2))
+        kept = jnp.where(warmed < _COOLING, 0.5, kept) * ~self.pools.whitened
         momentum = kept * state.momentum + jnp.sqrt(1 - kept**2) * noise[1:]
         # The first transition stands still, and only measures the gradient.
         step = (state.i > 0) * state.step_size * jnp.exp(_JITTER * noise[0])
         start, root = metric.centred(state.position), jnp.sqrt(metric.mass)
-        end = _trajectory(
-            potential, start, root * momentum, metric.mass, step, self.target.steps, for_accept
-        )
+        end = _trajectory(potential, start, root * momentum, metric.mass, step, steps, for_accept)
         z, called, log_jacobian = sites(end.z)
 
         rate = (warmed < _LEARNING) * jnp.maximum(1 / (state.i + 1), _LEAST_RATE)
@@ -127,6 +133,7 @@ class Transition(MCMCKernel):
             potential_energy=end.potential_energy + log_jacobian,
             energy=end.energy,
             accept_prob=end.accept_prob,
+            num_steps=steps,
             diverging=end.diverging,
         )
 
@@ -137,7 +144,7 @@ def _trajectory(
     momentum: Array,
     mass: Array,
     step_size: Array,
-    steps: int,
+    steps: Array,
     key: Array,
 ) -> HMCState:
     """One transition of NumPyro's HMC, from a given momentum.
@@ -181,12 +188,12 @@ class Hamiltonian(Kernel):
         return (_ROUND,) * max(round(_BUDGET / (count + _OVERHEAD) / _ROUND), 1)
 
     def steps(self, count: int) -> int:
-        return _LEAPFROG_STEPS
+        return _MOST_STEPS
 
     def stats(self, state: State) -> Values:
         return super().stats(state) | {
             "energy": state.energy,
             "step_size": state.step_size,
             "acceptance_rate": state.accept_prob,
-            "n_steps": jnp.asarray(_LEAPFROG_STEPS),
+            "n_steps": state.num_steps,
         }

@@ -3,7 +3,9 @@
 import argparse
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +64,15 @@ def run_cases(
             print(f"Done: {dict(case)}", file=sys.stderr)
         found.append(rows)
     return pd.concat(found, ignore_index=True)
+
+
+@contextmanager
+def timed(record: dict[str, Any], name: str) -> Iterator[None]:
+    """Put the block's wall seconds, and its CPU seconds over all threads, in `record`."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    yield
+    record[f"{name}_wall"] = time.perf_counter() - wall
+    record[f"{name}_cpu"] = time.process_time() - cpu
 
 
 def mean_and_se(table: pd.DataFrame, by: list[str], columns: list[str]) -> str:

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 import pp_stonet as ps
 from analyses import harness
-from analyses.benchmarks import comparison, contestants, scoring
+from analyses.benchmarks import comparison, contestants
 from analyses.benchmarks.contestants import US
 from analyses.peers import classifiers
 from analyses.peers.encoding import fit_encoder
@@ -83,12 +83,12 @@ def main(argv: list[str] | None = None) -> None:
             train, test = harness.split(frame, split)
         groups = train.index.to_numpy() // size if size else None
         seconds: dict[str, float] = {}
-        with scoring.timed(seconds, "fit"):
+        with harness.timed(seconds, "fit"):
             if method == US:
                 predict, notes = fit_ours(train, groups, arguments.quick)
             else:
                 predict, notes = fit_peer(method, train, groups)
-        with scoring.timed(seconds, "predict"):
+        with harness.timed(seconds, "predict"):
             found = predict(test.iloc[:, :-1])
         found = found.reindex(columns=frame.iloc[:, -1].unique(), fill_value=0.0)
         probabilities, codes = found.to_numpy(float), found.columns.get_indexer(test.iloc[:, -1])

@@ -39,10 +39,10 @@ def run_method(
         train, test = harness.split(contestants.read(arguments.data, table, method), split)
         test = test[test.iloc[:, -1].notna()]
         seconds: dict[str, float] = {}
-        with scoring.timed(seconds, "fit"):
+        with harness.timed(seconds, "fit"):
             model = fit(train, LEVEL)
         fitted.add((table, split))
-        with scoring.timed(seconds, "predict"):
+        with harness.timed(seconds, "predict"):
             intervals = model.intervals(test.iloc[:, :-1])
         y = test.iloc[:, -1].to_numpy(float)
         scores = scoring.row_scores(intervals, model.distribution(test), y, LEVEL)
@@ -55,7 +55,7 @@ def run_method(
         if (table, split) not in fitted:
             fit(train, LEVEL)
         seconds: dict[str, float] = {}
-        with scoring.timed(seconds, "fit"):
+        with harness.timed(seconds, "fit"):
             fit(train, LEVEL)
         return seconds
 

@@ -1,23 +1,9 @@
-"""The benchmark's scores and clocks. Lower is better for every score but coverage."""
-
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+"""The benchmark's scores. Lower is better for every score but coverage."""
 
 import numpy as np
 import pandas as pd
 
 from pp_stonet.intervals.scores import interval_scores
-
-
-@contextmanager
-def timed(record: dict[str, Any], name: str) -> Iterator[None]:
-    """Put the block's wall seconds, and its CPU seconds over all threads, in `record`."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    yield
-    record[f"{name}_wall"] = time.perf_counter() - wall
-    record[f"{name}_cpu"] = time.process_time() - cpu
 
 
 def crps(draws: np.ndarray, y: np.ndarray) -> np.ndarray:

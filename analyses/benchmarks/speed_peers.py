@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from analyses import harness
-from analyses.benchmarks import comparison, contestants, scoring
+from analyses.benchmarks import comparison, contestants
 from analyses.benchmarks.regression import LEVEL
 
 _PEERS = ["bde", "nuts_bnn"]
@@ -32,7 +32,7 @@ def equal_score(data: Path, results: Path, quick: bool, table: str) -> pd.DataFr
     for chains, draws in _EFFORTS[: 1 if quick else None]:
         seconds: dict[str, float] = {}
         for _ in range(2):
-            with scoring.timed(seconds, "fit"):
+            with harness.timed(seconds, "fit"):
                 ours = contestants.Ours(train, LEVEL, chains=chains, draws=draws)
         score = harness.interval_score(ours.intervals(test), test.iloc[:, -1], LEVEL)
         found += [

@@ -12,6 +12,7 @@ PEERS = {
     "mapie_cqr": ("mapie", "ConformalQuantiles"),
     "ngboost": ("ngboost", "NaturalBoosting"),
     "conformal_mlp": ("conformal_mlp", "ConformalNetwork"),
+    "bart": ("bart", "AdditiveTrees"),
     "bde": ("bde", "DeepEnsemble"),
     "nuts_bnn": ("nuts_bnn", "BayesianNetwork"),
 }

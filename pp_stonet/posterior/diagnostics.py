@@ -25,7 +25,7 @@ def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
 
     `scale` takes the means to the target's units.
     """
-    means = means[:, :, evenly(means.shape[2], _MOST_ENTRIES)].astype(float)
+    means = _judged(means)
     entries, by_chain = _varying(scale * means), means.mean(axis=1)
     rhats, (bulk, tail) = rhat(entries), _sizes(entries)
     with np.errstate(all="ignore"):
@@ -53,6 +53,11 @@ def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
     }
     rows = meets_goals(figures["rhat_worst_tenth"], figures["ess_worst_tenth"])
     return figures | {"converged": rows and not unconverged(figures)}
+
+
+def may_have_converged(means: np.ndarray, scale: Any) -> bool:
+    """One of the conditions of `mixing_figures`, which takes a small part of its time."""
+    return _quantile(rhat(_varying(scale * _judged(means))), 0.9) <= RHAT_GOAL
 
 
 def meets_goals(rhat: float, ess: float) -> bool:
@@ -115,6 +120,10 @@ def _arviz() -> Any:
     from arviz_stats.base import array_stats  # slow to import, and predictions do without it
 
     return array_stats
+
+
+def _judged(means: np.ndarray) -> np.ndarray:
+    return means[:, :, evenly(means.shape[2], _MOST_ENTRIES)].astype(float)
 
 
 def _varying(values: np.ndarray) -> np.ndarray:

@@ -11,7 +11,11 @@ import xarray as xr
 from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, pooled
 from pp_stonet.explain.importance import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
-from pp_stonet.posterior.diagnostics import leave_one_out_figures, mixing_figures
+from pp_stonet.posterior.diagnostics import (
+    leave_one_out_figures,
+    may_have_converged,
+    mixing_figures,
+)
 from pp_stonet.posterior.pointwise import affordable_rows, pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
 from pp_stonet.results.verdict import judge
@@ -44,10 +48,12 @@ def with_posterior(
         groups = draw_groups(description, program, rows, draws, shape, by_row, importances)
         posterior, means = _arrays(groups["posterior"]), by_row.mean
         means = means.reshape(*shape, *means.shape[1:])
-        figures = mixing_figures(means, posterior, fitted.target.scales)
-        if figures["converged"]:
+        given = means, posterior, fitted.target.scales
+        figures = mixing_figures(*given) if may_have_converged(means, given[2]) else {}
+        if figures.get("converged"):
             break
 
+    figures = figures or mixing_figures(*given)
     settings = fitted.record.settings
     temperature = None if description.repeats(rows) else settings.get("temperature", 1.0)
     figures |= leave_one_out_figures(by_row, posterior, temperature)

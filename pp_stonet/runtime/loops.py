@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pp_stonet.runtime import devices
@@ -77,7 +78,8 @@ def run_chunks(
         if batched:
             advance(step, loops[0], feeds[0])
             return jax.device_get(loops[0].state), stack(loops[0].outputs, axis=1)
-        with ThreadPoolExecutor(min(count, cores())) as pool:
+        # LAPACK's own threads spin between its small calls, and would take the loops' cores.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(count, cores())) as pool:
             try:
                 jobs = [
                     pool.submit(advance, step, *pair) for pair in zip(loops, feeds, strict=True)

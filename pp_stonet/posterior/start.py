@@ -15,12 +15,13 @@ def chain_start(
 ) -> dict[str, np.ndarray]:
     """Unconstrained values of every site that chains sample.
 
-    A user's own scales start afresh, at 1: their joint mode with the effects they scale is 0.
+    A user's own scale in the prior of other sites starts afresh, at 1: its joint mode with them is
+    0. Any other, such as that of the noise, keeps its estimate, or the chain would lose the fit.
     """
     held = _held_values(program, dict(estimate), take(rows, slice(1)))
     values = {name: np.array(value, float) for name, value in {**estimate, **held}.items()}
     for site in program.global_sites:
-        if site.role is None and site.positive:
+        if site.role is None and site.positive and _is_a_parent(program, site.name, values, rows):
             values[site.name] = np.zeros(site.shape)
     for block in program.blocks:
         values |= block.prior.start(block, values, rng)
@@ -35,6 +36,20 @@ def with_row_latents(
     for site in program.live_sites:
         values[site.name] = rng.standard_normal((count_rows(rows), *site.shape))
     return {name: np.asarray(value, jnp.result_type(float)) for name, value in values.items()}
+
+
+def _is_a_parent(program: Program, name: str, values: Values, rows: Rows) -> bool:
+    """Whether the prior of another global site changes with this one."""
+    before, after = (
+        _log_priors(program, values | {name: values[name] + shift}, take(rows, slice(1)))
+        for shift in (0, 1)
+    )
+    return any(before[other] != after[other] for other in before if other != name)
+
+
+@compiled(static=1)
+def _log_priors(program: Program, values: Values, row: Rows) -> Values:
+    return program.run(values, row, draw=program.live_sites).log_prior
 
 
 @compiled(static=1)

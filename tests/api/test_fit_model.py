@@ -6,6 +6,9 @@ import pytest
 from scipy import stats
 
 import pp_stonet as ps
+from pp_stonet.model.tracing import build_program
+from pp_stonet.posterior.start import chain_start
+from pp_stonet.train.base import random_start
 
 EFFECT = np.array([-0.6, 0.0, 0.2, 0.4])
 
@@ -154,3 +157,19 @@ def test_large_latent_noise_is_sampled_and_integrated_out():
     assert stats.norm.cdf(found["upper"].to_numpy(), mean, sd).mean() == pytest.approx(
         0.95, abs=0.01
     )
+
+
+def two_scales(X, group, y=None):
+    net = ps.stonet("f", 1, hidden=(2,))
+    spread, sigma = (numpyro.sample(name, dist.HalfNormal(1.0)) for name in ("spread", "sigma"))
+    effect = numpyro.sample("effect", dist.Normal(jnp.zeros(3), spread))
+    with numpyro.plate("row", len(X)):
+        numpyro.sample("y", dist.Normal(net(X) + effect[group], sigma), obs=y)
+
+
+def test_chains_keep_the_trained_noise_but_not_a_collapsed_spread():
+    rows = {"X": np.ones((6, 1), "f"), "group": np.arange(6) % 3, "y": np.zeros(6, "f")}
+    program, rng = build_program(two_scales, rows, {}, "y"), np.random.default_rng(0)
+    estimate = random_start(program, rng) | {"spread": np.array(-9.0), "sigma": np.array(-5.0)}
+    start = chain_start(program, estimate, rows, rng)
+    assert (start["spread"], start["sigma"]) == (0, -5)

@@ -13,13 +13,13 @@ from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.json_form import to_json
 from pp_stonet.model.program import Program
 from pp_stonet.model.validation import signature
-from pp_stonet.posterior.chains import compile_chains, sample_chains
+from pp_stonet.posterior.chains import compile_chains, kernel_for, sample_chains
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.posterior import with_posterior
 from pp_stonet.results.tree import TrainingData, summarise_estimates
 from pp_stonet.results.verdict import warn_if_untrusted
 from pp_stonet.runtime.checkpoint import checkpointing, discard
-from pp_stonet.runtime.rows import WEIGHT, Rows, weights_of
+from pp_stonet.runtime.rows import WEIGHT, Rows, count_rows, weights_of
 from pp_stonet.train.design_effect import discount
 from pp_stonet.train.estimate import estimate
 from pp_stonet.train.options import Options
@@ -41,34 +41,38 @@ def fit_program(
     _check_counting(program, rows, groups)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
-    floored = description.needs_noise_floor(rows)
+    wide = description.needs_noise_prior(rows)
     with diverged(), checkpointing(folder, fingerprint):
-        if options.draws and not floored:
+        if options.draws and not wide:
             compile_chains(program, _counted(rows, groups, 0.0), options)
-        hold_out = floored or groups is not None
-        estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out)
-        if floored and estimates.search:
-            description = description.with_arguments(least_noise=_noise_floor(estimates.search))
+        hold_out = wide or groups is not None
+        dense = bool(options.draws) and kernel_for(program, count_rows(rows), options).starts_dense
+        estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out, dense)
+        starts = estimates.starts
+        if wide and estimates.search:
+            medians = _median_noise(estimates.search)
+            description = description.with_arguments(median_noise=medians)
+            # The trained noise is that of rows that were interpolated.
+            starts = starts | {"sigma": np.full(starts["sigma"].shape, np.log(medians))}
             program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
         fitted = summarise_estimates(description, program, data, counted, estimates, settings)
         if options.draws:
-            rounds = sample_chains(program, counted, estimates.trained.values, options)
+            rounds = sample_chains(program, counted, starts, options)
             fitted = with_posterior(fitted, rounds, data.coords)
     discard(folder)
     warn_if_untrusted(fitted.record.diagnostics, stacklevel=3)
     return Fit(fitted)
 
 
-def _noise_floor(search: Search) -> tuple[float, ...]:
-    """Each target's least noise, whose variance is half of the held-out squared error.
+def _median_noise(search: Search) -> tuple[float, ...]:
+    """Each target's prior median of the noise, whose variance is half the held-out squared error.
 
     More inputs than rows can be interpolated, so the training rows do not bound the noise from
-    below, and chains that approach that state cannot leave it. The posterior divides the other
-    half of the error between further noise and uncertainty about the weights.
+    below, and its prior must. The other half of the error is put down to the unknown weights.
     """
-    return tuple(float(f"{np.sqrt(error / 2):.2g}") for error in search.error)
+    return tuple(float(f"{np.sqrt(max(error, 1e-12) / 2):.2g}") for error in search.error)
 
 
 def _counted(rows: Rows, groups: np.ndarray | None, correlation: float) -> Rows:

@@ -67,8 +67,8 @@ class Description(ABC):
         """The model for Eve's law, given a trainer's own working variances."""
         return self
 
-    def needs_noise_floor(self, rows: Rows) -> bool:
-        """Whether the chains' model takes the argument `least_noise`, from held-out rows."""
+    def needs_noise_prior(self, rows: Rows) -> bool:
+        """Whether the chains' model takes the argument `median_noise`, from held-out rows."""
         return False
 
     def repeats(self, rows: Rows) -> bool:

@@ -36,6 +36,7 @@ def table_model(
     spread: float = 1.0,
     replaced: Replacements = (),
     least_noise: tuple[float, ...] = (),
+    median_noise: tuple[float, ...] = (),
     **terms: Any,
 ) -> None:
     """A StoNet on encoded inputs `X`, for an encoded response `y`.
@@ -50,7 +51,7 @@ def table_model(
         shape: Values = {"outputs": outputs, "activation": activation, "skip": skip}
         net = stonet("f", inputs, hidden, noise=noise, prior=prior, **shape)
         setting = Setting(
-            net.layout, classes, gaps, spread, varying_tail, steady_shape, least_noise
+            net.layout, classes, gaps, spread, varying_tail, steady_shape, least_noise, median_noise
         )
         respond = FAMILIES[checks.one_of("family", family, FAMILIES)].sample(setting)
         added = [(t, t.sample(terms, setting.shape)) for t in TERMS.values() if t.is_in(terms)]

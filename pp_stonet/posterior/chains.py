@@ -143,8 +143,8 @@ def compile_chains(program: Program, rows: Rows, options: Options) -> None:
     compile_ahead(Loops(_chunk, static, data, [state] * options.chains, feed))
 
 
-def _plan(program: Program, count: int, options: Options) -> tuple[_Static, tuple[int, ...]]:
-    """What the loop is compiled for, and the draws in each round."""
+def kernel_for(program: Program, count: int, options: Options) -> Kernel:
+    """The kernel that `options.sampler` means for a model of so many rows."""
     sampler = options.sampler
     if sampler == "auto":
         sampler = next(name for name in options.kernels if KERNELS[name].suits(program, count))
@@ -154,6 +154,12 @@ def _plan(program: Program, count: int, options: Options) -> tuple[_Static, tupl
             f"sampler={sampler!r} cannot draw row latents, and this model has "
             f"{[site.name for site in program.live_sites]}. Use sampler='auto'."
         )
+    return kernel
+
+
+def _plan(program: Program, count: int, options: Options) -> tuple[_Static, tuple[int, ...]]:
+    """What the loop is compiled for, and the draws in each round."""
+    kernel = kernel_for(program, count, options)
     rounds = kernel.rounds(count) if isinstance(options.draws, str) else (options.draws,)
     warmup = _CHUNK_DRAWS * math.ceil(max(rounds[0], LEAST_WARMUP) / _CHUNK_DRAWS)
     return _Static(program, kernel, warmup, kernel.steps(count)), rounds

@@ -63,7 +63,7 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
     if figures["inputs"] > figures["rows"] and figures["noise_floor"]:
         cautions.append(
             "There are more inputs than rows, so the training rows cannot check the intervals, "
-            "and the least noise was set from held-out rows. Check them with ps.kfold."
+            "and the noise's prior was set from held-out rows. Check them with ps.kfold."
         )
     elif figures["inputs"] > figures["rows"]:
         # Leave-one-out weights fail here, and chains can settle where the rows are interpolated.

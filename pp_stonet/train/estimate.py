@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pp_stonet.model.program import Program
-from pp_stonet.runtime.rows import WEIGHT, Rows, count_rows, weights_of
+from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, take, weights_of
 from pp_stonet.train.base import Job, Trained
 from pp_stonet.train.options import Options, as_trainer
 from pp_stonet.train.search import Rule, Search, choose_penalty
@@ -21,17 +21,25 @@ class Estimates:
     """What a trainer found."""
 
     trained: Trained  # one run for each start
+    starts: Values  # (chain, ...): where the chains begin
     penalty: float
     search: Search | None
     variances: tuple[float, ...] | None
 
 
 def estimate(
-    program: Program, rows: Rows, options: Options, rule: Rule, groups: Any, hold_out: bool
+    program: Program,
+    rows: Rows,
+    options: Options,
+    rule: Rule,
+    groups: Any,
+    hold_out: bool,
+    dense: bool,
 ) -> Estimates:
     """Choose lambda by `rule` if the penalty is "auto", then train from each start.
 
-    With `hold_out`, held-out rows are scored at a given lambda too.
+    With `hold_out`, held-out rows are scored at a given lambda too. With `dense`, the chains get
+    estimates of their own, at the weakest penalty that the held-out rows allow.
     Raises FloatingPointError if a run diverged.
     """
     trainer, seed, count = as_trainer(options.trainer), options.seed, round(weights_of(rows).sum())
@@ -42,10 +50,13 @@ def estimate(
         rule = rule if options.penalty == "auto" else Rule([float(options.penalty)])
         search = choose_penalty(program, rows, trainer, rule, seed, label, groups, count)
     chosen, pool = search.chosen if search else float(options.penalty), np.arange(count_rows(rows))
-    jobs = [Job(chosen, pool, (seed, _TRAIN, start)) for start in range(options.chains)]
+    penalties = sorted({chosen, search.weakest if search and dense else chosen}, reverse=True)
+    jobs = [Job(x, pool, (seed, _TRAIN, k)) for x in penalties for k in range(options.chains)]
     trained = trainer.run(program, rows, jobs, "training" if options.progress else None)
     require_converged(trained)
-    return Estimates(trained, chosen, search, trainer.working_variances(program))
+    sparse = Trained(*(take(part, slice(options.chains)) for part in trained))
+    starts = trained.split(len(penalties))[-1]
+    return Estimates(sparse, starts, chosen, search, trainer.working_variances(program))
 
 
 def require_converged(trained: Trained) -> None:

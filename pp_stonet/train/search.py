@@ -44,6 +44,7 @@ class Search(NamedTuple):
     loss: np.ndarray  # mean negative log likelihood of held-out rows
     loss_se: np.ndarray  # standard error of the difference from the best
     chosen: float
+    weakest: float  # the least lambda whose loss is within two standard errors of the best
     optimism: float  # at the chosen lambda: held-out over in-sample squared error
     correlation: float | None = None  # at the chosen lambda: of held-out residuals within a group
     error: tuple[float, ...] = ()  # at the chosen lambda: each target's held-out squared error
@@ -107,7 +108,9 @@ def choose_penalty(
     within = None if groups is None else correlation(scores.residual[chosen], unit)
     error = tuple((share @ scores.residual[chosen] ** 2).tolist())
     optimism = float(scores.optimism[chosen])
-    return Search(penalties, loss, se, float(penalties[chosen]), optimism, within, error)
+    weakest = min(chosen, np.flatnonzero(loss <= loss.min() + 2 * se)[0])
+    largest, least = penalties[[chosen, weakest]].tolist()
+    return Search(penalties, loss, se, largest, least, optimism, within, error)
 
 
 def _comparable(scores: _Scores, share: np.ndarray) -> np.ndarray:

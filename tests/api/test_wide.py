@@ -11,7 +11,8 @@ def test_with_more_inputs_than_rows_the_noise_does_not_collapse(tmp_path):
     y = X[:, :3].sum(axis=1) + rng.normal(size=1040)
     fit = ps.fit(X[:40], y[:40], penalty=0.02, chains=2, draws=100, progress=False)
     assert fit.diagnostics["noise_floor"]
-    # No held-out error lies far below the true noise, 1, and the floor is 0.7 of that error.
+    assert fit.priors.loc["sigma", "prior"].startswith("LogNormal")
+    # The true noise is 1.
     assert fit.to_arviz()["posterior"]["sigma"].min() > 0.6
     band = fit.predict(X[40:])
     assert np.mean((band["lower"] < y[40:]) & (y[40:] < band["upper"])) > 0.8

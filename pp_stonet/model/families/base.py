@@ -19,6 +19,8 @@ Response = Callable[[Pass, Array], dist.Distribution]
 
 # In standard deviations of the target: single precision resolves no less.
 _LEAST_NOISE = 1e-4
+# Of the log noise, under `median_noise`: 95% of the prior lies within a factor of 1.6.
+_NOISE_SPREAD = 0.25
 # exp of this is near the largest count that single precision holds exactly.
 _LARGEST_LOG_RATE = 20.0
 
@@ -32,7 +34,8 @@ class Setting(NamedTuple):
     spread: float  # the linear predictor's change for one unit of the block's output
     varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
     steady_shape: bool = False  # whether only the noise's size may depend on x
-    least_noise: tuple[float, ...] = ()  # for each target, a part of the noise that is not fitted
+    least_noise: tuple[float, ...] = ()  # format 1: each target's noise that is not fitted
+    median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal prior
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +90,10 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
 
     An input with missing cells adds a variance of its own to the rows that lack it.
     """
-    sigma = per_target(setting, "sigma", dist.HalfNormal(1.0))
+    prior = dist.HalfNormal(1.0)
+    if setting.median_noise:
+        prior = dist.LogNormal(np.log(setting.median_noise).squeeze(), _NOISE_SPREAD)
+    sigma = per_target(setting, "sigma", prior)
     least = np.maximum(setting.least_noise or 0.0, _LEAST_NOISE).squeeze()
     if setting.gaps:
         added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))

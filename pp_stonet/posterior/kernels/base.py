@@ -52,6 +52,7 @@ class Kernel(registry.Registered, ABC):
     # `Target.batch_energy` takes a step's rows.
     batch_rows: int | None = None
     row_latents = True  # whether it can draw them
+    starts_dense = False  # whether its chains start from estimates at a weaker penalty
 
     @abstractmethod
     def build(self, target: Target) -> MCMCKernel:

@@ -175,6 +175,8 @@ def _trajectory(
 
 class Hamiltonian(Kernel):
     title, row_latents = "exact HMC", False
+    # Its chains soon shed structure that the data do not support, but are slow to find any.
+    starts_dense = True
 
     def build(self, target: Target) -> MCMCKernel:
         return Transition(target)

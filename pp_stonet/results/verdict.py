@@ -94,7 +94,7 @@ def _judge_mixing(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
         return [(True, f"There are too few draws to place an interval's ends. {_go_on(500)}")]
     if np.isnan([value, figures["ess_predictions"]]).any():
         text = "R-hat cannot be computed: the predictions are not finite, or never change."
-        return [(True, f"{text} Look for extreme values in the data, or try another seed.")]
+        return [(True, f"{text} Look for extreme values in the data.")]
     remedy, slow = _remedy(figures), unconverged(figures)
     if value > _RHAT_BAD and not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
         return [(True, f"The chains disagree on the predictions (R-hat {value:.2f}). {remedy}")]
@@ -134,18 +134,18 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
     found = _judge_mixing(figures)
     if figures["failed_chains"]:
         text = f"{figures['failed_chains']} chain(s) diverged, stuck or stayed at a low density"
-        found.append((True, f"{text}, even when run again. Try another seed, or prior='laplace'."))
+        found.append((True, f"{text}, even when run again. Look for extreme values in the data."))
     if figures["chains"] == 1:
         found.append((False, "One chain cannot reveal a second mode. Use chains=4."))
     if (share := figures["divergent_share"]) > 0.01:
         text = f"{share:.0%} of the transitions diverged, so part of the posterior may be missed."
-        remedy = "Try prior='laplace'; in a model of your own, write scales non-centred."
+        remedy = "In a model of your own, write scales non-centred."
         found.append((share > _MOST_DIVERGENT, f"{text} {remedy}"))
     coverage = figures["loo_coverage"]
     allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / figures["diagnosed_rows"])
     if coverage is not None and coverage < _LEAST_COVERAGE - allowance:
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
-        found.append((True, f"{text} Use a smaller network (hidden=), or another family."))
+        found.append((True, f"{text} Correct them with conformalize on held-out rows."))
     # So many unreliable rows could hide the shortfall that the check above looks for.
     elif coverage is not None and figures["high_pareto_k"] > LOO_LEVEL - _LEAST_COVERAGE:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"

@@ -96,7 +96,8 @@ def summary(folder: Path, cases: list[tuple[str, int]], published: Path | None) 
 
 
 def _means(results: pd.DataFrame, columns: list[str]) -> str:
-    groups = results.groupby(["table", "method"], sort=False)
+    keys = ["table", "method"]
+    groups = results.reindex(columns=keys + columns).groupby(keys, sort=False)
     means = groups[columns].mean().assign(splits=groups.size())
     return means.to_string(float_format="{:.4g}".format, na_rep="")
 

@@ -72,6 +72,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--label", default=_CURRENT, help="names the results file")
     arguments = parser.parse_args(argv)
     if arguments.source:
+        if not (arguments.source / "pp_stonet").is_dir():
+            parser.error(f"{arguments.source} holds no pp_stonet. Check --source.")
         sys.path.insert(0, str(arguments.source))
     folder, quick = harness.out_folder(arguments) / "convergence", arguments.quick
     folder.mkdir(exist_ok=True)

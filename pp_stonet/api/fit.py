@@ -82,7 +82,7 @@ def fit(
             (each trainer states its own scale); "auto" chooses it on held-out rows.
         trainer: "hmc", or a paper's method: "sghmc", "iro", "lasso" or "sieve". An object from
             `ps.trainers` gives its settings too.
-        chains: The number of sparse estimates, and of chains: one starts from each.
+        chains: The number of sparse estimates, and of chains.
         draws: The draws kept from each chain, after as many for warm-up (at least 100). 0 skips
             the posterior. "auto" runs the chains until they converge or a budget ends.
         sampler: "nuts" and "hmc" are exact, and "langevin" is approximate. "auto" takes an

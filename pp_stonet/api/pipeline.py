@@ -50,10 +50,10 @@ def fit_program(
         estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out, dense)
         starts = estimates.starts
         if wide and estimates.search:
-            medians = _median_noise(estimates.search)
-            description = description.with_arguments(median_noise=medians)
+            sizes = _noise_prior(estimates.search)
+            description = description.with_arguments(least_noise=sizes, median_noise=sizes)
             # The trained noise is that of rows that were interpolated.
-            starts = starts | {"sigma": np.full(starts["sigma"].shape, np.log(medians))}
+            starts = starts | {"sigma": np.full(starts["sigma"].shape, np.log(sizes))}
             program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
@@ -66,13 +66,14 @@ def fit_program(
     return Fit(fitted)
 
 
-def _median_noise(search: Search) -> tuple[float, ...]:
-    """Each target's prior median of the noise, whose variance is half the held-out squared error.
+def _noise_prior(search: Search) -> tuple[float, ...]:
+    """Each target's m in: variance = m^2 + sigma^2, where sigma is log-normal with median m.
 
     More inputs than rows can be interpolated, so the training rows do not bound the noise from
-    below, and its prior must. The other half of the error is put down to the unknown weights.
+    below, and its prior must. The median variance is half the held-out squared error; the rest is
+    put down to the unknown weights. Without the shift, repeated rows would outweigh the prior.
     """
-    return tuple(float(f"{np.sqrt(max(error, 1e-12) / 2):.2g}") for error in search.error)
+    return tuple(float(f"{np.sqrt(max(error, 1e-12) / 4):.2g}") for error in search.error)
 
 
 def _counted(rows: Rows, groups: np.ndarray | None, correlation: float) -> Rows:

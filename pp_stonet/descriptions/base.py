@@ -68,7 +68,7 @@ class Description(ABC):
         return self
 
     def needs_noise_prior(self, rows: Rows) -> bool:
-        """Whether the chains' model takes the argument `median_noise`, from held-out rows."""
+        """Whether the chains' model takes `least_noise` and `median_noise` from held-out rows."""
         return False
 
     def repeats(self, rows: Rows) -> bool:

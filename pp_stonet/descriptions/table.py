@@ -76,9 +76,7 @@ class TableDescription(Description):
         return self.with_arguments(noise=tuple(noise.tolist()))
 
     def needs_noise_prior(self, rows: Rows) -> bool:
-        given = any(site == "sigma" for site, *_ in self.arguments["replaced"])
-        wide = len(self.inputs.names) > count_rows(rows)
-        return wide and self.family.support == "real" and not given
+        return len(self.inputs.names) > count_rows(rows) and self.family.support == "real"
 
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
         column = self._column(as_frame(new), role, given)

@@ -1,4 +1,4 @@
-"""Run the posterior's chains, one from each sparse estimate."""
+"""Run the posterior's chains, from the trainer's estimates."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -67,7 +67,7 @@ class _Data(NamedTuple):
 def sample_chains(
     program: Program, rows: Rows, estimates: Rows, options: Options
 ) -> Iterator[Chains]:
-    """One chain from each sparse estimate, over the declared prior with every weight free.
+    """One chain from each estimate, over the declared prior with every weight free.
 
     It yields the chains so far after each round, and runs the next only if asked. A number of
     `draws` is one round. A chain that fails in the first is run again from a sound one's estimate.

@@ -21,8 +21,9 @@ _NEGLIGIBLE_DIFFERENCE = 0.05  # of the predictions' spread between rows
 # Chains that would need more draws than this for each are too slow to wait for.
 _MOST_ADVISED = 20_000
 _LEAST_DRAWS = 100
-_MOST_DIVERGENT = 0.1
+_FEW_DIVERGENT, _MOST_DIVERGENT = 0.01, 0.1
 _LEAST_COVERAGE = 0.85
+_NON_CENTRE = "In a model of your own, write scales non-centred."
 
 
 def verdict(diagnostics: Mapping[str, Any]) -> str:
@@ -63,7 +64,7 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
     if figures["inputs"] > figures["rows"] and figures["noise_floor"]:
         cautions.append(
             "There are more inputs than rows, so the training rows cannot check the intervals, "
-            "and the noise's prior was set from held-out rows. Check them with ps.kfold."
+            "and the least noise was set from held-out rows. Check them with ps.kfold."
         )
     elif figures["inputs"] > figures["rows"]:
         # Leave-one-out weights fail here, and chains can settle where the rows are interpolated.
@@ -120,9 +121,11 @@ def _remedy(figures: Mapping[str, Any]) -> str:
     factor = 1.5 * max(ESS_GOAL / ess, (rhat**2 - 1) / (RHAT_GOAL**2 - 1))
     if (more := figures["draws"] * (factor - 1)) < _MOST_ADVISED:
         return _go_on(100 * math.ceil(more / 100))
+    # A funnel slows the chains long before many transitions diverge.
+    funnel = f" {_NON_CENTRE}" if 0 < figures["divergent_share"] <= _FEW_DIVERGENT else ""
     return (
         f"They would need over {_MOST_ADVISED:,} more draws to converge; fit.extend(draws=2000) "
-        "would cut the Monte Carlo error."
+        f"would cut the Monte Carlo error.{funnel}"
     )
 
 
@@ -137,15 +140,14 @@ def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
         found.append((True, f"{text}, even when run again. Look for extreme values in the data."))
     if figures["chains"] == 1:
         found.append((False, "One chain cannot reveal a second mode. Use chains=4."))
-    if (share := figures["divergent_share"]) > 0.01:
+    if (share := figures["divergent_share"]) > _FEW_DIVERGENT:
         text = f"{share:.0%} of the transitions diverged, so part of the posterior may be missed."
-        remedy = "In a model of your own, write scales non-centred."
-        found.append((share > _MOST_DIVERGENT, f"{text} {remedy}"))
+        found.append((share > _MOST_DIVERGENT, f"{text} {_NON_CENTRE}"))
     coverage = figures["loo_coverage"]
     allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / figures["diagnosed_rows"])
     if coverage is not None and coverage < _LEAST_COVERAGE - allowance:
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
-        found.append((True, f"{text} Correct them with conformalize on held-out rows."))
+        found.append((True, f"{text} Use conformalize on held-out rows, then method='conformal'."))
     # So many unreliable rows could hide the shortfall that the check above looks for.
     elif coverage is not None and figures["high_pareto_k"] > LOO_LEVEL - _LEAST_COVERAGE:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"

@@ -1,4 +1,5 @@
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 
 import pp_stonet as ps
@@ -18,3 +19,14 @@ def test_with_more_inputs_than_rows_the_noise_does_not_collapse(tmp_path):
     assert np.mean((band["lower"] < y[40:]) & (y[40:] < band["upper"])) > 0.8
     fit.save(tmp_path / "wide.nc")
     np.testing.assert_array_equal(ps.load(tmp_path / "wide.nc").predict(X[40:]), band)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This fit cannot be trusted")
+def test_neither_repeats_nor_a_users_prior_let_the_noise_collapse():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 60))
+    options = {"penalty": 0.02, "chains": 2, "draws": 100, "hidden": (), "progress": False}
+    options |= {"weights": 1 + np.arange(40) % 3, "prior": {"sigma": dist.Exponential(2.0)}}
+    fit = ps.fit(X, X[:, :3].sum(axis=1) + rng.normal(size=40), sampler="hmc", **options)
+    assert fit.to_arviz()["posterior"]["sigma"].min() > 0.5

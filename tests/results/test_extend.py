@@ -65,7 +65,7 @@ def test_a_fit_of_format_1_warms_up_again_and_keeps_its_draws():
     old = opened("far_rows")
     with warnings.catch_warnings(action="ignore"):
         longer = old.extend(30, progress=False)
-    before, after = (x.to_arviz()["unconstrained_posterior"].dataset for x in (old, longer))
+    before, after = (x.to_arviz()["unconstrained_posterior"].to_dataset() for x in (old, longer))
     xr.testing.assert_equal(after.isel(draw=slice(-30)), before)
     assert after["sigma"][:, -30:].std() > 0
     assert longer.diagnostics["converged"] is False

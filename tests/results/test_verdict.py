@@ -41,7 +41,7 @@ def test_sound_chains_pass():
         ({"spread": 1.0, "noise": 1.5}, "cautions", "Pareto k is too high"),
         ({"failed_chains": 1}, "problems", "even when run again"),
         ({"inputs": 900}, "problems", "more inputs than rows"),
-        ({"inputs": 900, "noise_floor": True}, "cautions", "noise's prior"),
+        ({"inputs": 900, "noise_floor": True}, "cautions", "least noise"),
         ({"noise": 0.5}, "problems", "cover only"),
         ({"diverging": 0.3}, "problems", "diverged"),
     ],

@@ -19,8 +19,8 @@ Response = Callable[[Pass, Array], dist.Distribution]
 
 # In standard deviations of the target: single precision resolves no less.
 _LEAST_NOISE = 1e-4
-# Of the log noise, under `median_noise`: 95% of the prior lies within a factor of 1.6.
-_NOISE_SPREAD = 0.25
+# Of log sigma, under `median_noise`.
+_NOISE_SPREAD = 0.5
 # exp of this is near the largest count that single precision holds exactly.
 _LARGEST_LOG_RATE = 20.0
 
@@ -34,8 +34,8 @@ class Setting(NamedTuple):
     spread: float  # the linear predictor's change for one unit of the block's output
     varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
     steady_shape: bool = False  # whether only the noise's size may depend on x
-    least_noise: tuple[float, ...] = ()  # format 1: each target's noise that is not fitted
-    median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal prior
+    least_noise: tuple[float, ...] = ()  # for each target, the lower end of the noise's prior
+    median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ import xarray as xr
 
 import pp_stonet as ps
 from pp_stonet.cli import main
+from pp_stonet.posterior.kernels.hmc import Hamiltonian
 from tests.results.test_format_1 import opened
 
 pytestmark = pytest.mark.filterwarnings("ignore:This fit cannot be trusted")
@@ -34,11 +35,12 @@ def test_the_advised_draws_make_the_chains_converge(linear, refit_linear):
     assert "have converged" in longer.summary()
 
 
-def test_chains_stop_once_they_have_converged(linear, refit_linear):
+def test_chains_stop_once_they_have_converged(linear, refit_linear, monkeypatch):
+    monkeypatch.setattr(Hamiltonian, "rounds", lambda *_: (150,) * 10)
     fit = refit_linear(linear[1], draws="auto")
     draws, first = fit.diagnostics["draws"], refit_linear(linear[1], draws=150)
     assert fit.diagnostics["converged"]
-    assert draws > 150  # one round
+    assert 150 < draws < 1500  # one round, and the budget
     before = first.extend(draws - 300, progress=False) if draws > 300 else first
     assert not before.diagnostics["converged"]
 

@@ -19,8 +19,8 @@ from pp_stonet.train.base import Trainer
 
 _TIED_SHARE, _TIED_SHARE_IF_COARSE = 0.15, 0.05
 _SMALL_WIDTHS, _LARGE_WIDTHS = (16, 48), (64, 64)
-# A prior that names one of these sites is for the model that has them.
-_OF_HIERARCHICAL = ("f_sparsity", "f_unit_scale")
+# A prior that names such a site is for the model that has them.
+_OF_HIERARCHICAL = "f_unit_scale"
 _MOST_FIRST_WEIGHTS = 2**15
 _LEAST_WIDTH = 8
 # A network can tell fewer values apart by itself, and with fewer repeats an effect is just noise.

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import numpyro
@@ -9,6 +11,9 @@ from scipy.special import expit
 
 import pp_stonet as ps
 from pp_stonet.model.priors.hierarchical import sharpen, unsharpen
+from pp_stonet.model.tracing import build_program
+from pp_stonet.posterior.start import chain_start
+from pp_stonet.train.base import random_start
 
 X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
 PSI = {
@@ -43,6 +48,16 @@ def test_the_block_is_equation_2(activation):
     y1 = v["f_b1"] + X @ w1 + 0.3 * v["f_z1"]
     y2 = v["f_b2"] + psi(y1) @ w2 + 0.1 * v["f_z2"]
     np.testing.assert_allclose(v["mean"], (v["f_b3"] + psi(y2) @ w3)[:, 0], rtol=1e-3, atol=1e-4)
+
+
+def test_the_ard_prior_sharpens_the_first_layer_alone():
+    v = traced(prior="ard", skip=True, noise=0)
+    k, by_input = v["f_sparsity"], v["f_input_scale"][:, None]
+    w1 = v["f_scale1"] * by_input * ((1 - k) * v["f_w1"] + k * v["f_w1"] ** 3 / 6)
+    hidden = np.tanh(v["f_b2"] + np.tanh(v["f_b1"] + X @ w1) @ v["f_w2"] * v["f_scale2"])
+    skipped = X @ (v["f_scaleskip"] * by_input * v["f_wskip"])
+    mean = v["f_b3"] + hidden @ v["f_w3"] * v["f_scale3"] + skipped
+    np.testing.assert_allclose(v["mean"], mean[:, 0], rtol=1e-3, atol=1e-4)
 
 
 def test_a_skip_path_adds_a_linear_term_and_the_plain_prior_has_no_input_scales():
@@ -87,7 +102,18 @@ def test_bad_arguments(options, message):
         traced(**options)
 
 
+@pytest.mark.parametrize("hidden", [(), (4,), (4, 2)])
+def test_under_the_ard_prior_chains_start_from_the_trainers_network(hidden):
+    fixed, rng = {"hidden": hidden, "prior": "ard", "skip": True}, np.random.default_rng(0)
+    rows = {"X": X, "y": X[:, 0]}
+    program = build_program(partial(model, **fixed), rows, {}, "y")
+    estimate = random_start(program, rng)
+    start = chain_start(program, estimate, rows, rng)
+    trained, begun = (program.run(x, rows).passes["f"].output for x in (estimate, start))
+    np.testing.assert_allclose(begun, trained, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("sparsity", [0.1, 0.7])
-def test_chains_start_from_the_trainers_weights(sparsity):
+def test_sharpening_can_be_undone(sparsity):
     weights = np.array([-40, -0.3, 0, 1e-4, 2])
     np.testing.assert_allclose(sharpen(unsharpen(weights, sparsity), sparsity), weights)

@@ -18,6 +18,9 @@ from pp_stonet.model.johnson_su import JohnsonSU
 # Below this range Johnson's distribution is lost to rounding errors. Above it, its mean is set by a
 # tail that no data reach. A log-normal of log scale s has tail s.
 _LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
+# Heavier tails come with a sharper peak. On a small table a chain can then interpolate most rows
+# and call the rest outliers, and each chain picks its own.
+_STEADY_TAIL_RANGE = 0.75
 
 
 class Adaptive(Family):
@@ -37,6 +40,7 @@ class Adaptive(Family):
         scale = per_target(
             setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits
         )
+        reach = _STEADY_TAIL_RANGE if setting.steady_shape else _TAIL_RANGE
         unit = (dist.SoftLaplace if setting.steady_shape else dist.Laplace)(0.0, 1.0)
         slopes = scale[None] * per_target(
             setting, "noise_w", unit, 0.0, sources, traits, scale="noise_scale"
@@ -48,7 +52,7 @@ class Adaptive(Family):
             factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
             row_skew = 3 * jnp.tanh((skew + shift[:, 1] if traits > 1 else skew) / 3)
             row_tail = expit(logit(tail) + shift[:, 2]) if traits > 2 else tail
-            power = _LEAST_TAIL + _TAIL_RANGE * row_tail
+            power = _LEAST_TAIL + reach * row_tail
             return JohnsonSU(predictor, size(run, factor), power, row_skew)
 
         return respond

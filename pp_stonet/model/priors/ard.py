@@ -2,11 +2,15 @@
 
 From input i to unit j, and with s = 1 between later layers,
 
-    w[i, j] = tau s[i] u,    u ~ SoftLaplace(0, 1),    s[i] ~ HalfCauchy(1),
+    w[i, j] = tau s[i] u,    u ~ SoftLaplace(0, 1),    s[i] ~ HalfCauchy(1).
 
-and each matrix has its own tau ~ HalfNormal(1 / sqrt(sources)). The density of u, 1 / (pi cosh u),
-has the Laplace's tails without its kink, which would shorten HMC's steps. Training uses the
-hierarchical prior's penalty.
+The density of u, 1 / (pi cosh u), has the Laplace's tails without its kink, which would shorten
+HMC's steps. In the first hidden layer u is sharpened as in the hierarchical prior, so that a unit
+can read few inputs. Training uses that prior's penalty.
+
+Each matrix has its own tau ~ HalfNormal(1 / sqrt(sources)), except between hidden layers. There tau
+is log-normal around that scale: the layers before and after can already make the network linear or
+flat, and a third way to do so is a funnel.
 """
 
 import jax.numpy as jnp
@@ -14,10 +18,18 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from pp_stonet.model.layout import Layout, tag
+from pp_stonet.model.layout import Layout, Path, tag
 from pp_stonet.model.priors.base import LEAST_SCALE, mean_sizes, sample_standard
-from pp_stonet.model.priors.hierarchical import Hierarchical
+from pp_stonet.model.priors.hierarchical import (
+    Hierarchical,
+    sample_sparsity,
+    sharpen,
+    sparsity_start,
+    unsharpen,
+)
 from pp_stonet.runtime.rows import Values
+
+_INNER_SPREAD = 0.4  # of log tau, between hidden layers
 
 
 class RelevanceDetermination(Hierarchical):
@@ -27,12 +39,16 @@ class RelevanceDetermination(Hierarchical):
         s = s if len(block.owner) == len(s) else s[np.array(block.owner)]
         weights = {}
         for path in block.paths:
-            by_layer = dist.HalfNormal((max(path.owner) + 1) ** -0.5)
+            by_layer: dist.Distribution = dist.HalfNormal(_usual_scale(path))
+            if _is_inner(block, path):
+                by_layer = dist.LogNormal(np.log(_usual_scale(path)), _INNER_SPREAD)
             tau = numpyro.sample(path.layer_scale, by_layer, infer=tag("scale", 1.0))
             scale, name = (
                 (tau * s[:, None], _input_scale(block)) if path.from_inputs else (tau, None)
             )
-            weights[path.weight] = scale * sample_standard(path, dist.SoftLaplace, name)
+            u = sample_standard(path, dist.SoftLaplace, name)
+            sharp = _is_sharpened(block, path)
+            weights[path.weight] = scale * (sharpen(u, sample_sparsity(block)) if sharp else u)
         return weights
 
     def is_linear(self, block: Layout) -> bool:
@@ -42,12 +58,28 @@ class RelevanceDetermination(Hierarchical):
         sizes = {path: mean_sizes(path, values[path.weight]) for path in block.paths}
         shares = [size / tau for path, (size, tau) in sizes.items() if path.from_inputs]
         s = np.maximum(np.max(shares, axis=0), LEAST_SCALE)
-        found = {_input_scale(block): np.log(s)}
-        for path, (_, tau) in sizes.items():
+        found = {_input_scale(block): np.log(s)} | sparsity_start(block)
+        for path, (_, estimated) in sizes.items():
+            # A pruned layer's own size would be far out in the log-normal's tail.
+            tau = _usual_scale(path) if _is_inner(block, path) else estimated
             scale = tau * s[np.array(path.owner), None] if path.from_inputs else tau
-            found[path.layer_scale], found[path.weight] = np.log(tau), values[path.weight] / scale
+            u = values[path.weight] / scale
+            found[path.layer_scale] = np.log(tau)
+            found[path.weight] = unsharpen(u) if _is_sharpened(block, path) else u
         return found
 
 
 def _input_scale(block: Layout) -> str:
     return f"{block.name}_input_scale"
+
+
+def _usual_scale(path: Path) -> float:
+    return (max(path.owner) + 1) ** -0.5
+
+
+def _is_inner(block: Layout, path: Path) -> bool:
+    return 0 < path.source < block.depth
+
+
+def _is_sharpened(block: Layout, path: Path) -> bool:
+    return bool(block.hidden) and path == block.paths[0]

@@ -49,7 +49,7 @@ class Prior(registry.Registered, ABC):
         """Unconstrained values of the prior's sites that give nearly the weights in `values`."""
 
     def is_linear(self, block: Layout) -> bool:
-        """Whether each weight is just its site times the site's factors."""
+        """Whether each weight of the output layer is just its site times the site's factors."""
         return False
 
 

@@ -42,7 +42,7 @@ class Hierarchical(Prior):
     def sample(self, block: Layout) -> Values:
         weights, scales = {}, {}
         if block.hidden:
-            k = numpyro.sample(_sparsity(block), dist.Uniform(0.0, 1.0), infer=tag("scale", 0.0))
+            k = sample_sparsity(block)
         for path in block.paths:
             tau, sources = sample_layer_scale(path), max(path.owner) + 1
             if (name := _source_scale(block, path)) not in scales:
@@ -76,22 +76,30 @@ class Hierarchical(Prior):
             size, taus[path] = mean_sizes(path, values[path.weight])
             name = _source_scale(block, path)
             scales[name] = np.maximum(scales.get(name, LEAST_SCALE), size / taus[path])
-        found = {name: np.log(s) for name, s in scales.items()}
-        if block.hidden:
-            found[_sparsity(block)] = np.log(_FIRST_SPARSITY / (1 - _FIRST_SPARSITY))
+        found = {name: np.log(s) for name, s in scales.items()} | sparsity_start(block)
         for path, tau in taus.items():
             s = scales[_source_scale(block, path)][np.array(path.owner), None]
             u = values[path.weight] / (tau * s)
             found[path.layer_scale] = np.log(tau)
-            found[path.weight] = jittered(unsharpen(u, _FIRST_SPARSITY) if block.hidden else u, rng)
+            found[path.weight] = jittered(unsharpen(u) if block.hidden else u, rng)
         return found
+
+
+def sample_sparsity(block: Layout) -> Array:
+    return numpyro.sample(_sparsity(block), dist.Uniform(0.0, 1.0), infer=tag("scale", 0.0))
+
+
+def sparsity_start(block: Layout) -> Values:
+    """The unconstrained first value of k, at which `unsharpen` works by default."""
+    first = np.log(_FIRST_SPARSITY / (1 - _FIRST_SPARSITY))
+    return {_sparsity(block): first} if block.hidden else {}
 
 
 def sharpen(u: Array, sparsity: Array | float) -> Array:
     return u * (1 - sparsity + sparsity / 6 * u * u)
 
 
-def unsharpen(value: np.ndarray, sparsity: float) -> np.ndarray:
+def unsharpen(value: np.ndarray, sparsity: float = _FIRST_SPARSITY) -> np.ndarray:
     """The inverse of `sharpen`, for a sparsity between 0 and 1: a depressed cubic's one root."""
     radius = np.sqrt(2 * (1 - sparsity) / sparsity)
     return 2 * radius * np.sinh(np.arcsinh(3 * value / (sparsity * radius**3)) / 3)

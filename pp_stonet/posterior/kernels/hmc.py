@@ -36,6 +36,7 @@ _FIRST_STEP_SIZE, _ACCEPTANCE, _JITTER = 0.02, 0.9, 0.2
 _COOLING, _LEARNING, _LEAST_RATE = 0.1, 0.7, 0.03
 # A gradient costs about as much as its rows and 400 more. The budget is of draws times that cost.
 _ROUND, _OVERHEAD, _BUDGET = 150, 400, 360_000
+_LEAST_ROUNDS = 2  # after one, half of the time would have gone to warm-up
 
 
 class State(NamedTuple):
@@ -187,7 +188,7 @@ class Hamiltonian(Kernel):
         return not program.live_sites and count <= MOST_ROWS and bool(better)
 
     def rounds(self, count: int) -> tuple[int, ...]:
-        return (_ROUND,) * max(round(_BUDGET / (count + _OVERHEAD) / _ROUND), 1)
+        return (_ROUND,) * max(round(_BUDGET / (count + _OVERHEAD) / _ROUND), _LEAST_ROUNDS)
 
     def steps(self, count: int) -> int:
         return _MOST_STEPS

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 _ENCODERS: dict[str, Any] = {"target": TargetEncoder, "inputs": InputEncoder}
 
 
+class Remedies(NamedTuple):
+    """What the verdict advises, where that depends on the kind of fit."""
+
+    check: str = "Check them on held-out rows, with fit.report(path, test)."  # the intervals
+    funnel: str = ""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Description(ABC):
     """It builds the program, encodes new rows, labels results, and is its own saved form.
@@ -35,6 +42,7 @@ class Description(ABC):
     # response if there is one, and otherwise on the block's output.
     inputs_entry: ClassVar[str | None] = None
     inputs_note: ClassVar[str] = "the inputs are as the block gets them, after any scaling"
+    remedies: ClassVar[Remedies] = Remedies()
 
     target: TargetEncoder
     arguments: Mapping[str, Any] = field(default_factory=dict)  # the model's, but for the rows

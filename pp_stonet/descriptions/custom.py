@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.base import Description, Remedies
 from pp_stonet.descriptions.json_form import LeftOut
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CustomDescription(Description):
     kind = "model"
+    remedies = Remedies(funnel="Write effects that have a scale of their own non-centred.")
 
     model: Any  # the function, which is not saved
     arrays: Mapping[str, tuple[tuple[int, ...], str]]  # each one's shape in a row, and its type

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.base import Description, Remedies
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family
 from pp_stonet.model.layout import Layout
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TableDescription(Description):
     kind, extras, inputs_entry, inputs_note = "table", OFFSETS, "X", ""
+    remedies = Remedies(check="Check them with ps.kfold.")
 
     inputs: InputEncoder
     named: Mapping[str, str | None]  # as in `Prepared`

@@ -15,7 +15,7 @@ from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
 from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribution
 
-from pp_stonet.model.program import Program, Run
+from pp_stonet.model.program import DRAW, Program, Run
 from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import as_key
 from pp_stonet.runtime.rows import EXTRAPOLATION, WEIGHT, Rows, Values, chunks, count_rows, take
@@ -83,9 +83,11 @@ def on_grid(fn: OneRow, program: Program, draws: Rows, rows: Rows, keys: Array) 
     """
 
     def at_draw(draw: tuple[Values, Array]) -> Any:
+        values = draw[0] | {DRAW: draw[1]}
+
         def at_row(row: Rows, raw: Array) -> Any:
             key = jax.random.fold_in(as_key(raw), draw[1])
-            return fn(program, draw[0], jax.tree.map(lambda x: x[None], row), key)
+            return fn(program, values, jax.tree.map(lambda x: x[None], row), key)
 
         return jax.vmap(at_row, (0, 0 if keys.ndim == 2 else None))(dict(rows), keys)
 

@@ -10,11 +10,14 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro import handlers, validation_enabled
 from numpyro.distributions import Distribution, ExpandedDistribution, Independent, Unit, biject_to
-from numpyro.primitives import Messenger
+from numpyro.primitives import Messenger, apply_stack
 
 from pp_stonet.model.block import MESSAGE, Pass
 from pp_stonet.model.layout import Factor, Layout
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_weights
+
+# An entry beside the sites' values, for `key_of_draw`.
+DRAW = "draw number"
 
 
 @dataclass(frozen=True)
@@ -183,6 +186,15 @@ class Program:
         }
 
 
+def key_of_draw(stream: int) -> Array:
+    """A random key that is the same for all rows of a posterior draw, and differs between draws.
+
+    It is for what only new rows have. The data say nothing of that, so chains need not sample it.
+    """
+    number = apply_stack({"type": DRAW, "value": 0})["value"]
+    return jax.random.fold_in(jax.random.key(stream), number)
+
+
 def log_density(site: dict[str, Any]) -> Array:
     """The log density of a traced sample site, with any scaling that handlers applied."""
     density = site["fn"].log_prob(site["value"])
@@ -226,6 +238,8 @@ class _Setter(Recorder):
 
     def process_message(self, msg: dict[str, Any]) -> None:
         given = self.called
+        if msg["type"] == DRAW:
+            msg["value"] = self.values.get(DRAW, 0)
         if msg["type"] == MESSAGE and given and given.net.layout == msg["value"].net.layout:
             layers = zip(msg["value"].layers, given.layers, strict=True)
             taken = (own._replace(design=x.design, value=x.value) for own, x in layers)

@@ -31,7 +31,7 @@ def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
     with np.errstate(all="ignore"):
         difference = by_chain.var(axis=0).mean() / by_chain.mean(axis=0).var(axis=0).mean()
         width = np.array([np.ptp(np.quantile(entry, _ENDS)) for entry in entries])
-        errors = [_each("mcse", entries, method="quantile", prob=end) / width for end in _ENDS]
+        errors = [_quantile_error(entries, end) / width for end in _ENDS]
     variables = {name: _varying(x) for name, x in posterior.items()}
     each = {name: rhat(x) for name, x in variables.items()}
     varying = {name: x for name, x in variables.items() if len(x)}
@@ -137,6 +137,18 @@ def _varying(values: np.ndarray) -> np.ndarray:
 def _sizes(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bulk and the tail effective sample size."""
     return _each("ess", entries, method="bulk"), _each("ess", entries, method="tail", prob=_ENDS)
+
+
+def _quantile_error(entries: np.ndarray, share: float) -> np.ndarray:
+    """The larger of ArviZ's MCSE of a quantile, and that from its scatter between half chains.
+
+    ArviZ sums autocorrelations until they turn negative, which is too soon for a chain that keeps
+    its momentum, and so swings.
+    """
+    count, chains, draws = entries.shape
+    halves = entries[..., : draws // 2 * 2].reshape(count, 2 * chains, draws // 2)
+    scatter = np.quantile(halves, share, axis=2).std(axis=1, ddof=1) / np.sqrt(2 * chains)
+    return np.maximum(_each("mcse", entries, method="quantile", prob=share), scatter)
 
 
 def _each(diagnostic: str, entries: np.ndarray, **options: Any) -> np.ndarray:

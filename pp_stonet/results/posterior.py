@@ -75,7 +75,8 @@ def with_posterior(
         own[name] = own[name].dims, found.gradient.mean(axis=0)
     index = pd.Index(old["observed_data"]["row"].values)
     groups = labelled(groups, {**coords, **coords_of(description, program, index)})
-    record = fitted.record._replace(diagnostics=judge(fitted.record.diagnostics | figures))
+    judged = judge(fitted.record.diagnostics | figures, description.remedies)
+    record = fitted.record._replace(diagnostics=judged)
     return FittedModel(description, program, xr.DataTree.from_dict(old | groups), record)
 
 

@@ -76,7 +76,8 @@ def summarise_estimates(
     groups["constant_data"] = data.constant
     coords = {**data.coords, **coords_of(description, program, data.labels)}
     tree = xr.DataTree.from_dict({**labelled(groups, coords), OWN_GROUP: own})
-    record = Record(settings, judge(figures), estimates.variances, pp_stonet.__version__)
+    judged = judge(figures, description.remedies)
+    record = Record(settings, judged, estimates.variances, pp_stonet.__version__)
     return FittedModel(description, program, tree, record)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pp_stonet.descriptions.base import Remedies
 from pp_stonet.posterior.diagnostics import (
     ESS_GOAL,
     LOO_LEVEL,
@@ -14,6 +15,7 @@ from pp_stonet.posterior.diagnostics import (
     meets_goals,
     unconverged,
 )
+from pp_stonet.posterior.kernels import KERNELS
 
 _RHAT_BAD = 1.5
 # Where there is almost no noise, chains differ by many times their own spread and still by little.
@@ -23,7 +25,7 @@ _MOST_ADVISED = 20_000
 _LEAST_DRAWS = 100
 _FEW_DIVERGENT, _MOST_DIVERGENT = 0.01, 0.1
 _LEAST_COVERAGE = 0.85
-_NON_CENTRE = "In a model of your own, write scales non-centred."
+_CONFORMALIZE = "Use conformalize on held-out rows, then method='conformal'."
 
 
 def verdict(diagnostics: Mapping[str, Any]) -> str:
@@ -46,7 +48,7 @@ def warn_if_untrusted(diagnostics: Mapping[str, Any], stacklevel: int) -> None:
         warnings.warn(verdict(diagnostics), stacklevel=stacklevel + 1)
 
 
-def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
+def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
     """The verdict: `problems` make a fit untrustworthy, and `cautions` limit its use."""
     problems: list[str] = []
     cautions: list[str] = []
@@ -64,14 +66,13 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
     if figures["inputs"] > figures["rows"] and figures["noise_floor"]:
         cautions.append(
             "There are more inputs than rows, so the training rows cannot check the intervals, "
-            "and the least noise was set from held-out rows. Check them with ps.kfold."
+            f"and the least noise was set from held-out rows. {remedies.check}"
         )
     elif figures["inputs"] > figures["rows"]:
         # Leave-one-out weights fail here, and chains can settle where the rows are interpolated.
         (problems if "chains" in figures else cautions).append(
             "There are more inputs than rows, where intervals can cover far too little and the "
-            "training rows cannot show it. Use conformalize on held-out rows, or check with "
-            "ps.kfold."
+            f"training rows cannot show it. {_CONFORMALIZE}"
         )
     if "chains" not in figures:
         cautions.append(
@@ -79,13 +80,13 @@ def judge(figures: Mapping[str, Any]) -> dict[str, Any]:
             "it suits the model, gives any. Leave draws at its default for posterior intervals."
         )
     else:
-        for serious, text in _judge_chains(figures):
+        for serious, text in _judge_chains(figures, remedies):
             (problems if serious else cautions).append(text)
     found = {"trusted": not problems, "problems": problems, "cautions": cautions}
     return {**found, **figures, **found}  # the figures may hold an earlier verdict
 
 
-def _judge_mixing(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
+def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[bool, str]]:
     value, worst, ess = (
         figures[k] for k in ("rhat_predictions", "rhat_worst_tenth", "ess_worst_tenth")
     )
@@ -96,9 +97,10 @@ def _judge_mixing(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
     if np.isnan([value, figures["ess_predictions"]]).any():
         text = "R-hat cannot be computed: the predictions are not finite, or never change."
         return [(True, f"{text} Look for extreme values in the data.")]
-    remedy, slow = _remedy(figures), unconverged(figures)
+    remedy, slow = _remedy(figures, remedies), unconverged(figures)
     if value > _RHAT_BAD and not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
-        return [(True, f"The chains disagree on the predictions (R-hat {value:.2f}). {remedy}")]
+        text = f"The chains disagree on the predictions (R-hat {value:.2f})"
+        return [(True, f"{text}, which longer chains seldom mend. {_CONFORMALIZE}")]
     missing = [f"{k} {figures['max_rhat'][k]:.3f} and {figures['min_ess'][k]:.0f}" for k in slow]
     lead = "The predictions have converged, but not every parameter has."
     if not meets_goals(worst, ess):
@@ -111,7 +113,7 @@ def _judge_mixing(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
     return [(False, text)]
 
 
-def _remedy(figures: Mapping[str, Any]) -> str:
+def _remedy(figures: Mapping[str, Any], remedies: Remedies) -> str:
     """ESS grows in proportion to the draws, and R-hat's excess over 1 falls in proportion."""
     rhat = np.nanmax([figures["rhat_worst_tenth"], *figures["max_rhat"].values()])
     ess = np.nanmin([figures["ess_worst_tenth"], *figures["min_ess"].values()])
@@ -122,34 +124,43 @@ def _remedy(figures: Mapping[str, Any]) -> str:
     if (more := figures["draws"] * (factor - 1)) < _MOST_ADVISED:
         return _go_on(100 * math.ceil(more / 100))
     # A funnel slows the chains long before many transitions diverge.
-    funnel = f" {_NON_CENTRE}" if 0 < figures["divergent_share"] <= _FEW_DIVERGENT else ""
+    funnel = remedies.funnel if 0 < figures["divergent_share"] <= _FEW_DIVERGENT else ""
     return (
         f"They would need over {_MOST_ADVISED:,} more draws to converge; fit.extend(draws=2000) "
-        f"would cut the Monte Carlo error.{funnel}"
-    )
+        f"would cut the Monte Carlo error. {funnel}"
+    ).strip()
 
 
 def _go_on(draws: int) -> str:
     return f"Run the chains on, with fit.extend(draws={draws}) or `pp-stonet extend`."
 
 
-def _judge_chains(figures: Mapping[str, Any]) -> list[tuple[bool, str]]:
-    found = _judge_mixing(figures)
+def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[bool, str]]:
+    found = _judge_mixing(figures, remedies)
+    if not KERNELS[figures["sampler"]].exact:
+        text = "The sampler is approximate, so intervals for the mean and for parameters can be"
+        found.append(
+            (False, f'{text} off however long it runs. sampler="hmc" is exact, but slower.')
+        )
     if figures["failed_chains"]:
         text = f"{figures['failed_chains']} chain(s) diverged, stuck or stayed at a low density"
-        found.append((True, f"{text}, even when run again. Look for extreme values in the data."))
+        found.append((True, f"{text}. Look for extreme values in the data."))
     if figures["chains"] == 1:
         found.append((False, "One chain cannot reveal a second mode. Use chains=4."))
     if (share := figures["divergent_share"]) > _FEW_DIVERGENT:
-        text = f"{share:.0%} of the transitions diverged, so part of the posterior may be missed."
-        found.append((share > _MOST_DIVERGENT, f"{text} {_NON_CENTRE}"))
+        text = (
+            f"{share:.0%} of the transitions diverged, so intervals may miss part of the posterior."
+        )
+        found.append((share > _MOST_DIVERGENT, f"{text} {remedies.funnel or remedies.check}"))
     coverage = figures["loo_coverage"]
     allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / figures["diagnosed_rows"])
     if coverage is not None and coverage < _LEAST_COVERAGE - allowance:
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
-        found.append((True, f"{text} Use conformalize on held-out rows, then method='conformal'."))
+        found.append((True, f"{text} {_CONFORMALIZE}"))
     # So many unreliable rows could hide the shortfall that the check above looks for.
     elif coverage is not None and figures["high_pareto_k"] > LOO_LEVEL - _LEAST_COVERAGE:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"
-        found.append((False, f"{text}, so leave-one-out cannot check the intervals. Use ps.kfold."))
+        found.append(
+            (False, f"{text}, so leave-one-out cannot check the intervals. {remedies.check}")
+        )
     return found

@@ -1,13 +1,9 @@
 """Rows that repeat an earlier row exactly, and whether chance explains them.
 
 A copy looks like a replicate with no error, which pulls a flexible model into memorising it. But
-where inputs and target are coarse, equal rows are real data. So each distinct row gets the number
-of copies that chance would give it, as the largest of three estimates:
-
-- if the columns were independent;
-- for each column, from the rows that differ in that column alone, which allows for dependence;
-- if the rows with its inputs drew their targets independently, as repeated measures might. This
-  one is waived where such rows all but never differ in their targets, though they often should.
+equal rows are real data where the inputs are coarse, or where replicates are read coarsely. So
+copies go only from rows whose inputs make one unlikely, and only if there are far more of them than
+replicates would give. No row's own target decides whether its copies go: that would bias the fit.
 """
 
 from dataclasses import replace
@@ -23,8 +19,8 @@ from pp_stonet.tables.preparation import Prepared
 _RARE = 0.01  # expected copies
 # Rare rows lose their copies if more of them have one than a few, plus this many times chance.
 _FEW, _MARGIN = 3, 10
-# Of the rows that should differ in their target from another with the same inputs.
-_LEAST_EXPECTED, _MOST_DIFFERING = 20, 0.02
+_UNSEEN = 3  # a count of 0 is no surprise if its expectation is below this
+_FINE_GAPS = 0.1  # this quantile of the gaps between a target's values is its resolution
 _OVERRIDE = 'If they are separate observations, use copies="keep"'
 
 
@@ -65,33 +61,59 @@ def without_copies(table: Prepared, rule: str) -> Prepared:
 
 def copied_rows(columns: list[np.ndarray], unless_by_chance: bool) -> np.ndarray:
     """A mask of the rows that repeat an earlier one. Columns are (row, ...), the target last."""
-    whole = np.zeros(len(columns[0]), np.uint64)
-    for position, column in enumerate(columns):
-        whole += _digest(column, position)
-    first, copies = np.zeros(len(whole), bool), _equals(whole) - 1
-    first[np.unique(whole, return_index=True)[1]] = True
-    if not unless_by_chance or np.sum(first & (copies > 0)) <= _FEW:
+    *given, y = columns
+    inputs = np.zeros(len(y), np.uint64)
+    for position, column in enumerate(given):
+        inputs += _digest(column, position)
+    target = _digest(y, len(given))
+    first = _first_equal(inputs + target) == np.arange(len(y))
+    copied = first & (_equals(inputs + target) > 1)
+    if not unless_by_chance or copied.sum() <= _FEW:
         return ~first & (not unless_by_chance)
-    independent, near = np.full(len(whole), float(len(whole))), np.zeros(len(whole))
+    tie = np.mean(_equals(target[first])) / first.sum()  # of two unrelated rows' targets
+    chance = tie * _equal_by_chance(given, inputs)
+    rare = chance < _RARE
+    expected = chance[first & rare].sum() + _tied_replicates(y, inputs, first & rare, tie)
+    return ~first & rare & (np.sum(copied & rare) > _FEW + _MARGIN * expected)
+
+
+def _equal_by_chance(columns: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
+    """How many others should have each row's inputs.
+
+    It is the largest of the estimates if the columns were independent, and for each column from
+    the rows that differ in that column alone, which allows for dependence.
+    """
+    count, others = len(inputs), _equals(inputs) - 1
+    independent, near = np.full(count, float(count)), np.zeros(count)
     for position, column in enumerate(columns):
         own = _digest(column, position)
         alike = _equals(own)
-        independent *= alike / len(whole)
-        odds = (alike - copies) / np.maximum(len(whole) - alike, 1)
-        near = np.maximum(near, (_equals(whole - own) - 1 - copies) * odds)
-    chance = np.max([independent, near, _as_repeated_measures(whole - own, own)], axis=0)
-    rare = chance < _RARE
-    beyond = np.sum(first & rare & (copies > 0)) > _FEW + _MARGIN * chance[first & rare].sum()
-    return ~first & rare & beyond
+        independent *= alike / count
+        odds = (alike - others) / np.maximum(count - alike, 1)
+        near = np.maximum(near, (_equals(inputs - own) - 1 - others) * odds)
+    return np.maximum(independent, near)
 
 
-def _as_repeated_measures(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
-    others, copies = _equals(inputs) - 1, _equals(inputs + target) - 1
-    share, differ = (_equals(target) - copies) / len(target), copies < others
-    expected = (1 - share**others).sum()
-    return (
-        others * share * (expected < _LEAST_EXPECTED or differ.sum() > _MOST_DIFFERING * expected)
-    )
+def _tied_replicates(y: np.ndarray, inputs: np.ndarray, among: np.ndarray, tie: float) -> float:
+    """How many replicates should agree in their target, judged by those that differ.
+
+    Replicates agree as unrelated rows do, and besides as often as they differ by one step of the
+    target's resolution; a difference of k steps stands for 1 / k of that.
+    """
+    values = y.reshape(len(y), -1).astype(float)
+    steps = np.abs(values - values[_first_equal(inputs)])[among]
+    for column, own in zip(steps.T, values.T, strict=True):
+        gaps = np.diff(np.unique(own))
+        column /= np.quantile(gaps, _FINE_GAPS) if len(gaps) else 1
+    differences = steps.max(axis=1)[steps.any(axis=1)]
+    unrelated = (len(differences) + _UNSEEN) * tie / max(1 - tie, 1 / len(y))
+    return unrelated + np.minimum(1 / differences, 1).sum()
+
+
+def _first_equal(digests: np.ndarray) -> np.ndarray:
+    """For each row, the first that has its digest."""
+    _, first, kind = np.unique(digests, return_index=True, return_inverse=True)
+    return first[kind]
 
 
 def _digest(column: np.ndarray, position: int) -> np.ndarray:

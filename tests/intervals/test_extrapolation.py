@@ -1,10 +1,10 @@
-import jax
 import numpy as np
 import pytest
-from numpyro import handlers
 
 from pp_stonet.intervals.extrapolation import TrainingRange
-from pp_stonet.model.terms.extrapolation import Extrapolation
+from pp_stonet.model import evaluate
+from pp_stonet.results.fit import model_of
+from pp_stonet.runtime.rows import take
 
 
 def test_a_row_that_breaks_a_relation_between_inputs_is_far():
@@ -23,17 +23,16 @@ def test_a_row_that_breaks_a_relation_between_inputs_is_far():
     assert np.mean(size[3:] == 0) > 0.97
 
 
-def test_within_a_draw_the_term_is_a_function_of_the_row():
+def test_within_a_draw_the_term_is_a_function_of_the_row(linear):
     """Equal rows get equal values, of the stated size; unrelated directions are independent."""
     X = np.array([[30.0, 0], [30, 0], [31, 0], [0, 30], [0.1, 0.2]])
-    given = {"extrapolation": np.array([2.0, 2, 2, 3, 0]), "far_columns": 2}
-
-    def draw(key):
-        return handlers.seed(lambda: Extrapolation().sample(given, ())(X), key)()
-
-    values = np.asarray(jax.vmap(draw)(jax.random.split(jax.random.key(0), 4000)))
+    sizes, fitted = np.array([2.0, 2, 2, 3, 0], np.float32), model_of(linear[0])
+    X = np.pad(X, ((0, 0), (0, fitted.rows["X"].shape[1] - 2))).astype(np.float32)
+    draws = take(fitted.draws, np.zeros(4000, int))
+    rows = {"X": X, "extrapolation": sizes}
+    values = evaluate.evaluate(evaluate.mean, fitted.program, draws, rows).astype(float)
     np.testing.assert_array_equal(values[:, 0], values[:, 1])
-    np.testing.assert_allclose(values.std(axis=0), given["extrapolation"], rtol=0.05)
+    np.testing.assert_allclose(values.std(axis=0), sizes, rtol=0.05, atol=1e-9)
     np.testing.assert_allclose(np.corrcoef(values[:, :4].T)[0], [1, 1, 1, 0], atol=0.05)
 
 

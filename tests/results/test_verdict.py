@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from pp_stonet.descriptions.base import Remedies
 from pp_stonet.posterior.diagnostics import leave_one_out_figures, mixing_figures
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.results.verdict import judge
 
 SPARSE = {"rows": 200, "weights_left": 10, "optimism": 1.1}
 SPARSE |= {"inputs": 5, "constant_target": False, "noise_floor": False, "failed_chains": 0}
+SPARSE |= {"sampler": "hmc"}
 
 
 def verdict(apart=0.0, noise=1.0, diverging=0.0, spread=0.05, **figures):
@@ -22,7 +24,7 @@ def verdict(apart=0.0, noise=1.0, diverging=0.0, spread=0.05, **figures):
     figures |= {"chains": 4, "draws": 400, "divergent_share": diverging}
     figures |= mixing_figures(mean.reshape(4, 400, 200), posterior, 1.0)
     figures |= leave_one_out_figures(found, posterior, 1.0)
-    return judge(SPARSE | figures)
+    return judge(SPARSE | figures, Remedies())
 
 
 def test_sound_chains_pass():
@@ -39,7 +41,8 @@ def test_sound_chains_pass():
         ({"spread": np.nan}, "problems", "R-hat cannot be computed"),
         ({"spread": 0.0}, "problems", "R-hat cannot be computed"),
         ({"spread": 1.0, "noise": 1.5}, "cautions", "Pareto k is too high"),
-        ({"failed_chains": 1}, "problems", "even when run again"),
+        ({"failed_chains": 1}, "problems", "stuck"),
+        ({"sampler": "langevin"}, "cautions", "approximate"),
         ({"inputs": 900}, "problems", "more inputs than rows"),
         ({"inputs": 900, "noise_floor": True}, "cautions", "least noise"),
         ({"noise": 0.5}, "problems", "cover only"),
@@ -55,9 +58,26 @@ def test_each_fault_is_named(fault, kind, message):
 def test_a_parameter_that_is_not_finite_gets_no_advice_to_run_on():
     means = np.random.default_rng(0).normal(size=(4, 500, 3))
     broken = np.where(means > 3, np.inf, means)
-    found = judge(verdict() | mixing_figures(means, {"v": broken}, 1.0))
+    found = judge(verdict() | mixing_figures(means, {"v": broken}, 1.0), Remedies())
     assert not found["converged"]
     assert "not finite" in found["cautions"][0]
+
+
+def test_the_error_of_the_ends_is_right_for_chains_that_swing():
+    """Each row is a normal variable on an orbit, whose momentum is refreshed a little each draw."""
+    rng = np.random.default_rng(0)
+    x, momentum = rng.normal(size=(2, 4, 100))
+    draws = []
+    for _ in range(1000):
+        momentum = 0.96 * momentum + 0.28 * rng.normal(size=x.shape)
+        x, momentum = (
+            np.cos(0.8) * x + np.sin(0.8) * momentum,
+            np.cos(0.8) * momentum - np.sin(0.8) * x,
+        )
+        draws.append(x)
+    means = np.stack(draws, axis=1)
+    true_error = np.quantile(means, 0.95, axis=(0, 1)).std() / (2 * norm.ppf(0.95))
+    assert mixing_figures(means, {}, 1.0)["mcse_ends"] == pytest.approx(true_error, rel=0.2)
 
 
 def test_a_sound_fit_says_so_and_an_unsound_one_warns_once(linear, refit_linear):

@@ -51,6 +51,30 @@ def test_repeated_measures_of_a_coarse_target_stay_but_pasted_ones_go(rate):
     assert cleaned(pd.concat([rated, rated[:40]], ignore_index=True)).copies == 40
 
 
+@pytest.mark.parametrize("columns", [5, 7, 10, 14])
+def test_which_copies_go_does_not_depend_on_their_target(columns):
+    """Most targets are 0, so that a copy of such a row is the likelier by chance."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(4, size=(1000, columns))).rename(columns=str)
+    table["y"] = (rng.random(1000) < 0.2) * rng.gamma(2, 500, 1000).round(2)
+    found = cleaned(pd.concat([table, table], ignore_index=True))
+    assert found.given["target"].mean() == pytest.approx(table["y"].mean(), rel=0.01)
+    assert (found.copies > 990) == (columns >= 10)
+
+
+@pytest.mark.parametrize("slope", [3, 30, 300])
+def test_replicates_of_a_rounded_reading_stay(slope):
+    runs = pd.concat([fine(200)] * 3, ignore_index=True)
+    noise = np.random.default_rng(1).normal(0, 0.7, 600)
+    assert cleaned(runs.assign(y=(slope * runs["a"] + noise).round())).copies == 0
+
+
+def test_a_few_true_replicates_of_a_fine_reading_do_not_save_pasted_rows():
+    table = fine(500)
+    again = table[:10].assign(y=table["y"][:10] + 0.3)
+    assert cleaned(pd.concat([table, again, table[100:120]], ignore_index=True)).copies == 20
+
+
 def test_one_common_row_among_fine_ones_stays():
     table = fine(200)
     table[:60] = 0.0

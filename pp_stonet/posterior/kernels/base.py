@@ -51,6 +51,7 @@ class Kernel(registry.Registered, ABC):
     # With a number here, `sample` gets model_kwargs={"batches": row numbers (step, row)}, and
     # `Target.batch_energy` takes a step's rows.
     batch_rows: int | None = None
+    exact = True  # whether the posterior is its stationary distribution
     row_latents = True  # whether it can draw them
     starts_dense = False  # whether its chains start from estimates at a weaker penalty
 

@@ -211,6 +211,7 @@ def _refresh(now: Dynamics, noise: Array, excess: Array) -> Dynamics:
 
 class StochasticGradient(Kernel):
     title, batch_rows, row_latents = "Langevin dynamics (approximate)", 256, False
+    exact = False
 
     def build(self, target: Target) -> MCMCKernel:
         return Langevin(target.batch_energy, target.steps, target.batching)

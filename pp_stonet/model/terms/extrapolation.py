@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jax import Array
 
 from pp_stonet.model.program import key_of_draw
 from pp_stonet.model.terms.base import AtRows, Term

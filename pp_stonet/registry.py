@@ -17,13 +17,23 @@ FAMILIES = (  # in model/families
     "ordinal",
     "poisson",
     "negbinomial",
+    "binomial",
+    "beta",
+    "gamma",
+    "weibull",
+    "zero_inflated_poisson",
+    "zero_inflated_negbinomial",
+    "hurdle_gamma",
+    "hurdle_lognormal",
 )
 PRIORS = ("ard", "hierarchical", "laplace")  # in model/priors
-TERMS = ("value_effects", "extrapolation", "offset")  # in model/terms
+# In model/terms.
+TERMS = ("coefficients", "group_effects", "value_effects", "extrapolation", "offset")
 KERNELS = ("hmc", "nuts", "langevin")  # in posterior/kernels; "auto" takes the first that suits
 # The module for each kind of description that a saved fit may hold.
 DESCRIPTIONS = {
     "table": "pp_stonet.descriptions.table",
+    "formula": "pp_stonet.descriptions.formula",
     "model": "pp_stonet.descriptions.custom",
     "post": "pp_stonet.post.description",
 }

@@ -9,20 +9,21 @@ import pandas as pd
 import xarray as xr
 
 from pp_stonet.api.pipeline import fit_program
-from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
+from pp_stonet.api.specify import describe, specify
+from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
 from pp_stonet.tables import Prepared
-from pp_stonet.tables.copies import without_copies
 from pp_stonet.train.base import Trainer
-from pp_stonet.train.options import Options, as_trainer
+from pp_stonet.train.options import Options
 
 
 def fit(
     data: Any,
     target: Any = None,
     *,
+    formula: str | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     groups: Any = None,
@@ -51,10 +52,12 @@ def fit(
         data: A pandas or polars frame, a file's path, or an array (row, input).
         target: The name of the column to predict, or the responses themselves. For several numeric
             targets, a list of names or a matrix.
+        formula: In place of `target`: coefficients, group effects and StoNets, as in
+            `"y ~ dose + net(age, weight) + (1 | clinic)"`. `net(.)` takes every other column.
         drop, categorical: Columns to leave out, and columns to read as levels.
         groups: Rows that belong together, such as repeated measures: a column's name, or one label
-            a row. Held-out splits keep a group whole, and the posterior discounts its rows by their
-            correlation. Intervals are then for a row of a new group.
+            a row. Each group gets a random intercept, and held-out splits keep it whole. Intervals
+            are then for a row of a new group.
         weights: Frequencies, by name or by value: 2 acts as a row that is repeated and kept, and
             0 as no row.
         offset, exposure: By name or by value. The offset, and the log of the exposure, add to the
@@ -63,7 +66,11 @@ def fit(
             which drops those that chance cannot explain, unless there are `weights`.
         family: For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and
             have heavy tails), "gaussian" (the default if many rows share one value, or inputs
-            outnumber rows), "student", "lognormal", "poisson" or "negbinomial". For classes:
+            outnumber rows), "student", "lognormal", "gamma", "weibull", "beta", "binomial",
+            "poisson", "negbinomial" (the default for counts near 0), "zero_inflated_poisson",
+            "zero_inflated_negbinomial", "hurdle_gamma" (the default for amounts with many zeros)
+            or "hurdle_lognormal". With a formula, "gaussian" replaces "adaptive" as the default.
+            For classes:
             "bernoulli", "categorical" or "ordinal". Text, booleans and two-valued numbers are
             classes by default.
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's
@@ -75,7 +82,8 @@ def fit(
             "hierarchical" (a scale for each unit too; the default above 5,000 rows) or "laplace"
             (plain l1; the default under the papers' trainers). A
             dict replaces the priors of the sites that `fit.priors` lists, on the standardised
-            scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`.
+            scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`. With a formula,
+            coefficients, spreads and "sigma" go by their names, in the table's units.
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
         temperature: For classes and the "hmc" trainer: divides the cross-entropy.
         penalty: Lambda, the weight of the penalty beside the mean loss on the standardised data
@@ -106,10 +114,11 @@ def fit(
     """
     options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
     roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
-    table = prepare_for(family, data, target, drop=drop, categorical=categorical, **roles)
-    table = without_copies(table, copies)
-    model = family, hidden, activation, prior, noise, temperature
-    description, rows = describe_table(table, as_trainer(trainer), *model), table_rows(table)
+    chosen = {"family": family, "prior": prior, "trainer": trainer, "draws": draws}
+    given = specify(data, target, formula, chosen, drop=drop, categorical=categorical, **roles)
+    model = trainer, hidden, activation, prior, noise, temperature
+    table, description = describe(given, copies, draws, *model)
+    rows = table_rows(table)
     training = TrainingData(rows, table.index, _constant_data(table), table.groups)
     more = {name: description.arguments[name] for name in ("family", "temperature")}
     return fit_program(description, description.program(rows), training, options, **more)

@@ -96,6 +96,8 @@ def fit_model(
     copied = np.ndarray, list, tuple, dict
     own = {k: copy.deepcopy(x) if isinstance(x, copied) else x for k, x in (fixed or {}).items()}
     program = build_program(model, arrays, own, target)
+    if not program.blocks:
+        raise ValueError("The model calls no StoNet. Add net = ps.stonet(...) and call net(X).")
     _check_labels(program, coords or {}, dims or {})
     values = random_start(program, np.random.default_rng(0))
     check_indices(program, values, arrays)

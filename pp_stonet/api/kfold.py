@@ -9,12 +9,14 @@ from scipy.special import logsumexp
 
 from pp_stonet import checks
 from pp_stonet.api.fit import fit as fit_table
-from pp_stonet.descriptions.table_defaults import default_family, prepare_for, table_rows
+from pp_stonet.api.specify import specify
+from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.intervals.scores import interval_terms
 from pp_stonet.results.fit import Fit, model_of
 from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
 from pp_stonet.runtime.keys import raw_key
-from pp_stonet.tables import Prepared
+from pp_stonet.runtime.rows import CENSORING
+from pp_stonet.tables import Prepared, as_frame
 from pp_stonet.tables.cells import listing
 from pp_stonet.tables.roles import OFFSETS
 
@@ -28,7 +30,7 @@ class CrossValidation:
 
     Attributes:
         scores: Over all held-out rows. For numbers: coverage, width, interval_score, rmse and
-            log_loss (by target where there are several). For classes: accuracy, log_loss, brier,
+            log_loss (by target where there are several), or with censoring log_loss alone. For classes: accuracy, log_loss, brier,
             and the coverage and size of `predict_set`.
         se: Each score's standard error over rows, or over groups.
         folds: The scores of each fold, its rows, and whether its fit could be trusted.
@@ -66,8 +68,9 @@ def kfold(
     checks.whole("seed", seed, 0)
     level = checks.level(level)
     columns = {name: options.pop(name) for name in _COLUMNS if name in options}
-    table = prepare_for(options.get("family"), data, target, **columns)
-    options["family"] = options.get("family") or default_family(table)
+    data = as_frame(data) if options.get("formula") else data
+    specified = specify(data, target, options.get("formula"), options, **columns)
+    table, options["family"] = specified.table, specified.family
     units = independent_units(table_rows(table), "y") if table.groups is None else table.groups
     if k > units.max() + 1:
         noun = "rows" if table.groups is None else "groups"
@@ -79,14 +82,20 @@ def kfold(
     # A fold must read as levels what the whole table does.
     levels = [e.name for e in table.inputs.encodings if e.kind == "levels"]
     as_levels = [name for name in levels if pd.api.types.is_numeric_dtype(table.frame[name])]
+    frame, values = table.frame, dict(table.given)
+    if specified.terms:  # a formula reads its own columns
+        frame, as_levels = data.iloc[table.positions], columns.get("categorical", ())
+        options |= {k: x for k, x in columns.items() if k == "drop" or isinstance(x, str)}
+        values = {
+            k: x for k, x in values.items() if k not in options and columns.get(k) is not None
+        }
+        options.pop("categorical", None)
 
     predictions, by_row, trusted = [], [], []
     for number, (fold, pool) in enumerate(zip(folds, pools, strict=True)):
-        given = {role: values.iloc[pool] for role, values in table.given.items()}
-        fit = fit_table(
-            table.frame.iloc[pool], categorical=as_levels, seed=seed, **given, **options
-        )
-        found, scores = _score(fit, table, fold, level)
+        given = {role: own.iloc[pool] for role, own in values.items()}
+        fit = fit_table(frame.iloc[pool], categorical=as_levels, seed=seed, **given, **options)
+        found, scores = _score(fit, table, frame, values, fold, level)
         predictions.append(found.assign(fold=number))
         by_row.append(pd.DataFrame(scores, fold))
         trusted.append(fit.diagnostics["trusted"])
@@ -109,11 +118,11 @@ def _require_every_class(table: Prepared, pools: list[np.ndarray]) -> None:
 
 
 def _score(
-    fit: Fit, table: Prepared, fold: np.ndarray, level: float
+    fit: Fit, table: Prepared, frame: pd.DataFrame, values: Any, fold: np.ndarray, level: float
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A fold's predictions, and each row's term of each score."""
-    new, y = table.frame.iloc[fold], table.given["target"].iloc[fold]
-    given = {role: table.given[role].iloc[fold] for role in OFFSETS if role in table.given}
+    new, y = frame.iloc[fold], table.given["target"].iloc[fold]
+    given = {role: values[role].iloc[fold] for role in OFFSETS if role in values}
     method = model_of(fit).best_method
     found = fit.predict(new, level, method=method, **given)
     target = table.target
@@ -132,9 +141,11 @@ def _score(
         }
     scores: dict[str, Any] = {}
     observed = (target.centres + target.scales * table.y[fold].astype(float)).reshape(len(fold), -1)
-    for part, values in zip(target.each, observed.T, strict=True):
+    # The rows that were not censored are no fair sample, so only the likelihood can score.
+    for k, part in enumerate(() if CENSORING in table.entries else target.each):
         own = f"[{part.name}]" * bool(target.parts)
-        scores |= {k + own: x for k, x in interval_terms(found, own, values, level).items()}
+        terms = interval_terms(found, own, observed[:, k], level)
+        scores |= {name + own: x for name, x in terms.items()}
     if method == "posterior":
         draws = fit.log_likelihood(new, y, **given).values.reshape(-1, len(fold))
         scores["log_loss"] = np.log(len(draws)) - logsumexp(draws, axis=0)

@@ -152,7 +152,7 @@ def _scores(
 ) -> dict[str, np.ndarray]:
     density = evaluate.evaluate(evaluate.log_likelihood, program, values, rows)
     mean = evaluate.evaluate(evaluate.mean, program, values, rows)
-    loss = -log_density_in_units(density, target)
+    loss = -log_density_in_units(density, target, rows)
     scores = {"loss": loss.mean(axis=1), "loss_se": loss.std(axis=1, ddof=1) / loss.shape[1] ** 0.5}
     if target.classes is None:
         squares = (target.scales * (mean - rows["y"])) ** 2

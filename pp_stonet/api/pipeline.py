@@ -41,10 +41,11 @@ def fit_program(
     _check_counting(program, rows, groups)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
+    discounted = groups if description.discounts_groups else None
     wide = description.needs_noise_prior(rows)
     with diverged(), checkpointing(folder, fingerprint):
         if options.draws and not wide:
-            compile_chains(program, _counted(rows, groups, 0.0), options)
+            compile_chains(program, _counted(rows, discounted, 0.0), options)
         hold_out = wide or groups is not None
         dense = bool(options.draws) and kernel_for(program, count_rows(rows), options).starts_dense
         estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out, dense)
@@ -59,7 +60,9 @@ def fit_program(
         counted = _counted(rows, groups, correlation or 0.0)
         fitted = summarise_estimates(description, program, data, counted, estimates, settings)
         if options.draws:
-            rounds = sample_chains(program, counted, starts, options)
+            rounds = sample_chains(
+                program, rows if discounted is None else counted, starts, options
+            )
             fitted = with_posterior(fitted, rounds, data.coords)
     discard(folder)
     warn_if_untrusted(fitted.record.diagnostics, stacklevel=3)

@@ -7,7 +7,7 @@ import pp_stonet as ps
 from pp_stonet import registry
 from pp_stonet.cli import shared
 
-_FITTING = ("penalty", "chains", "draws", "sampler", "copies")
+_FITTING = ("penalty", "chains", "draws", "sampler", "copies", "formula")
 _ROLES = {
     "groups": "says which rows belong together",
     "weights": "each row's frequency",
@@ -17,7 +17,7 @@ _ROLES = {
 
 
 def configure(parser: ArgumentParser) -> None:
-    shared.add_table(parser)
+    shared.add_table(parser, formula=True)
     parser.add_argument("--out", required=True, help="the netCDF file to write")
     parser.add_argument(
         "--other-targets",

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pp_stonet.results.fit import Fit
+from pp_stonet.results.fit import Fit, model_of
 from pp_stonet.results.summary import leading_inputs
 from pp_stonet.runtime.files import replacing
 
@@ -15,9 +15,11 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def describe(result: Fit) -> None:
+    print(result.summary(), end="\n\n")
+    if not model_of(result).program.blocks:
+        return
     importance = result.importance()
     shown = leading_inputs(importance)
-    print(result.summary(), end="\n\n")
     print(shown.to_string(float_format="{:.3g}".format, na_rep="", index_names=False))
     if len(importance) > len(shown):
         print(f"... and {len(importance) - len(shown):,} less important inputs")

@@ -19,10 +19,13 @@ MODEL = ("family", "hidden", "activation", "prior", "trainer", "seed")
 _NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls")
 
 
-def add_table(parser: argparse.ArgumentParser, target: bool = True) -> None:
+def add_table(parser: argparse.ArgumentParser, target: bool = True, formula: bool = False) -> None:
     parser.add_argument("table", help="a CSV, TSV, gzip, Parquet or xlsx file")
     if target:
-        parser.add_argument("--target", required=True, help="the column to predict")
+        either = parser.add_mutually_exclusive_group(required=True) if formula else parser
+        either.add_argument("--target", required=not formula, help="the column to predict")
+        if formula:
+            either.add_argument("--formula", help="such as 'y ~ dose + net(.) + (1 | clinic)'")
         for flag, text in (("--drop", "to leave out"), ("--categorical", "to read as levels")):
             parser.add_argument(
                 flag, nargs="+", action="extend", metavar="COLUMN", help=f"columns {text}"

@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
+from pp_stonet.descriptions.linear_terms import Variable
+from pp_stonet.model.evaluate import constrained
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
-from pp_stonet.runtime.rows import Rows, Values, weights_of
+from pp_stonet.model.user_priors import Named
+from pp_stonet.runtime.rows import Rows, Values, take, weights_of
 from pp_stonet.tables import InputEncoder, TargetEncoder
 from pp_stonet.tables.cells import Column, quoted
 from pp_stonet.tables.encodings import Encoding
@@ -22,11 +26,19 @@ if TYPE_CHECKING:
 _ENCODERS: dict[str, Any] = {"target": TargetEncoder, "inputs": InputEncoder}
 
 
+def site_values(program: Program, names: tuple[str, ...], draws: Rows, rows: Rows) -> Values:
+    if not names:
+        return {}
+    found = jax.device_get(constrained(program, names, dict(draws), take(rows, slice(1))))
+    return {name: found[name] for name in names}
+
+
 class Remedies(NamedTuple):
     """What the verdict advises, where that depends on the kind of fit."""
 
     check: str = "Check them on held-out rows, with fit.report(path, test)."  # the intervals
     funnel: str = ""
+    family: Mapping[str, str] = {}  # as `Family.advice`
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,11 +54,11 @@ class Description(ABC):
     # response if there is one, and otherwise on the block's output.
     inputs_entry: ClassVar[str | None] = None
     inputs_note: ClassVar[str] = "the inputs are as the block gets them, after any scaling"
-    remedies: ClassVar[Remedies] = Remedies()
 
     target: TargetEncoder
     arguments: Mapping[str, Any] = field(default_factory=dict)  # the model's, but for the rows
     grouped: bool = False
+    by_support: bool = False  # whether the default family is not normal, yet owes Eve's law
     copies: int = 0  # the rows that were dropped as copies of others
     notes: Sequence[str] = ()  # on what was done to the data
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -63,6 +75,41 @@ class Description(ABC):
 
         It takes `extras` by keyword. With `fitted`, the rows are ready for its predictions.
         """
+
+    @property
+    def remedies(self) -> Remedies:
+        return Remedies()
+
+    @property
+    def discounts_groups(self) -> bool:
+        """Whether the chains weigh a group's rows down, as the model has no effect for it."""
+        return self.grouped
+
+    def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
+        """What `posterior` holds of the global sites, by name."""
+        own = (*(site.name for site in program.global_sites if site.role is None), *program.derived)
+        return {name: Variable(x, {}) for name, x in site_values(program, own, draws, rows).items()}
+
+    def cautions(self, parameters: Mapping[str, Variable]) -> list[str]:
+        """What the verdict should say of the model itself."""
+        return []
+
+    def named_priors(self) -> Mapping[str, Named]:
+        """Priors in the user's units, which stand for those of the terms' sites."""
+        return {}
+
+    def model_lines(self) -> list[str]:
+        """For the summary."""
+        return []
+
+    def columns(self, block: Layout) -> Any:
+        """The index of a block's columns in the entry that holds all the inputs."""
+        return slice(None)
+
+    def output_suffixes(self, block: Layout) -> list[str]:
+        labels = self.target.labels
+        outputs = labels if len(labels) == block.outputs else range(block.outputs)
+        return [f"[{label}]" for label in outputs] if block.outputs > 1 else [""]
 
     def with_arguments(self, **changes: Any) -> Self:
         return replace(self, arguments={**self.arguments, **changes})

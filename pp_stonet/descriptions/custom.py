@@ -22,12 +22,15 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CustomDescription(Description):
     kind = "model"
-    remedies = Remedies(funnel="Write effects that have a scale of their own non-centred.")
 
     model: Any  # the function, which is not saved
     arrays: Mapping[str, tuple[tuple[int, ...], str]]  # each one's shape in a row, and its type
     optional: tuple[str, ...]  # those for which the model has a default
     signature: np.ndarray  # by which the function is known again
+
+    @property
+    def remedies(self) -> Remedies:
+        return Remedies(funnel="Write effects that have a scale of their own non-centred.")
 
     def program(self, rows: Rows) -> Program:
         return build_program(self.model, rows, self.arguments, self.target.name)
@@ -65,6 +68,13 @@ class CustomDescription(Description):
 
     def variable(self, block: Layout, name: str) -> str:
         return f"{block.name}_{name}"
+
+    def cautions(self, parameters: Mapping[str, Any]) -> list[str]:
+        text = (
+            "groups= weighs a group's rows down, which shrinks and blurs contrasts within it. For "
+            "those, give the model an effect for each group, and leave groups= out."
+        )
+        return [text] * self.grouped
 
     def noise_summary(self, variance: np.ndarray) -> Values:
         return {}  # the model's own parameters say it

@@ -1,5 +1,6 @@
 """A description with its fitted values: what predictions, explanations and figures work on."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.normal_eve import NormalEve
 from pp_stonet.intervals.eve import Eve
 from pp_stonet.intervals.extrapolation import TrainingRange
 from pp_stonet.model.layout import Layout
@@ -18,7 +20,7 @@ from pp_stonet.model.program import Program
 from pp_stonet.model.regression import output_kind
 from pp_stonet.runtime.rows import Values, count_rows, evenly
 from pp_stonet.tables import TargetEncoder
-from pp_stonet.train.options import as_trainer
+from pp_stonet.train.options import Options, as_trainer
 
 OWN_GROUP = "pp_stonet"  # of the DataTree: the training rows, and each block's summaries
 
@@ -97,8 +99,13 @@ class FittedModel:
         return self.tree[group].dataset[self.description.variable(block, name)].values
 
     @cached_property
-    def eve(self) -> Eve:
+    def eve(self) -> Eve | NormalEve:
         program, (settings, diagnostics, variances, _) = self.program, self.record
+        if self.description.by_support:
+            options = Options(
+                settings["penalty"], "hmc", settings["chains"], 0, "auto", self.seed, False
+            )
+            return NormalEve(self.description, self.rows, options)
         if variances:
             program = self.description.as_trained(variances).program(self.rows)
         reselect = not as_trainer(settings["trainer"]).exact_zeros
@@ -107,13 +114,21 @@ class FittedModel:
 
     @cached_property
     def training_range(self) -> TrainingRange:
-        block, X = self.program.blocks[0], self.rows[str(self.description.inputs_entry)]
-        importance = self.summary_of(block, "sparse_importance").mean(axis=0)
-        if self.has_posterior:
-            drawn = self.summary_of(block, "importance", "posterior")
-            importance = np.median(drawn, axis=(0, 1)) / self.target.output_scale
-        numeric = np.isfinite(self.description.per_unit(block))
-        return TrainingRange(X, np.array(block.owner), numeric, importance, not block.hidden)
+        X, blocks = self.rows[str(self.description.inputs_entry)], self.program.blocks
+        names, numeric = np.empty(X.shape[1], object), np.zeros(X.shape[1], bool)
+        squares: Counter[str] = Counter()
+        for block in blocks:
+            importance = self.summary_of(block, "sparse_importance").mean(axis=0)
+            if self.has_posterior:
+                drawn = self.summary_of(block, "importance", "posterior")
+                importance = np.median(drawn, axis=(0, 1)) / self.target.output_scale
+            squares.update(dict(zip(block.inputs, importance**2, strict=True)))
+            columns = self.description.columns(block)
+            names[columns] = np.array(block.inputs, object)[list(block.owner)]
+            numeric[columns] = np.isfinite(self.description.per_unit(block))
+        owner, inputs = pd.factorize(names)
+        importance = np.sqrt([squares[name] for name in inputs])
+        return TrainingRange(X, owner, numeric, importance, not blocks[0].hidden)
 
     def encode(
         self, new: Any, observed: bool = False, y: Any = None, **given: Any

@@ -2,25 +2,38 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.base import Description, Remedies
+from pp_stonet.descriptions.base import Description, Remedies, site_values
+from pp_stonet.descriptions.default_family import REASONS
+from pp_stonet.descriptions.linear_terms import (
+    Variable,
+    Varying,
+    block_contrasts,
+    by_term,
+    group_variables,
+)
+from pp_stonet.model.evaluate import output_layers
 from pp_stonet.model.families import FAMILIES
-from pp_stonet.model.families.base import Family
+from pp_stonet.model.families.base import Family, use
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.model.table import table_model
+from pp_stonet.model.terms.coefficients import VALUES
 from pp_stonet.model.tracing import build_program
-from pp_stonet.runtime.rows import EXTRAPOLATION, OFFSET, Rows, Values, count_rows
+from pp_stonet.runtime.rows import EXTRAPOLATION, OFFSET, SLOPES, Rows, Values, count_rows, take
 from pp_stonet.tables import InputEncoder, as_frame
 from pp_stonet.tables.cells import Column, counted, listing, quoted, short_name
+from pp_stonet.tables.design import Regressor
 from pp_stonet.tables.encodings import Date, Encoding, Scaled
-from pp_stonet.tables.frames import find_columns, is_bare
+from pp_stonet.tables.frames import find_columns, has_columns, is_bare
+from pp_stonet.tables.grouping import group_entries
 from pp_stonet.tables.roles import OFFSETS, column_for, read_offset
 from pp_stonet.tables.scaling import LINEAR_RANGE
 
@@ -28,14 +41,29 @@ if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
 
 
+def as_table(new: Any, names: Sequence[str]) -> pd.DataFrame:
+    if isinstance(new, pd.Series) and new.index.isin(names).any():
+        new = new.to_frame().T.infer_objects()  # one row, as from table.iloc[0]
+    return as_frame(new)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TableDescription(Description):
     kind, extras, inputs_entry, inputs_note = "table", OFFSETS, "X", ""
-    remedies = Remedies(check="Check them with ps.kfold.")
 
     inputs: InputEncoder
     named: Mapping[str, str | None]  # as in `Prepared`
     groups: Sequence[str] = ()  # the training rows', if a column named them
+    varying: tuple[Varying, ...] = ()  # the model's group effects
+    suited: str | None = None  # the family that the target's support calls for, if it has another
+
+    @property
+    def remedies(self) -> Remedies:
+        return Remedies(check="Check them with ps.kfold.", family=self.family.advice)
+
+    @property
+    def discounts_groups(self) -> bool:
+        return self.grouped and not self.varying
 
     @property
     def family(self) -> Family:
@@ -47,11 +75,9 @@ class TableDescription(Description):
     def encode(
         self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None, **given: Any
     ) -> tuple[Values, pd.Index]:
-        if isinstance(new, pd.Series) and new.index.isin(self.inputs.names).any():
-            new = new.to_frame().T.infer_objects()  # one row, as from table.iloc[0]
-        frame = as_frame(new)
+        frame = as_table(new, self.inputs.layout)
         X, unseen = self.inputs.encode(frame)
-        rows = {"X": X}
+        rows = {"X": X} | self.group_entries(frame)
         roles = [role for role in OFFSETS if role in self.named or role in given]
         offset = read_offset({role: self._column(frame, role, given.get(role)) for role in roles})
         if offset is not None:
@@ -65,11 +91,80 @@ class TableDescription(Description):
             rows["y"] = self.target.transform(y)
             if len(rows["y"]) != len(frame):
                 raise ValueError(f"y has {len(rows['y'])} values for {len(frame)} rows.")
-        if fitted is not None:
+        if fitted is not None and self.inputs.names:
             rows[EXTRAPOLATION], far, column = fitted.training_range.extrapolation(X, unseen)
             if far.any():
                 self._warn_of_far_rows(frame.index[far], column[far][0])
         return rows, frame.index
+
+    def group_entries(self, frame: pd.DataFrame) -> Values:
+        """Under `groups`, every new row is of a new group."""
+        if not self.varying:
+            return {}
+        name = self.named["groups"]
+        column = (
+            self._column(frame, "groups", name) if name and has_columns(frame, [name]) else None
+        )
+        return group_entries([(column, ())], len(frame)) | {SLOPES: np.ones((len(frame), 1), "f")}
+
+    def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
+        values = site_values(program, (*self.family.parameters, *program.derived), draws, rows)
+        unit = self.link_scale()[2]
+        if "sigma" in values:
+            values["sigma"] = unit * values["sigma"]
+        own = [name for name in values if not name.startswith(("group", VALUES))]
+        found = self.coefficients(program, draws, rows, values)
+        found |= {name: Variable(values[name], {}) for name in own}
+        return found | group_variables(self.varying, values, unit, self.linear_axis())
+
+    def coefficients(
+        self, program: Program, draws: Rows, rows: Rows, values: Values
+    ) -> dict[str, Variable]:
+        """Those of a block with no hidden layer."""
+        if self.arguments["hidden"]:
+            return {}
+        weight, bias = jax.device_get(output_layers(program, dict(draws), take(rows, slice(1))))
+        regressors, found = block_contrasts(self.inputs, weight.astype(float))
+        found[:, 0] += bias
+        _, centre, unit = self.link_scale()
+        found, axis = unit * found, self.linear_axis()
+        found[:, 0] += centre
+        if self.family.gated:
+            axis = {"predictor": ["mu", "psi"]}
+        elif self.family.linear_outputs(found.shape[-1]).start:
+            found = found[..., 1:] - found[..., :1]
+        return by_term(regressors, found if axis else found[..., 0], axis)
+
+    def link_scale(self) -> tuple[list[str], Any, Any]:
+        """What the predictors are, and the centre and unit that take the model's to them."""
+        target, level = self.target, self.arguments["level"]
+        each = [self.family.predictors(quoted(t.name), t.classes or ()) for t in target.each]
+        sides = [side for own in each for side in own]
+        if self.family.link != "log":
+            return sides, target.centres + level, target.scales
+        centre = level + np.log(target.scale)
+        return sides, np.array([centre, 0.0]) if self.family.gated else centre, target.spread
+
+    def linear_axis(self) -> dict[str, Any]:
+        """The labels of the predictors that coefficients add to, if there are several."""
+        fed = self.family.linear_outputs(1 if self.family.gated else self.arguments["outputs"])
+        return {"predictor": [str(self.target.labels[k]) for k in fed]} if len(fed) > 1 else {}
+
+    def output_suffixes(self, block: Layout) -> list[str]:
+        return ["", "[psi]"] if self.family.gated else super().output_suffixes(block)
+
+    def noise_summary(self, variance: np.ndarray) -> Values:
+        own = self.family.gated and "sigma" in self.family.parameters
+        return {} if own else super().noise_summary(variance)
+
+    def cautions(self, parameters: Mapping[str, Variable]) -> list[str]:
+        if self.suited is None:
+            return []
+        text = f"{self.target.name!r} {REASONS[self.suited]}, and this family puts mass below 0."
+        return [f"{text} {use(self.suited)}"]
+
+    def model_lines(self) -> list[str]:
+        return [f"An intercept for each of {len(own.labels):,} groups" for own in self.varying]
 
     def as_trained(self, variances: Sequence[float]) -> Self:
         # Appendix E regresses on the latents that the trainer imputed.
@@ -91,31 +186,30 @@ class TableDescription(Description):
         return column
 
     def encodings(self, block: Layout) -> Sequence[Encoding]:
-        return self.inputs.encodings
+        return [own for own in self.inputs.encodings if own.name in block.inputs]
 
     def column_names(self, block: Layout) -> list[str]:
-        return list(self.inputs.columns)
+        return np.array(self.inputs.columns, object)[self.columns(block)].tolist()
 
     def per_unit(self, block: Layout) -> np.ndarray:
-        return np.array(self.inputs.per_unit)
+        return np.array(self.inputs.per_unit)[self.columns(block)]
 
     def units(self) -> tuple[str, str]:
         name = short_name(self.target.name)
         if self.target.classes is not None:
             return "probability", "log-odds"
+        if self.family.link == "logit":
+            return name, "log-odds"
         if self.target.parts:
             return name, "standard deviations of the targets"
         return name, f"units of log({name})" if self.family.link == "log" else f"units of {name}"
 
     def left_sides(self, block: Layout) -> tuple[list[str], Any, Any]:
-        target, level = self.target, self.arguments["level"]
         terms = {"offset": " − offset", "exposure": " − log(exposure)"}
         less = "".join(term for role, term in terms.items() if role in self.named)
-        each = [self.family.predictors(quoted(t.name), t.classes or ()) for t in target.each]
-        sides = [side + less for own in each for side in own]
-        if self.family.link == "log":
-            return sides, level + np.log(target.scale), target.spread
-        return sides, target.centres + level, target.scales
+        sides, centre, unit = self.link_scale()
+        gate = self.family.gated  # no offset moves it
+        return [side + less * (k == 0 or not gate) for k, side in enumerate(sides)], centre, unit
 
     def conventions(self, rows: Rows, inputs: set[int]) -> list[str]:
         lines = []
@@ -147,6 +241,14 @@ class TableDescription(Description):
         lines = [(name, *known.get(name, ("not used", ""))) for name in self.inputs.layout]
         target = self.target.name, f"the target: {how}", ""
         return ["column", "read as", "missing cells"], [target, *lines]
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        varying = tuple(
+            Varying(factor, labels, tuple(Regressor(*own) for own in effects))
+            for factor, labels, effects in saved.get("varying", ())
+        )
+        return replace(super().from_dict(saved), varying=varying)
 
     def _column(self, frame: pd.DataFrame, role: str, given: Any) -> Column:
         """The values for a role on new rows: as `given`, or else the column that training used."""

@@ -1,24 +1,30 @@
 """The built-in model for a table, with every default set by a rule on the training rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pp_stonet import checks
+from pp_stonet.descriptions.default_family import default_family
+from pp_stonet.descriptions.linear_terms import Varying
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.model.block import noise_by_layer
 from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.terms.group_effects import Population
 from pp_stonet.model.terms.value_effects import Repeated
 from pp_stonet.model.user_priors import as_replacements
 from pp_stonet.posterior.kernels.hmc import MOST_ROWS
-from pp_stonet.runtime.rows import OFFSET, WEIGHT
+from pp_stonet.runtime.rows import OFFSET, SLOPES, WEIGHT
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.tables.cells import Column
+from pp_stonet.tables.design import INTERCEPT, Regressor
+from pp_stonet.tables.grouping import group_entries, group_labels
 from pp_stonet.train.base import Trainer
 
-_TIED_SHARE, _TIED_SHARE_IF_COARSE = 0.15, 0.05
 _SMALL_WIDTHS, _LARGE_WIDTHS = (16, 48), (64, 64)
+_FORMULA_WIDTHS = 8, 16  # on a large table, where a formula's chains still read every row
 # A prior that names such a site is for the model that has them.
 _OF_HIERARCHICAL = "f_unit_scale"
 _MOST_FIRST_WEIGHTS = 2**15
@@ -37,7 +43,7 @@ def prepare_for(family: str | None, data: Any, target: Any, **columns: Any) -> P
 
 
 def table_rows(table: Prepared) -> dict[str, np.ndarray]:
-    rows = {"X": table.X, "y": table.y}
+    rows = {"X": table.X, "y": table.y, **table.entries}
     if table.offset is not None:
         rows[OFFSET] = table.offset
     if table.weights is not None:
@@ -54,6 +60,7 @@ def describe_table(
     prior: str | Mapping[str, Any] | None,
     noise: float | Sequence[float],
     temperature: float,
+    in_formula: bool = False,
 ) -> TableDescription:
     """The built-in model for a table, with every default filled in from the training rows."""
     family, target = family or default_family(table), table.target
@@ -68,12 +75,14 @@ def describe_table(
         )
     replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
     kind, large = replaced.pop("weights", None), len(table.y) > MOST_ROWS
+    usual = _SMALL_WIDTHS if not large else _FORMULA_WIDTHS if in_formula else _LARGE_WIDTHS
+    large = large and not in_formula
     if kind is None:
         named = any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
         kind = "ard" if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
     outputs = len(chosen.predictors(target.name, classes)) * len(target.each)
     hidden = trainer.hidden if hidden is None else hidden
-    widths = _default_widths(large, table.X.shape[1]) if hidden is None else checks.widths(hidden)
+    widths = _default_widths(usual, table.X.shape[1]) if hidden is None else checks.widths(hidden)
     arguments = {
         "inputs": tuple(table.inputs.names[i] for i in table.inputs.owner),
         "hidden": widths,
@@ -107,10 +116,10 @@ def describe_table(
     )
 
 
-def _default_widths(large: bool, columns: int) -> tuple[int, ...]:
-    """Wider with more rows, but for a first layer that very many columns would make too large."""
-    first, last = _LARGE_WIDTHS if large else _SMALL_WIDTHS
-    affordable = 2 ** (max(_MOST_FIRST_WEIGHTS // columns, _LEAST_WIDTH).bit_length() - 1)
+def _default_widths(usual: tuple[int, int], columns: int) -> tuple[int, ...]:
+    """The usual ones, but for a first layer that very many columns would make too large."""
+    first, last = usual
+    affordable = 2 ** (max(_MOST_FIRST_WEIGHTS // max(columns, 1), _LEAST_WIDTH).bit_length() - 1)
     return min(first, affordable), last
 
 
@@ -123,17 +132,15 @@ def _repeated_columns(table: Prepared, outputs: int) -> Repeated:
     return tuple(sorted(fitting, key=lambda x: len(x[1]))[: _MOST_REPEATED // outputs])
 
 
-def default_family(table: Prepared) -> str:
-    if table.target.classes:
-        return "bernoulli" if len(table.target.classes) == 2 else "categorical"
-    columns = table.y.reshape(len(table.y), -1).T
-    wide = len(table.inputs.names) > len(table.y)
-    plain = wide or any(is_tied(y, table.weights) for y in columns)
-    return "gaussian" if plain else "adaptive"
-
-
-def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:
-    """Whether noise that adapts would collapse onto a value that many rows share, such as 0."""
-    counts = np.bincount(np.unique(y, return_inverse=True)[1], weights)
-    coarse = len(counts) <= counts.sum() / _LEAST_REPEATS
-    return counts.max() > max((_TIED_SHARE_IF_COARSE if coarse else _TIED_SHARE) * counts.sum(), 4)
+def with_intercepts(
+    table: Prepared, description: TableDescription
+) -> tuple[Prepared, TableDescription]:
+    """An intercept for each of the table's groups. Trainers leave them at 0, as for a new group."""
+    column = Column(table.named["groups"] or "groups", table.given["groups"])
+    labels = group_labels(column)
+    entries = group_entries([(column, labels)], len(table.y))
+    entries[SLOPES] = np.ones((len(table.y), 1), np.float32)
+    population = Population(len(labels), (("HalfNormal", (("scale", 1.0),)),), trained=False)
+    varying = Varying((column.name,), labels, (Regressor(INTERCEPT, "", ()),))
+    description = description.with_arguments(group_effects=(tuple(population),))
+    return replace(table, entries=entries), replace(description, varying=(varying,))

@@ -23,10 +23,15 @@ class NotApplicable(ValueError):
     """A sound fit has no such result. The report prints the reason in the result's place."""
 
 
+def require_blocks(fitted: FittedModel) -> None:
+    if not fitted.program.blocks:
+        raise NotApplicable("The formula has no net(...) term. Read fit.coefficients().")
+
+
 def block_inputs(fitted: FittedModel, block: Layout, rows: Rows) -> np.ndarray:
     """The columns (row, column) that the model gives the block at these rows."""
     if entry := fitted.description.inputs_entry:
-        return np.asarray(rows[entry])
+        return np.asarray(rows[entry])[:, fitted.description.columns(block)]
     program, values = fitted.program, take(fitted.estimates, 0)
     shifted = {name: value + 0.1 for name, value in values.items()}
     at = partial(_inputs, program, block, dict(rows))
@@ -47,6 +52,7 @@ def block_output(fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray)
 
 def by_block(fitted: FittedModel, table: Callable[[Layout], pd.DataFrame]) -> pd.DataFrame:
     """One block's table, or several blocks' under a further level of the index."""
+    require_blocks(fitted)
     tables = {block.name: table(block) for block in fitted.program.blocks}
     return pd.concat(tables, names=["block"]) if len(tables) > 1 else tables.popitem()[1]
 
@@ -61,6 +67,7 @@ def in_importance_units(fitted: FittedModel, output: np.ndarray) -> np.ndarray:
 
 def sparse_layers(fitted: FittedModel, start: int) -> list[Weights]:
     """One sparse estimate's weights and biases, in double precision, as its block uses them."""
+    require_blocks(fitted)
     starts = count_rows(fitted.estimates)
     if checks.whole("start", start, 0) >= starts:
         raise ValueError(f"start must be below {starts}, the number of sparse estimates.")

@@ -24,6 +24,7 @@ from pp_stonet.explain.blocks import (
     block_output,
     by_block,
     in_importance_units,
+    require_blocks,
 )
 from pp_stonet.explain.grids import Grid, input_grid
 from pp_stonet.explain.importance import importance_table
@@ -123,6 +124,7 @@ def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int
     names += [] if other is None else [other]
     if len(names) not in (1, 2):
         raise ValueError(f"input must name one input or a pair, not {len(names)} inputs.")
+    require_blocks(fitted)
     known = {
         input_name(fitted, block, name): (block, position)
         for block in fitted.program.blocks
@@ -157,7 +159,11 @@ def _obstacle(grids: Sequence[Grid]) -> str | None:
 def _draws(fitted: FittedModel, most: int) -> Rows:
     draws = fitted.best_values
     # The effects of single values would make a curve jump at whichever lie on its grid.
-    effects = {site.name for site in fitted.program.sites if site.role == "effect"}
+    effects = {
+        site.name
+        for site in fitted.program.sites
+        if site.role == "effect" and site.hold is not None
+    }
     smooth = {name: value for name, value in draws.items() if name not in effects}
     return jax.device_put(take(smooth, evenly(count_rows(draws), most)))
 
@@ -182,7 +188,9 @@ def _prediction(fitted: FittedModel, block: Layout, draws: Rows) -> tuple[Predic
     def means(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         # A row keeps its key as it moves, so that latent noise cancels in the differences.
         keys = np.stack([rows, np.zeros_like(rows)], axis=1).astype(np.uint32)
-        return evaluate.over_chunks(at_chunk, {**take(given, rows), entry: X}, keys, axis=1)
+        own = take(given, rows)
+        own[entry][:, fitted.description.columns(block)] = X
+        return evaluate.over_chunks(at_chunk, own, keys, axis=1)
 
     def predict(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         values = in_units(means(X, rows), target)
@@ -190,7 +198,7 @@ def _prediction(fitted: FittedModel, block: Layout, draws: Rows) -> tuple[Predic
             return values
         return values[..., None] if target.classes is None else both_classes(values)
 
-    one = means(given[entry][:1], np.zeros(1, int))[0]
+    one = means(block_inputs(fitted, block, take(given, slice(1))), np.zeros(1, int))[0]
     return predict, suffixes(interval_frame(Interval(one, one, one, one), target, pd.RangeIndex(1)))
 
 

@@ -34,10 +34,9 @@ def importance_table(
     fitted: FittedModel, block: Layout, threshold: float | None = None, level: float = 0.9
 ) -> pd.DataFrame:
     """One row for each input, the most important first."""
-    scale, labels = fitted.target.output_scale, fitted.target.labels
+    scale = fitted.target.output_scale
     gradient = gradient_by_input(fitted.summary_of(block, "gradient"), fitted.description, block)
-    outputs = labels if len(labels) == block.outputs else range(block.outputs)
-    names = [f"gradient[{label}]" for label in outputs] if block.outputs > 1 else ["gradient"]
+    names = [f"gradient{suffix}" for suffix in fitted.description.output_suffixes(block)]
     gradients = dict(zip(names, gradient.T, strict=True))
     if fitted.has_posterior:
         draws = fitted.summary_of(block, "importance", "posterior").reshape(-1, len(block.inputs))

@@ -15,18 +15,30 @@ from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
 from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribution
 
+from pp_stonet.model.censored import Censored
 from pp_stonet.model.program import DRAW, Program, Run
 from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import as_key
-from pp_stonet.runtime.rows import EXTRAPOLATION, WEIGHT, Rows, Values, chunks, count_rows, take
+from pp_stonet.runtime.rows import (
+    EXTRAPOLATION,
+    WEIGHT,
+    Rows,
+    Values,
+    chunks,
+    count_rows,
+    sample_of,
+    take,
+)
 
 # Chunks are padded to one size, so that a row's result does not depend on how many came with it.
 CHUNK_ROWS = 256
 # Prior draws that integrate a row's latents out, in models that have any.
 _LATENT_DRAWS = 128
 _KEYS = "row keys"
+_MOST_AVERAGED = 2**16
 _MOST_THREADS = 8  # each holds a chunk at every draw
 _PARTLY_SEEN = (
+    Censored,
     dist.MaskedDistribution,
     dist.LeftCensoredDistribution,
     dist.RightCensoredDistribution,
@@ -182,6 +194,41 @@ class SiteValue:
 
     def __call__(self, program: Program, values: Values, row: Rows, key: Array) -> Array:
         return run_row(program, values, row, key).values[self.name][0]
+
+
+@compiled(static=2)
+def constrained(program: Program, names: tuple[str, ...], draws: Rows, row: Rows) -> Values:
+    """The values of some global or deterministic sites at each draw."""
+
+    def at_draw(values: Values) -> Values:
+        found = program.run(values, row, draw=program.live_sites).values
+        return {name: found[name] for name in names}
+
+    return map_draws(at_draw, dict(draws))
+
+
+@compiled(static=1)
+def output_layers(program: Program, draws: Rows, row: Rows) -> tuple[Array, Array]:
+    """The weights and the bias of the first block's last layer, at each draw."""
+
+    def at_draw(values: Values) -> tuple[Array, Array]:
+        layer = program.run(values, row).passes[program.blocks[0].name].layers[-1]
+        return layer.weight, layer.bias
+
+    return map_draws(at_draw, dict(draws))
+
+
+def mean_outputs(program: Program, draws: Rows, rows: Rows) -> np.ndarray:
+    """The sum of the blocks' outputs (draw, ...), averaged over the rows."""
+    return np.asarray(_mean_outputs(program, dict(draws), *sample_of(rows, _MOST_AVERAGED)))
+
+
+@compiled(static=1)
+def _mean_outputs(program: Program, draws: Rows, rows: Rows, share: Array) -> Array:
+    def at_draw(values: Values) -> Any:
+        return sum(share @ run.output for run in program.run(values, rows).passes.values())
+
+    return map_draws(at_draw, draws)
 
 
 def is_categorical(fn: Distribution) -> bool:

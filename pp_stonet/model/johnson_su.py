@@ -35,12 +35,12 @@ class JohnsonSU(Distribution):
         return self._from_normal(jax.random.normal(key, sample_shape + self.batch_shape))
 
     def log_prob(self, value: ArrayLike) -> Array:
-        z, sinh = self._to_normal(value)
+        z, sinh = self.to_normal(value)
         log_slope = jnp.log(jnp.cosh(self.skew) / self.scale) - 0.5 * jnp.log1p(sinh**2)
         return log_slope - 0.5 * (z**2 + math.log(2 * math.pi))
 
     def cdf(self, value: ArrayLike) -> Array:
-        return ndtr(self._to_normal(value)[0])
+        return ndtr(self.to_normal(value)[0])
 
     def icdf(self, q: ArrayLike) -> Array:
         return self._from_normal(ndtri(q))
@@ -60,7 +60,7 @@ class JohnsonSU(Distribution):
         sinh = jnp.sinh(self.tail * z + self.skew) - self._mean_sinh()
         return self.loc + self.scale * sinh / (self.tail * jnp.cosh(self.skew))
 
-    def _to_normal(self, value: ArrayLike) -> tuple[Array, Array]:
+    def to_normal(self, value: ArrayLike) -> tuple[Array, Array]:
         """z, and sinh(t z + k)."""
         slope = self.tail * jnp.cosh(self.skew) / self.scale
         sinh = slope * (value - self.loc) + self._mean_sinh()

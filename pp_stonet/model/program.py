@@ -14,6 +14,7 @@ from numpyro.primitives import Messenger, apply_stack
 
 from pp_stonet.model.block import MESSAGE, Pass
 from pp_stonet.model.layout import Factor, Layout
+from pp_stonet.model.linear import LINEAR, TOTAL, Linear
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_weights
 
 # An entry beside the sites' values, for `key_of_draw`.
@@ -27,8 +28,8 @@ class Site:
     name: str
     shape: tuple[int, ...]
     per_row: bool
-    # Of a block: "weight", "bias", "scale" or "latent". Of a family or a term: "parameter", or
-    # "effect" for the standardised level of a hierarchy. None for a user's own.
+    # Of a block: "weight", "bias", "scale" or "latent". Of a family or a term: "parameter",
+    # "coefficient", or "effect" for the standardised level of a hierarchy. None for a user's own.
     role: str | None
     hold: float | None
     positive: bool
@@ -48,7 +49,7 @@ class Run:
             if site["type"] == "sample" and name not in setter.held
         }
         self.response: Distribution = trace[program.target]["fn"]
-        self.passes = setter.passes
+        self.passes, self.linear, self.total = setter.passes, setter.linear, setter.total
         # Every latent and deterministic site, constrained.
         self.values = {
             name: site["value"]
@@ -121,6 +122,7 @@ class Program:
     derived: tuple[str, ...]  # the deterministic sites that have no row axis
     by_row: tuple[str, ...]  # every site that has one, but the target, factors and latent noise
     called_once: bool  # whether the model calls no block twice
+    linear: tuple[str, ...] = ()  # the sites that the model announces as linear, by `linear.py`
 
     @property
     def global_sites(self) -> tuple[Site, ...]:
@@ -154,15 +156,17 @@ class Program:
         key: Array | None = None,
         draw: tuple[Site, ...] = (),
         called: Pass | None = None,
+        total: Array | None = None,
     ) -> Run:
         """Run the model at unconstrained `values`, which may include row latents.
 
         The sites in `draw` are sampled from their priors with `key`. Any other site without a
         value takes the value at which the trainer holds it, and latent noise is then zero.
         If `rows` lacks the target, the log likelihood is that of a simulated response.
-        `called` gives its block's layers their values, which needs `called_once`.
+        `called` gives its block's layers their values, which needs `called_once`. `total` stands in
+        for the sum that holds the linear sites.
         """
-        setter = _Setter(values, {site.name for site in draw}, called)
+        setter = _Setter(values, {site.name for site in draw}, called, total)
         seed = jax.random.key(0) if key is None else key
         with handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
             self.model(**{self.target: None, **without_weights(rows)}, **self.fixed)
@@ -214,30 +218,40 @@ def by_row(density: Array, count: int) -> Array:
 
 
 class Recorder(Messenger):
-    """Collects the passes of a model's blocks, by name."""
+    """Collects the passes of a model's blocks and its linear summands, by name."""
 
     def __init__(self) -> None:
         super().__init__()
         self.passes: dict[str, Pass] = {}
+        self.linear: dict[str, Linear] = {}
+        self.total: Any = None
         self.calls = 0
 
     def postprocess_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == MESSAGE:
             self.passes[msg["value"].net.layout.name] = msg["value"]
             self.calls += 1
+        elif msg["type"] == LINEAR:
+            self.linear[msg["value"].site] = msg["value"]
+        elif msg["type"] == TOTAL:
+            self.total = msg["value"]
 
 
 class _Setter(Recorder):
     """Gives each latent site its value, mapped onto the site's support."""
 
-    def __init__(self, values: Mapping[str, Array], draw: set[str], called: Pass | None) -> None:
+    def __init__(
+        self, values: Mapping[str, Array], draw: set[str], called: Pass | None, total: Any
+    ) -> None:
         super().__init__()
-        self.values, self.draw, self.called = values, draw, called
+        self.values, self.draw, self.called, self.total = values, draw, called, total
         self.log_jacobian: Values = {}
         self.held: set[str] = set()
 
     def process_message(self, msg: dict[str, Any]) -> None:
         given = self.called
+        if msg["type"] == TOTAL and self.total is not None:
+            msg["value"] = self.total
         if msg["type"] == DRAW:
             msg["value"] = self.values.get(DRAW, 0)
         if msg["type"] == MESSAGE and given and given.net.layout == msg["value"].net.layout:

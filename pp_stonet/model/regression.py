@@ -33,7 +33,7 @@ def output_kind(program: Program, rows: Rows, *, extras: bool = False) -> str | 
 
     With `extras`, rows may have weights, and a linear output may be added to `rows[OFFSET]`.
     """
-    if (WEIGHT in rows and not extras) or len(program.blocks) > 1 or program.own_row_sites:
+    if (WEIGHT in rows and not extras) or len(program.blocks) != 1 or program.own_row_sites:
         return None
     rng = np.random.default_rng(0)
     free = (site for site in program.global_sites if site.hold is None)

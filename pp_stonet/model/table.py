@@ -1,18 +1,25 @@
-"""The built-in model: one block, any further terms, and one response family."""
+"""The built-in model: blocks, any further terms, and one response family."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 import numpyro
 from jax import Array
 
 from pp_stonet import checks
 from pp_stonet.model.block import stonet
+from pp_stonet.model.censored import Censored
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
+from pp_stonet.model.linear import total
 from pp_stonet.model.terms import TERMS
 from pp_stonet.model.user_priors import Replacements, ReplacePriors
-from pp_stonet.runtime.rows import Values
+from pp_stonet.runtime.rows import CENSORING, TRIALS, UPPER, Values
+
+# For each block: its name, and the columns of the inputs that it reads.
+Nets = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 def table_model(
@@ -37,6 +44,7 @@ def table_model(
     replaced: Replacements = (),
     least_noise: tuple[float, ...] = (),
     median_noise: tuple[float, ...] = (),
+    nets: Nets | None = None,
     **terms: Any,
 ) -> None:
     """A StoNet on encoded inputs `X`, for an encoded response `y`.
@@ -44,20 +52,56 @@ def table_model(
     The linear predictor is `level + spread * output`; the two constants give the block's output a
     size near 1 under a log link. `terms` holds the argument of each further term, by its name.
 
-    For classes the output variance of equation (2) is a temperature, which divides the
+    With `nets` there may be any number of blocks. Each is then 0 at the average row, and leaves the
+    level to the coefficients. For classes the output variance of equation (2) is a temperature, which divides the
     cross-entropy.
     """
-    with ReplacePriors(replaced):
+    chosen = FAMILIES[checks.one_of("family", family, FAMILIES)]
+    fed = chosen.linear_outputs(1 if chosen.gated else outputs)
+    with ReplacePriors(replaced, terms.get("known_priors", ())):
         shape: Values = {"outputs": outputs, "activation": activation, "skip": skip}
-        net = stonet("f", inputs, hidden, noise=noise, prior=prior, **shape)
-        setting = Setting(
-            net.layout, classes, gaps, spread, varying_tail, steady_shape, least_noise, median_noise
+        shape |= {"hidden": hidden, "noise": noise, "prior": prior}
+        blocks = [(stonet("f", inputs, **shape), X)] if nets is None else []
+        for name, columns in nets or ():
+            names, average = [inputs[j] for j in columns], np.zeros((1, len(columns)))
+            blocks.append((stonet(name, names, centre=average, **shape), X[:, np.array(columns)]))
+        noise_terms = varying_tail, steady_shape, least_noise, median_noise
+        layout, rest = (
+            blocks[0][0].layout if blocks else None,
+            (nets is not None, terms.get(TRIALS)),
         )
-        respond = FAMILIES[checks.one_of("family", family, FAMILIES)].sample(setting)
-        added = [(t, t.sample(terms, setting.shape)) for t in TERMS.values() if t.is_in(terms)]
+        respond = chosen.sample(Setting(layout, classes, gaps, spread, *noise_terms, *rest))
+        added = [
+            (term, term.sample(terms, _shape(len(fed) if term.linear else outputs)))
+            for term in TERMS.values()
+            if term.is_in(terms)
+        ]
     with numpyro.plate("row", len(X)):
-        run = net.sample_layers(X)
-        output = sum((at(X) for term, at in added if term.standardised), run.output)
-        rest = [at(X) for term, at in added if not term.standardised]
+        runs = [net.sample_layers(columns) for net, columns in blocks]
+        parts = [run.output for run in runs] or [jnp.zeros((len(X), *_shape(outputs)))]
+        parts += [at(X) for term, at in added if term.standardised and not term.linear]
+        output = sum(parts[1:], parts[0])
+        if linear := [at(X) for term, at in added if term.linear]:
+            output = _with_linear(output, sum(linear[1:], linear[0]), fed)
+        offsets = [at(X) for term, at in added if not term.standardised]
+    if chosen.gated and outputs > 1:
+        predictor = output.at[:, 0].set(sum(offsets, level + spread * output[:, 0]))
+    else:
+        predictor = sum(offsets, level + spread * output)
+    fn = respond(runs[0] if runs else None, predictor)
+    if CENSORING in terms:
+        fn = Censored(fn, terms[CENSORING], terms.get(UPPER))
     with numpyro.handlers.scale(scale=1 / temperature):
-        numpyro.sample("y", respond(run, sum(rest, level + spread * output)), obs=y)
+        numpyro.sample("y", fn, obs=y)
+
+
+def _shape(outputs: int) -> tuple[int, ...]:
+    return (outputs,) * (outputs > 1)
+
+
+def _with_linear(output: Array, linear: Array, fed: range) -> Array:
+    if output.ndim == 1:
+        return total(output + linear)
+    if len(fed) == 1:
+        return output.at[:, fed.start].set(total(output[:, fed.start] + linear))
+    return output.at[:, fed.start :].add(linear)

@@ -32,8 +32,6 @@ def build_program(
             f"Write numpyro.sample({target!r}, ..., obs={target})."
         )
     blocks = tuple(run.net.layout for run in recorder.passes.values())
-    if not blocks:
-        raise ValueError("The model calls no StoNet. Add net = ps.stonet(...) and call net(X).")
     if small.keys() != large.keys():
         raise ValueError("The model's sites change with the rows. Put the rows in one plate.")
     sites = []
@@ -65,7 +63,7 @@ def build_program(
         ),
     )
     found = tuple(sites), blocks, shared, by_row, recorder.calls == len(blocks)
-    return Program(model, dict(fixed), fingerprint, target, *found)
+    return Program(model, dict(fixed), fingerprint, target, *found, tuple(recorder.linear))
 
 
 def _shapes(

@@ -1,15 +1,16 @@
 """A user's priors in place of the built-in model's, in a form that a saved fit can hold."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
-# For each site: its name, the name of a distribution, and that distribution's arguments.
-Replacements = tuple[tuple[str, str, tuple[tuple[str, float], ...]], ...]
+Arguments = tuple[tuple[str, float], ...]
+Named = tuple[str, Arguments]  # a distribution
+Replacements = tuple[tuple[str, str, Arguments], ...]  # for each site: its name, and a distribution
 
 # A saved fit names one of these, and so can call nothing else.
 _KNOWN = ["Normal", "StudentT", "Cauchy", "Laplace", "Beta", "Kumaraswamy", "HalfNormal"]
@@ -32,6 +33,34 @@ def as_replacements(priors: Mapping[str, Any]) -> Replacements:
     return tuple(found)
 
 
+def distribution(prior: Named) -> dist.Distribution:
+    if prior[0] not in _KNOWN:
+        raise ValueError(f"The prior {prior[0]!r} is unknown to this release. Upgrade pp-stonet.")
+    return getattr(dist, prior[0])(**dict(prior[1]))
+
+
+def rescaled(prior: Named, centre: float, unit: float) -> Named:
+    """The distribution of (x - centre) / unit. One of positive numbers needs a centre of 0."""
+    kind, arguments = prior[0], dict(prior[1])
+    if kind == "LogNormal":
+        arguments["loc"] -= float(np.log(unit))
+    elif "rate" in arguments:  # NumPyro's inverse gamma calls its scale a rate
+        arguments["rate"] *= 1 / unit if kind == "InverseGamma" else unit
+    else:
+        arguments["scale"] /= unit
+        if "loc" in arguments:
+            arguments["loc"] = (arguments["loc"] - centre) / unit
+    return kind, tuple(arguments.items())
+
+
+def require_range(name: str, new: dist.Distribution, old: dist.Distribution) -> None:
+    if _range(new) != _range(old):
+        raise ValueError(
+            f"prior[{name!r}] must be a distribution of {_range(old)}, "
+            f"and {type(new).__name__} is one of {_range(new)}."
+        )
+
+
 def arguments_of(fn: dist.Distribution) -> dict[str, Any]:
     """A distribution's parameters, in the order of its constructor."""
     names = inspect.signature(type(fn).__init__).parameters
@@ -41,26 +70,20 @@ def arguments_of(fn: dist.Distribution) -> dict[str, Any]:
 class ReplacePriors(Messenger):
     """Gives every entry of each named site the user's distribution."""
 
-    def __init__(self, replacements: Replacements) -> None:
+    def __init__(self, replacements: Replacements, others: Sequence[str] = ()) -> None:
+        """`others` are names that the user may give too, and that stand for the terms' sites."""
         super().__init__()
-        self.priors = {site: (kind, dict(arguments)) for site, kind, arguments in replacements}
-        self.seen: list[str] = []
+        self.priors = {site: (kind, arguments) for site, kind, arguments in replacements}
+        self.seen = list(others)
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample":
+        if msg["type"] != "sample" or msg["name"].startswith(("coefficients_", "group")):
             return
         self.seen.append(msg["name"])
         if msg["name"] not in self.priors:
             return
-        kind, arguments = self.priors[msg["name"]]
-        if kind not in _KNOWN:
-            raise ValueError(f"The prior {kind!r} is unknown to this release. Upgrade pp-stonet.")
-        old, new = msg["fn"], getattr(dist, kind)(**arguments)
-        if _range(new) != _range(old):
-            raise ValueError(
-                f"prior[{msg['name']!r}] must be a distribution of {_range(old)}, "
-                f"and {kind} is one of {_range(new)}."
-            )
+        old, new = msg["fn"], distribution(self.priors[msg["name"]])
+        require_range(msg["name"], new, old)
         msg["fn"] = new.expand(old.shape()).to_event(len(old.event_shape))
         msg["replaced"] = True
 
@@ -69,7 +92,7 @@ class ReplacePriors(Messenger):
         if kind is None and (unknown := sorted(self.priors.keys() - set(self.seen))):
             raise ValueError(
                 f"prior names {unknown}, which this model lacks. Its sites are: "
-                f"{', '.join(self.seen)}."
+                f"{', '.join(dict.fromkeys(self.seen))}."
             )
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pp_stonet import checks
 from pp_stonet.api.pipeline import fit_program
-from pp_stonet.descriptions.table_defaults import is_tied
+from pp_stonet.descriptions.default_family import is_tied
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.post.model import POST_FAMILIES
 from pp_stonet.post.validation_set import read_validation

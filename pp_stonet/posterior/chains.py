@@ -160,7 +160,7 @@ def kernel_for(program: Program, count: int, options: Options) -> Kernel:
 def _plan(program: Program, count: int, options: Options) -> tuple[_Static, tuple[int, ...]]:
     """What the loop is compiled for, and the draws in each round."""
     kernel = kernel_for(program, count, options)
-    rounds = kernel.rounds(count) if isinstance(options.draws, str) else (options.draws,)
+    rounds = kernel.rounds(program, count) if isinstance(options.draws, str) else (options.draws,)
     warmup = _CHUNK_DRAWS * math.ceil(max(rounds[0], LEAST_WARMUP) / _CHUNK_DRAWS)
     return _Static(program, kernel, warmup, kernel.steps(count)), rounds
 

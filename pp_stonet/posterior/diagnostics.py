@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pp_stonet.posterior.pointwise import Pointwise
+from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
 from pp_stonet.runtime.rows import Values, evenly
 
 LOO_LEVEL = 0.9
@@ -27,7 +27,7 @@ def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
     """
     means = _judged(means)
     entries, by_chain = _varying(scale * means), means.mean(axis=1)
-    rhats, (bulk, tail) = rhat(entries), _sizes(entries)
+    rhats, (bulk, tail) = rhat(entries), sample_sizes(entries)
     with np.errstate(all="ignore"):
         difference = by_chain.var(axis=0).mean() / by_chain.mean(axis=0).var(axis=0).mean()
         width = np.array([np.ptp(np.quantile(entry, _ENDS)) for entry in entries])
@@ -48,7 +48,7 @@ def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
         "chain_difference": float(np.sqrt(difference)),
         "rhat": {name: _quantile(x, 0.5) for name, x in each.items()},
         "max_rhat": {name: float(each[name].max()) for name in varying},
-        "min_ess": {name: float(np.min(_sizes(x))) for name, x in varying.items()},
+        "min_ess": {name: float(np.min(sample_sizes(x))) for name, x in varying.items()},
         "constant": [name for name in variables if name not in varying],
     }
     rows = meets_goals(figures["rhat_worst_tenth"], figures["ess_worst_tenth"])
@@ -69,21 +69,23 @@ def unconverged(figures: Mapping[str, Any]) -> list[str]:
     return [k for k, x in figures["max_rhat"].items() if not meets_goals(x, figures["min_ess"][k])]
 
 
-def leave_one_out_figures(found: Pointwise, posterior: Values, temperature: float | None) -> Values:
-    """`temperature` is the likelihood's, or None where leave-one-out does not apply."""
+def leave_one_out(
+    found: Pointwise, y: np.ndarray, posterior: Values, temperature: float | None
+) -> tuple[Values, np.ndarray | None]:
+    """Figures, and the weights. `temperature` is the likelihood's, or None if none apply."""
     entries, draws = np.concatenate([_varying(x) for x in posterior.values()]), len(found.mean)
     ess = _each("ess", entries, method="mean")
     figures: Values = {
         "diagnosed_rows": found.mean.shape[1],
         "relative_efficiency": float(ess.mean()) / draws if len(ess) else np.nan,
     } | dict.fromkeys(("loo_coverage", "high_pareto_k", "max_pareto_k"))
+    weights = None
     if temperature is not None:
         weights, k = psis(found.log_likelihood / temperature, figures["relative_efficiency"])
         figures |= {"high_pareto_k": high_share(k, draws), "max_pareto_k": float(k.max())}
-        if found.cdf is not None:
-            pit = np.einsum("dr,dr...->r...", weights, found.cdf)
+        if (pit := randomised_pit(found, y, weights)) is not None:
             figures["loo_coverage"] = float(np.mean(np.abs(pit - 0.5) <= LOO_LEVEL / 2))
-    return figures
+    return figures, weights
 
 
 def rhat(entries: np.ndarray) -> np.ndarray:
@@ -134,7 +136,7 @@ def _varying(values: np.ndarray) -> np.ndarray:
     return flat[(flat != flat[:, :1, :1]).any(axis=(1, 2))]
 
 
-def _sizes(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sample_sizes(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bulk and the tail effective sample size."""
     return _each("ess", entries, method="bulk"), _each("ess", entries, method="tail", prob=_ENDS)
 

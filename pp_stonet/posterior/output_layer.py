@@ -1,8 +1,8 @@
-"""A change of variables that all but integrates a block's output layer out.
+"""A change of variables that all but integrates the output layer out.
 
-Given the other sites, theta, the output layer is a regression. With its log likelihood expanded to
-second order and its prior taken as normal, its coefficients have mean m(theta) and precision
-L(theta) L(theta)'. Chains move
+That layer is the first block's last, with any coefficients and group effects beside it. Given the
+other sites, theta, it is a regression. With its log likelihood expanded to second order and its prior
+taken as normal, its coefficients have mean m(theta) and precision L(theta) L(theta)'. Chains move
 
     xi = L' (coefficients - m)
 
@@ -11,6 +11,7 @@ density of (theta, xi) is the program's, times the Jacobian. It is exact whateve
 the approximation, which decides only how near xi is to an independent standard normal.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -21,84 +22,133 @@ from jax.custom_batching import custom_vmap
 from jax.scipy.linalg import solve_triangular
 
 from pp_stonet.model.block import Pass
-from pp_stonet.model.program import Program, Site
+from pp_stonet.model.linear import Linear
+from pp_stonet.model.program import Program, Run, Site
+from pp_stonet.posterior.group_elimination import eliminate
 from pp_stonet.posterior.kernels.base import Target
 from pp_stonet.runtime.devices import shared_out
 from pp_stonet.runtime.rows import WEIGHT, Values
 
-# A step costs the square of the regressors, so a skip path with more columns stays in theta.
+# A step costs the square of the regressors, so a skip path with more columns stays in theta, as do
+# the effects of a second grouping factor.
 _MOST_REGRESSORS = 160
 # Of a standard weight: the Laplace's inverse variance, and the smooth Laplace's Fisher information.
 _WEIGHT_PRECISION = 0.5
 
 
-class Regression(NamedTuple):
-    """The output is `rest + design @ coefficients`."""
+class Replaced(NamedTuple):
+    """The sites that xi stands for, in the order of the regressors."""
 
-    design: Array  # (row, regressor)
-    curvature: Array  # (row,): of the negative log likelihood, in the output
-    score: Array  # (row,): the slope of the expanded log likelihood where the coefficients are 0
-    rest: Array
-    called: Pass
+    block: list[Site]  # with the bias last
+    linear: list[Site]
+    grouped: list[Site]  # the largest grouping factor's effects, if there is one
 
 
-def _applies_to(program: Program) -> bool:
-    """Whether the first block has one output, of few regressors, that is linear in its sites."""
+def _replaced(program: Program) -> Replaced:
+    sites = {site.name: site for site in program.sites}
+    linear = [sites[name] for name in program.linear]
+    grouped = sorted((s for s in linear if len(s.shape) == 2), key=lambda s: -math.prod(s.shape))
+    dense = [s for s in linear if s not in grouped]
+    dense += [s for s in grouped[1:] if math.prod(s.shape) <= _MOST_REGRESSORS]
+    return Replaced([sites[name] for name in _block_sites(program)], dense, grouped[:1])
+
+
+def _block_sites(program: Program) -> list[str]:
+    """They count if the first block has one output, of few regressors, that is linear in them."""
+    if not program.blocks:
+        return []
     block = program.blocks[0]
-    main = block.into(block.depth + 1)[0]
-    small = block.outputs == 1 and len(main.owner) <= _MOST_REGRESSORS
-    return small and program.called_once and block.prior.is_linear(block)
+    paths = block.into(block.depth + 1)
+    ends = np.cumsum([len(path.owner) for path in paths])
+    small = block.outputs == 1 and ends[0] <= _MOST_REGRESSORS
+    if not (small and program.called_once and block.prior.is_linear(block)):
+        return []
+    names = [path.weight for path, end in zip(paths, ends, strict=True) if end <= _MOST_REGRESSORS]
+    return [*names, block.bias(block.depth + 1)]
 
 
 def replaced_sites(program: Program) -> list[Site]:
-    """The sites that xi stands for, in the order of the regressors, with the bias last."""
-    if not _applies_to(program):
-        return []
-    block, sites = program.blocks[0], {site.name: site for site in program.sites}
-    paths = block.into(block.depth + 1)
-    ends = np.cumsum([len(path.owner) for path in paths])
-    names = [path.weight for path, end in zip(paths, ends, strict=True) if end <= _MOST_REGRESSORS]
-    return [sites[name] for name in (*names, block.bias(block.depth + 1))]
+    return [site for kind in _replaced(program) for site in kind]
 
 
-def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass, Array]:
+def output_of(program: Program, run: Run) -> Array:
+    """(row,): the regression's response, around a value of which the likelihood is expanded."""
+    return run.total if program.linear else run.passes[program.blocks[0].name].output
+
+
+def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | None, Array]:
     """From theta and xi, under the sites' names: the sites, the block's pass, the log Jacobian.
 
     `centre` (row,) is the output around which the likelihood is expanded.
     """
-    sites = replaced_sites(target.program)
-    zeroed = x | {site.name: jnp.zeros(site.shape) for site in sites}
-    found = _regression(target, centre, zeroed, sum(site.shape[0] for site in sites[:-1]))
-    log_factor = jnp.concatenate([_log_factor(site, x) for site in sites])
-    standard = np.append(np.full(len(log_factor) - 1, _WEIGHT_PRECISION), 1.0)
-    xi = jnp.concatenate([x[site.name].ravel() for site in sites])
-    coefficients, log_determinant = _placed(*found[:3], standard * jnp.exp(-2 * log_factor), xi)
-    ends = np.cumsum([site.shape[0] for site in sites[:-1]])
-    parts = jnp.split(coefficients * jnp.exp(-log_factor), ends)
-    z = x | {site.name: part.reshape(site.shape) for site, part in zip(sites, parts, strict=True)}
-    called = found.called.with_output(found.rest + found.design @ coefficients)
-    return z, called, -log_determinant - log_factor.sum()
+    program, own = target.program, _replaced(target.program)
+    zeroed = x | {site.name: jnp.zeros(site.shape) for site in replaced_sites(program)}
+    run, called = program.run(zeroed, shared_out(target.rows)), None
+    designs, logs, standard = [jnp.zeros((len(centre), 0))], [jnp.zeros(0)], np.ones(0)
+    if own.block:
+        called, count = run.passes[program.blocks[0].name], sum(s.shape[0] for s in own.block[:-1])
+        designs, logs = [_regressors(called, count)], [_log_factor(s, x) for s in own.block]
+        standard = np.append(np.full(count, _WEIGHT_PRECISION), 1.0)
+        last = called.layers[-1]
+        called = called.with_output(last.bias + last.design[:, count:] @ last.weight[count:, 0])
+    design = jnp.hstack(designs + [_dense(run.linear[s.name], s) for s in own.linear])
+    more = (0, design.shape[1] - len(standard))
+    log_factor = jnp.pad(jnp.concatenate(logs), more)
+    precision = np.pad(standard, more, constant_values=1) * jnp.exp(-2 * log_factor)
+    regression = design, *_expansion(target, centre, zeroed, called)
+
+    z, log_jacobian, sites = dict(x), -log_factor.sum(), own.block + own.linear
+    for site in own.grouped:
+        left = eliminate(run.linear[site.name], x[site.name], *regression)
+        regression, log_jacobian = left[:3], log_jacobian - left.log_determinant
+    coefficients = xi = jnp.concatenate([jnp.zeros(0), *(x[s.name].ravel() for s in sites)])
+    if sites:
+        coefficients, log_determinant = _placed(*regression, precision, xi)
+        log_jacobian -= log_determinant
+    ends = np.cumsum([math.prod(site.shape) for site in sites])
+    for site, part in zip(
+        sites, jnp.split(coefficients * jnp.exp(-log_factor), ends), strict=False
+    ):
+        z[site.name] = part.reshape(site.shape)
+    for site in own.grouped:
+        z[site.name] = left.own - left.slopes @ coefficients
+    if called:
+        called = called.with_output(called.output + designs[0] @ coefficients[: len(standard)])
+    return z, called, log_jacobian
 
 
-def _regression(target: Target, centre: Array, zeroed: Values, count: int) -> Regression:
-    """On the layer's first `count` regressors and a constant, whose sites are 0 in `zeroed`."""
-    program, rows, ones = target.program, shared_out(target.rows), jnp.ones_like(centre)
-    called = program.run(zeroed, rows).passes[program.blocks[0].name]
+def _regressors(called: Pass, count: int) -> Array:
+    """The last layer's first `count` regressors, and a constant."""
+    design = jnp.column_stack([called.layers[-1].design[:, :count], jnp.ones(len(called.inputs))])
+    if called.net.origin is None:
+        return design
+    return design - jnp.append(called.net.origin[:count], 1.0)[None]
+
+
+def _dense(part: Linear, site: Site) -> Array:
+    if part.group is None:
+        return part.design
+    member = jax.nn.one_hot(part.group, site.shape[0])
+    return (member[:, :, None] * part.design[:, None, :]).reshape(len(member), -1)
+
+
+def _expansion(
+    target: Target, centre: Array, zeroed: Values, called: Pass | None
+) -> tuple[Array, Array]:
+    """By row: the negative log likelihood's curvature, and the expansion's slope at `zeroed`."""
+    program, rows = target.program, shared_out(target.rows)
 
     def log_likelihood(output: Array) -> Array:
-        run = program.run(zeroed, rows, called=called.with_output(output))
+        own = called.with_output(output) if called and not program.linear else called
+        run = program.run(zeroed, rows, called=own, total=output)
         return (target.weight * run.log_likelihood).sum()
 
     # Rows are independent, so the Hessian is diagonal.
-    slope, second = jax.jvp(jax.grad(log_likelihood), (centre,), (ones,))
+    slope, second = jax.jvp(jax.grad(log_likelihood), (centre,), (jnp.ones_like(centre),))
     # A piecewise linear log likelihood, such as Laplace's, has its information in its slope.
     curvature = jnp.where(second == 0, slope**2 / rows.get(WEIGHT, 1), jnp.maximum(-second, 0))
-    last = called.layers[-1]
-    rest = last.bias + last.design[:, count:] @ last.weight[count:, 0]
-    design = jnp.column_stack([last.design[:, :count], ones])
-    if called.net.origin is not None:
-        design -= jnp.append(called.net.origin[:count], 1.0)[None]
-    return Regression(design, curvature, slope + curvature * (centre - rest), rest, called)
+    rest = output_of(program, program.run(zeroed, rows, called=called))
+    return curvature, slope + curvature * (centre - rest)
 
 
 def _log_factor(site: Site, values: Values) -> Array:

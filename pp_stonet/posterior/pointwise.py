@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro.distributions import constraints
 
 from pp_stonet.model import evaluate
+from pp_stonet.model.censored import Censored
 from pp_stonet.model.program import Program
 from pp_stonet.runtime.rows import Rows, Values, count_rows, evenly
 
@@ -22,11 +24,30 @@ class Pointwise(NamedTuple):
     replicate: np.ndarray
     mean: np.ndarray
     variance: np.ndarray | None
-    cdf: np.ndarray | None  # at the observed response
+    cdf: np.ndarray | None  # at the observed response, or the least that its censoring allows
+    most_cdf: np.ndarray | None = None  # of a censored response
+    gate: np.ndarray | None = None  # the chance that a two-part family adds a 0
+    seen_whole: np.ndarray | None = None  # not None if the responses are numbers, and all are known
 
 
 def pointwise(program: Program, draws: Rows, rows: Rows, seed: int) -> Pointwise:
     return Pointwise(*evaluate.evaluate(_one, program, draws, rows, seed))
+
+
+def randomised_pit(found: Pointwise, y: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+    """Each row's probability integral transform, under `weights` (draw, row) that sum to 1.
+
+    Ties, and the range that censoring leaves, are split at random (Dunn and Smyth, 1996). A
+    response that is only partly seen in some other way has none.
+    """
+    if found.cdf is not None:
+        least, most = found.cdf, found.cdf if found.most_cdf is None else found.most_cdf
+    elif found.seen_whole is not None:
+        least, most = found.replicate < y, found.replicate <= y
+    else:
+        return None
+    least, most = (np.einsum("dr,dr...->r...", weights, x) for x in (least, most))
+    return least + np.random.default_rng(0).random(least.shape) * (most - least)
 
 
 def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> np.ndarray:
@@ -39,16 +60,22 @@ def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> n
 
 def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array | None, ...]:
     fn = evaluate.response(program, values, row, key)
-    seen_whole = type(fn) is type(evaluate.run_row(program, values, row, key).response)
-    plain = not (fn.support.is_discrete or program.live_sites)
+    seen, y = evaluate.run_row(program, values, row, key).response, row[program.target]
+    whole = type(fn) is type(seen)
+    plain, cdf = (whole or isinstance(seen, Censored)) and not program.live_sites, [None, None]
+    if plain and not whole:
+        cdf = [x[0] for x in seen.cdf_range(y)]
+    elif plain and not fn.support.is_discrete and evaluate.offers(fn, "cdf"):
+        cdf[0] = fn.cdf(y)[0]
+    classes = evaluate.is_categorical(fn) or fn.support is constraints.boolean
     return (
         evaluate.log_likelihood(program, values, row, key),
         evaluate.observation(program, values, row, key),
         evaluate.mean(program, values, row, key),
         jnp.broadcast_to(fn.variance, fn.shape())[0]
-        if plain and evaluate.offers(fn, "variance")
+        if not (classes or program.live_sites) and evaluate.offers(fn, "variance")
         else None,
-        fn.cdf(row[program.target])[0]
-        if plain and seen_whole and evaluate.offers(fn, "cdf")
-        else None,
+        *cdf,
+        jnp.broadcast_to(fn.gate, fn.shape())[0] if hasattr(fn, "gate") else None,
+        jnp.ones((), bool) if whole and not classes else None,
     )

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy.stats import binom
 
 from pp_stonet.intervals.scores import class_scores, reliability
+from pp_stonet.model.censored import EXACT, INTERVAL, LEFT, RIGHT
 from pp_stonet.report.calibration import LEVEL, Calibration, Predictions
 from pp_stonet.report.style import BLUE, GREY, RED, blank, finished
 from pp_stonet.runtime.rows import evenly
@@ -50,7 +51,8 @@ def predictions_figure(found: Predictions, target: str) -> Figure:
             _draw_classes(axes, found.table, found.observed)
         else:
             mean, lower, upper = (found.table[n + suffix] for n in ("mean", "lower", "upper"))
-            _draw_numbers(axes, np.array([mean, lower, upper, found.observed[:, k]]))
+            side = np.full(len(mean), EXACT) if found.censoring is None else found.censoring
+            _draw_numbers(axes, np.array([mean, lower, upper, found.observed[:, k], side]))
             axes.set_ylabel(short_name(target + suffix))
         axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
     count = len(found.table)
@@ -67,12 +69,17 @@ def _ranked(values: np.ndarray) -> np.ndarray:
 
 
 def _draw_numbers(axes: Axes, values: np.ndarray) -> None:
-    mean, lower, upper, y = _ranked(values)
-    x, inside = np.arange(len(y)), (y >= lower) & (y <= upper)
+    mean, lower, upper, y, side = _ranked(values)
+    x, inside = np.arange(len(y)), (side == EXACT) & (y >= lower) & (y <= upper)
+    outside = (side == EXACT) & ~inside
     axes.vlines(x, lower, upper, color=BLUE, alpha=0.3, lw=2)
     axes.plot(x, mean, color=BLUE, label=f"mean, with its {LEVEL:.0%} interval")
     axes.plot(x[inside], y[inside], "k.", ms=4, label="observed, inside")
-    axes.plot(x[~inside], y[~inside], "x", color=RED, ms=5, label="observed, outside")
+    axes.plot(x[outside], y[outside], "x", color=RED, ms=5, label="observed, outside")
+    for marker, words, sides in (("^", "above", (RIGHT, INTERVAL)), ("v", "below", (LEFT,))):
+        if (own := np.isin(side, sides)).any():
+            label = f"censored: it lies {words}"
+            axes.plot(x[own], y[own], marker, color=GREY, mfc="none", ms=4, label=label)
 
 
 def _draw_classes(axes: Axes, table: pd.DataFrame, codes: np.ndarray) -> None:

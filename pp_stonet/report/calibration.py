@@ -11,10 +11,10 @@ from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.intervals.scores import interval_terms
 from pp_stonet.posterior.diagnostics import high_share, psis
-from pp_stonet.posterior.pointwise import Pointwise, pointwise
+from pp_stonet.posterior.pointwise import Pointwise, pointwise, randomised_pit
 from pp_stonet.results.conformal import frequencies, require_unseen
 from pp_stonet.results.predictions import interval_table
-from pp_stonet.runtime.rows import Values, count_rows, evenly, take
+from pp_stonet.runtime.rows import CENSORING, Values, count_rows, evenly, take
 from pp_stonet.tables import read_table
 from pp_stonet.tables.outputs import both_classes, in_units, suffixes
 
@@ -28,12 +28,14 @@ class HeldOut(NamedTuple):
     rows: Values  # encoded, without the response
     observed: np.ndarray  # (row, output) in the target's units, or class codes (row,)
     each: np.ndarray  # the row of `rows` behind each row of `observed`
+    y: np.ndarray  # of `rows`, encoded
 
 
 class Predictions(NamedTuple):
     table: pd.DataFrame  # as from `Fit.predict`
     observed: np.ndarray
     held_out: bool
+    censoring: np.ndarray | None = None  # by row of `observed`
 
 
 class Calibration(NamedTuple):
@@ -52,9 +54,10 @@ def shown_predictions(fitted: FittedModel, test: HeldOut | None) -> Predictions:
     shown = test
     if shown is None:
         rows = take(fitted.rows, evenly(count_rows(fitted.rows), _SHOWN_ROWS))
-        observed = _in_units(fitted, rows.pop(fitted.program.target))
-        shown = HeldOut(rows, observed, np.arange(len(observed)))
-    return Predictions(_predict(fitted, shown, LEVEL), shown.observed, test is not None)
+        y = rows.pop(fitted.program.target)
+        shown = HeldOut(rows, _in_units(fitted, y), np.arange(len(y)), y)
+    censoring = shown.rows[CENSORING][shown.each] if CENSORING in shown.rows else None
+    return Predictions(_predict(fitted, shown, LEVEL), shown.observed, test is not None, censoring)
 
 
 def check_calibration(fitted: FittedModel, test: HeldOut | None) -> Calibration:
@@ -65,6 +68,11 @@ def check_calibration(fitted: FittedModel, test: HeldOut | None) -> Calibration:
         table = _predict(fitted, test, LEVEL)
         probabilities = table[[f"mean{suffix}" for suffix in suffixes(table)]].to_numpy()
         return Calibration(True, len(y), probabilities=probabilities, codes=y)
+    if CENSORING in test.rows:
+        rows = test.rows | {fitted.program.target: test.y}
+        found = pointwise(fitted.program, fitted.draws, rows, fitted.seed)
+        alike = np.full(found.mean.shape, 1 / len(found.mean))
+        return Calibration(True, len(y), _by_pit(fitted, found, test.y, alike, test.each))
     lines = []
     for level in _LEVELS:
         table = _predict(fitted, test, level)
@@ -95,8 +103,8 @@ def read_held_out(fitted: FittedModel, test: Any, y: Any = None, **given: Any) -
     )
     if not len(each):
         raise ValueError("The weights of test add up to no observation. Give frequencies.")
-    observed = _in_units(fitted, rows.pop(fitted.program.target))
-    return HeldOut(rows, observed[each], each)
+    y = rows.pop(fitted.program.target)
+    return HeldOut(rows, _in_units(fitted, y)[each], each, y)
 
 
 def _in_units(fitted: FittedModel, y: np.ndarray) -> np.ndarray:
@@ -148,21 +156,24 @@ def _left_out(fitted: FittedModel) -> Calibration:
         means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
         probabilities = np.einsum("dr,drc->rc", weights, means)
         return Calibration(False, len(y), None, probabilities, y.astype(int), unsure)
-    pit = np.einsum("dr,dro->or", weights, _cdf(found, y))
-    labels = fitted.target.labels or range(len(pit))
-    lines = [
-        _coverage(f"[{labels[k]}]" if len(pit) > 1 else "", level, np.abs(own - 0.5) <= level / 2)
+    return Calibration(
+        False, len(y), _by_pit(fitted, found, y, weights, slice(None)), unsure=unsure
+    )
+
+
+def _by_pit(
+    fitted: FittedModel, found: Pointwise, y: np.ndarray, weights: np.ndarray, each: Any
+) -> pd.DataFrame:
+    """The coverage of the rows `each`, from their randomised PIT."""
+    if (pit := randomised_pit(found, y, weights)) is None:
+        raise NotApplicable(
+            "Calibration was not checked: some responses are masked or censored by the model itself."
+        )
+    by_output = pit.reshape(len(y), -1)[each].T
+    labels = fitted.target.labels or range(len(by_output))
+    suffix = [f"[{label}]" * (len(by_output) > 1) for label in labels]
+    return pd.DataFrame(
+        _coverage(suffix[k], level, np.abs(own - 0.5) <= level / 2)
         for level in _LEVELS
-        for k, own in enumerate(pit)
-    ]
-    return Calibration(False, len(y), pd.DataFrame(lines), unsure=unsure)
-
-
-def _cdf(found: Pointwise, y: np.ndarray) -> np.ndarray:
-    """P(new response < y) as (draw, row, output). Ties are split at random, as counts need."""
-    if found.cdf is not None:
-        cdf = found.cdf
-    else:
-        share = np.random.default_rng(0).random(y.shape)
-        cdf = (found.replicate < y) + share * (found.replicate == y)
-    return cdf.reshape(*cdf.shape[:2], -1)
+        for k, own in enumerate(by_output)
+    )

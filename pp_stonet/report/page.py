@@ -14,6 +14,8 @@ from pp_stonet.report.calibration import Calibration, HeldOut, check_calibration
 from pp_stonet.report.parts import Part, Table, Text
 from pp_stonet.runtime.files import check_writable, replacing
 
+_OF_BLOCKS = ("Importance", "Effects", "Interactions", "Network")
+
 
 def write_report(
     fitted: FittedModel, path: str | os.PathLike[str], test: Any = None, **given: Any
@@ -35,6 +37,7 @@ def _render(fitted: FittedModel, test: HeldOut | None) -> str:
         checked = reason
     sections = {
         "Verdict": fit_sections.judgement(fitted, checked),
+        "Estimates": result_sections.estimates(fitted),
         "Calibration": result_sections.calibration(fitted, checked),
         "Predictions": result_sections.predictions(fitted, test),
         "Importance": result_sections.importances(fitted),
@@ -45,6 +48,8 @@ def _render(fitted: FittedModel, test: HeldOut | None) -> str:
         "Columns": fit_sections.columns(fitted),
         "Settings": fit_sections.settings(fitted),
     }
+    if not fitted.program.blocks:
+        sections = {k: x for k, x in sections.items() if k not in _OF_BLOCKS}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

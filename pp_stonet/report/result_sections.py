@@ -18,11 +18,25 @@ from pp_stonet.report.calibration import Calibration, HeldOut, shown_predictions
 from pp_stonet.report.effects import MOST_BARS, effect_figure, importance_figure, interaction_figure
 from pp_stonet.report.network import network_figure
 from pp_stonet.report.parts import Part, Text, frame_table, picture, table
+from pp_stonet.results.coefficients import coefficient_table
+from pp_stonet.results.priors import prior_table
+from pp_stonet.runtime.rows import CENSORING
 from pp_stonet.tables.cells import listing
 
 _MOST_EFFECTS = 6
 _MOST_EDGES = 300
 _MOST_GRADIENTS = 6
+
+
+def estimates(fitted: FittedModel) -> Iterator[Part]:
+    if not fitted.has_posterior or (found := coefficient_table(fitted, 0.9, effects=False)).empty:
+        raise NotApplicable("This fit has no posterior of parameters that a reader can interpret.")
+    yield from (Text(line, "formula") for line in fitted.description.model_lines())
+    yield Text("Posterior means and standard deviations, with 90% intervals, in the data's units.")
+    yield frame_table(found, f"All {len(found):,} parameters" if len(found) > MOST_BARS else None)
+    if len(effects := coefficient_table(fitted, 0.9, effects=True)):
+        yield frame_table(effects, f"The {len(effects):,} group effects")
+    yield frame_table(prior_table(fitted).astype(str), "The priors")
 
 
 def calibration(fitted: FittedModel, found: Calibration | NotApplicable) -> Iterator[Part]:
@@ -46,6 +60,8 @@ def calibration(fitted: FittedModel, found: Calibration | NotApplicable) -> Iter
             "few values, such as a small count, cover more than they state.",
             "note",
         )
+        if CENSORING in fitted.rows:
+            yield Text("A censored row counts by the chance that its response is inside.", "note")
     elif found.probabilities is not None and found.codes is not None:
         header = ["accuracy", "log loss", "Brier score", "calibration error", "its floor"]
         yield table(header, [list(class_scores(found.probabilities, found.codes).values())])

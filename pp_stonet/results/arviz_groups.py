@@ -3,17 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pp_stonet.descriptions.base import Description
-from pp_stonet.model.evaluate import map_draws
+from pp_stonet.descriptions.linear_terms import Variable
 from pp_stonet.model.program import Program
 from pp_stonet.posterior.pointwise import Pointwise
-from pp_stonet.runtime.compiled import compiled
-from pp_stonet.runtime.rows import Rows, Values, evenly, take
+from pp_stonet.runtime.rows import Rows, Values, evenly
 from pp_stonet.tables import TargetEncoder
 from pp_stonet.tables.outputs import in_units, log_density_in_units
 
@@ -25,14 +23,14 @@ def draw_groups(
     description: Description,
     program: Program,
     rows: Rows,
-    draws: Rows,
     shape: tuple[int, ...],
     by_row: Pointwise,
+    parameters: Mapping[str, Variable],
     importances: Mapping[str, np.ndarray],
 ) -> dict[str, xr.Dataset]:
-    """The groups of pooled `draws`, split to `shape`. `posterior` holds what is identifiable."""
+    """The groups of pooled draws, split to `shape`. `by_row` is of `rows`."""
     target, variable = description.target, target_variable(description.target)
-    log_likelihood = log_density_in_units(by_row.log_likelihood, target)
+    log_likelihood = log_density_in_units(by_row.log_likelihood, target, rows)
     means = by_row.mean[:, evenly(by_row.mean.shape[1], _PROBE_ROWS)]
     if target.classes is not None and means.ndim == 3:
         means = means[:, np.arange(means.shape[1]), means.mean(axis=0).argmax(axis=1)]
@@ -40,18 +38,23 @@ def draw_groups(
         **importances,
         "prediction": in_units(means, target),
         "total_log_likelihood": log_likelihood.sum(axis=1),
+        **{name: own.draws for name, own in parameters.items()},
     }
-    if own := (*(s.name for s in program.global_sites if s.role is None), *program.derived):
-        quantities |= jax.device_get(_constrained(program, own, dict(draws), take(rows, slice(1))))
     if by_row.variance is not None:
         quantities |= description.noise_summary(by_row.variance)
+    if by_row.gate is not None and description.inputs_entry:
+        quantities["psi"] = 1 - by_row.gate.mean(axis=1, dtype=float)
+    dims = dims_of(description, program) | {
+        k: list(x.axes) for k, x in parameters.items() if x.axes
+    }
+    labels = {dim: np.array(x) for own in parameters.values() for dim, x in own.axes.items()}
 
     def by_chain(arrays: Mapping[str, np.ndarray], *axes: str) -> xr.Dataset:
         split = {name: x.reshape(*shape, *x.shape[1:]) for name, x in arrays.items()}
-        return as_dataset(split, (*SAMPLE, *axes), dims_of(description, program))
+        return as_dataset(split, (*SAMPLE, *axes), dims)
 
     return {
-        "posterior": by_chain(quantities),
+        "posterior": by_chain(quantities).assign_coords(labels),
         "log_likelihood": by_chain({variable: log_likelihood}, "row"),
         "posterior_predictive": by_chain({variable: responses(target, by_row.replicate)}, "row"),
     }
@@ -115,12 +118,3 @@ def as_dataset(
         rest = [f"{name}_dim_{k}" for k in range(len(known), extra)]
         variables[name] = (*leading, *known, *rest), np.asarray(value)
     return xr.Dataset(variables)
-
-
-@compiled(static=2)
-def _constrained(program: Program, names: tuple[str, ...], draws: Rows, row: Rows) -> Values:
-    def at_draw(values: Values) -> Values:
-        found = program.run(values, row, draw=program.live_sites).values
-        return {name: found[name] for name in names}
-
-    return map_draws(at_draw, dict(draws))

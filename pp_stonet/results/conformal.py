@@ -10,10 +10,20 @@ import numpy as np
 from pp_stonet.descriptions.fitted_model import FittedModel, stored_rows
 from pp_stonet.intervals import conformal
 from pp_stonet.intervals.posterior import Interval
+from pp_stonet.model.censored import EXACT
 from pp_stonet.model.evaluate import response_shape, row_keys
 from pp_stonet.results import predictions
 from pp_stonet.results.arviz_groups import as_dataset
-from pp_stonet.runtime.rows import WEIGHT, Values, count_rows, take, weights_of
+from pp_stonet.runtime.rows import (
+    CENSORING,
+    GROUP,
+    TRIALS,
+    WEIGHT,
+    Values,
+    count_rows,
+    take,
+    weights_of,
+)
 from pp_stonet.tables import as_frame
 from pp_stonet.tables.roles import group_codes, read_weights
 
@@ -32,6 +42,11 @@ def with_held_out(
     if isinstance(held_out, str | os.PathLike):
         held_out = as_frame(held_out)
     rows, _ = fitted.encode(held_out, observed=True, y=y, **given)
+    if np.any(rows.get(CENSORING, EXACT) != EXACT):
+        raise ValueError(
+            "Conformal intervals need every held-out response, and some are censored. Check the "
+            "posterior's intervals with fit.report(path, held_out)."
+        )
     mass = frequencies(fitted, held_out, count_rows(rows), weights)
     grouping = None
     if groups is not None or fitted.description.grouped:
@@ -92,6 +107,8 @@ class Conformal:
         # Values that the response cannot take are dropped, which loses no coverage.
         bound = getattr(support, "lower_bound", None)
         lower = np.maximum(found.lower, bound if isinstance(bound, int | float) else -np.inf)
+        most = rows.get(TRIALS, 1 if fitted.target.support == "unit" else np.inf)
+        found = found._replace(upper=np.minimum(found.upper, most))
         if support.is_discrete:
             return found._replace(
                 lower=np.ceil(lower - 1e-6) + 0.0, upper=np.floor(found.upper + 1e-6)
@@ -116,7 +133,7 @@ def require_unseen(fitted: FittedModel, rows: Values) -> None:
         whole = {name: rows[name] for name in shared} | {"": rows[target]}
         return row_keys(fitted.program, whole, 0, distinct=False).view(np.uint64).ravel()
 
-    shared = rows.keys() & fitted.rows.keys()
+    shared = rows.keys() & fitted.rows.keys() - {GROUP if fitted.description.grouped else ""}
     trained, new = digests(fitted.rows), digests(rows)
     weights, kind = weights_of(fitted.rows), np.unique(trained, return_inverse=True)[1]
     by_chance = np.average(np.bincount(kind, weights)[kind] > 1, weights=weights)

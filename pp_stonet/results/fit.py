@@ -21,10 +21,12 @@ from pp_stonet.explain.formula import Formula, formula
 from pp_stonet.explain.importance import importance_table, selected_names
 from pp_stonet.intervals.conformal import likeliest
 from pp_stonet.results import predictions, storage
+from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.conformal import CONFORMAL_GROUP, Conformal, with_held_out
 from pp_stonet.results.posterior import extended
 from pp_stonet.results.priors import prior_groups, prior_table
 from pp_stonet.results.summary import as_html, as_text, summary_lines
+from pp_stonet.results.survival import survival_table
 from pp_stonet.results.verdict import verdict, warn_if_untrusted
 from pp_stonet.runtime.files import check_writable
 from pp_stonet.tables.outputs import interval_frame, require_finite
@@ -40,7 +42,8 @@ class Fit:
         return f"<Fit of {self._fitted.target.name!r}. {verdict(self.diagnostics)}>"
 
     def _repr_html_(self) -> str:
-        return as_html(summary_lines(self._fitted), self.importance())
+        importance = self.importance() if self._fitted.program.blocks else None
+        return as_html(summary_lines(self._fitted), importance)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fit, (replace(self._fitted),)  # without what it has cached
@@ -198,6 +201,34 @@ class Fit:
         fitted = self._fitted.with_fixed(fixed)
         return predictions.log_likelihood(fitted, *fitted.encode(new, True, y, **given))
 
+    def survival(self, new: Any, times: Any, level: float = 0.9, **given: Any) -> pd.DataFrame:
+        """The probability that a continuous response, such as a time to an event, exceeds `times`.
+
+        Returns:
+            The columns mean, lower and upper, by row and time.
+
+        Examples:
+            >>> fit.survival(test[:3], times=[100, 200]).shape
+            (6, 3)
+        """
+        fitted, level = self._fitted, checks.level(level)
+        return survival_table(fitted, *fitted.encode(new, **given), times, level)
+
+    def coefficients(self, level: float = 0.9) -> pd.DataFrame:
+        """Coefficients, the family's parameters, spreads and group effects, in the table's units.
+
+        For a model of your own, they are its own sites.
+
+        Returns:
+            The columns mean, sd, lower, upper, r_hat and (bulk) ess, by name.
+
+        Examples:
+            >>> line = ps.fit(train, formula="target ~ bmi + C(sex)", progress=False)
+            >>> list(line.coefficients().index)
+            ['Intercept', 'bmi', 'C(sex)[2]', 'sigma']
+        """
+        return coefficient_table(self._fitted, checks.level(level))
+
     @property
     def selected(self) -> list[str]:
         """The inputs that the sparse network uses, in the table's order. No error guarantee."""
@@ -305,7 +336,10 @@ class Fit:
 
     @property
     def priors(self) -> pd.DataFrame:
-        """The prior and the shape of each site, on the scale that the model sees."""
+        """The prior and the shape of each site, on the scale that the model sees.
+
+        A formula's coefficients, spreads and `sigma` come first, in the table's units.
+        """
         return prior_table(self._fitted)
 
     def report(self, path: str | os.PathLike[str], test: Any = None, **given: Any) -> None:

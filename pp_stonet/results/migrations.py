@@ -5,6 +5,7 @@ from typing import Any
 import xarray as xr
 
 from pp_stonet.descriptions.fitted_model import OWN_GROUP, Record
+from pp_stonet.results.family_check import FIGURES
 
 FORMAT_VERSION = 2
 
@@ -31,7 +32,7 @@ def _from_1(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
         new = "ess_tail_predictions", "mcse_predictions", "relative_efficiency", "high_pareto_k"
         figures |= dict.fromkeys((*new, "max_pareto_k", "constant", "converged", "warmup"))
         figures |= dict.fromkeys(("rhat_worst_tenth", "ess_worst_tenth", "max_rhat", "min_ess"))
-        figures |= dict.fromkeys(("mcse_ends", "mcse_ends_worst_tenth"))
+        figures |= dict.fromkeys(("mcse_ends", "mcse_ends_worst_tenth", *FIGURES))
     saved |= {name: about[name] for name in ("groups", "dims", "notes")}
     saved |= {"arguments": arguments, "grouped": figures["group_correlation"] is not None}
     return {"description": saved, **{name: about[name] for name in Record._fields}}

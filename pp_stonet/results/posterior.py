@@ -12,12 +12,13 @@ from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, pooled
 from pp_stonet.explain.importance import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
 from pp_stonet.posterior.diagnostics import (
-    leave_one_out_figures,
+    leave_one_out,
     may_have_converged,
     mixing_figures,
 )
 from pp_stonet.posterior.pointwise import affordable_rows, pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
+from pp_stonet.results.family_check import family_figures
 from pp_stonet.results.verdict import judge
 from pp_stonet.runtime.rows import WEIGHT, Values, count_rows, take
 
@@ -37,15 +38,17 @@ def with_posterior(
         if kept is None:
             held = take(rows, fitted.diagnosed)
             kept = affordable_rows(program, take(draws, 0), held, count_rows(draws))
+            shown = take(held, kept)
         new = pooled({name: x[:, done:] for name, x in chains.draws.items()})
-        by_row = pointwise(program, new, take(held, kept), fitted.seed + done)
+        by_row = pointwise(program, new, shown, fitted.seed + done)
         parts.append((by_row, [sensitivity(program, block, new, rows) for block in program.blocks]))
         (by_row, by_block), done = _joined(parts, shape[0]), shape[1]
         importances = {
             description.variable(block, "importance"): fitted.target.output_scale * own.importance
             for block, own in zip(program.blocks, by_block, strict=True)
         }
-        groups = draw_groups(description, program, rows, draws, shape, by_row, importances)
+        parameters = description.parameters(program, draws, rows)
+        groups = draw_groups(description, program, shown, shape, by_row, parameters, importances)
         posterior, means = _arrays(groups["posterior"]), by_row.mean
         means = means.reshape(*shape, *means.shape[1:])
         given = means, posterior, fitted.target.scales
@@ -56,7 +59,9 @@ def with_posterior(
     figures = figures or mixing_figures(*given)
     settings = fitted.record.settings
     temperature = None if description.repeats(rows) else settings.get("temperature", 1.0)
-    figures |= leave_one_out_figures(by_row, posterior, temperature)
+    found, weights = leave_one_out(by_row, shown[program.target], posterior, temperature)
+    figures |= found | family_figures(by_row, shown[program.target], fitted.target, weights)
+    figures["model_cautions"] = description.cautions(parameters)
     figures |= {"chains": shape[0], "draws": shape[1], "warmup": chains.warmup}
     figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
     figures |= {"failed_chains": chains.failed}
@@ -70,9 +75,9 @@ def with_posterior(
         old[name] = old[name].isel(row=kept, missing_dims="ignore")
     own = old[OWN_GROUP] = old[OWN_GROUP].drop_dims("diagnosed_row", errors="ignore")
     own["diagnosed"] = "diagnosed_row", fitted.diagnosed[kept]
-    for block, found in zip(program.blocks, by_block, strict=True):
+    for block, sizes in zip(program.blocks, by_block, strict=True):
         name = description.variable(block, "gradient")
-        own[name] = own[name].dims, found.gradient.mean(axis=0)
+        own[name] = own[name].dims, sizes.gradient.mean(axis=0)
     index = pd.Index(old["observed_data"]["row"].values)
     groups = labelled(groups, {**coords, **coords_of(description, program, index)})
     judged = judge(fitted.record.diagnostics | figures, description.remedies)
@@ -85,7 +90,7 @@ def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:
     if not fitted.has_posterior:
         raise ValueError("This fit has no chains to extend, as draws was 0. Fit again with draws.")
     tree, figures, rows = fitted.tree, fitted.record.diagnostics, fitted.rows
-    if fitted.description.grouped:
+    if fitted.description.discounts_groups:
         if "chain_weight" not in tree[OWN_GROUP].data_vars:
             raise ValueError(
                 "This fit has groups, and version 0.1.0 did not save how it weighted their rows. "

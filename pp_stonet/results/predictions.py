@@ -83,7 +83,7 @@ def log_likelihood(fitted: FittedModel, rows: Values, index: pd.Index) -> xr.Dat
     fn, target = evaluate.log_likelihood, fitted.target
     found = evaluate.evaluate(fn, fitted.program, fitted.draws, rows, fitted.seed)
     require_finite([np.where(found == -np.inf, 0, found).T], index)
-    return _labelled(fitted, log_density_in_units(found, target), index, target.name, {})
+    return _labelled(fitted, log_density_in_units(found, target, rows), index, target.name, {})
 
 
 def _labelled(

@@ -29,8 +29,14 @@ def prior_table(fitted: FittedModel) -> pd.DataFrame:
     program = fitted.program
     points = {s.name: np.multiply.outer([0.3, 0.7], np.ones(s.shape)) for s in program.global_sites}
     found = jax.device_get(_arguments(program, points, take(fitted.rows, slice(1))))
-    lines = {}
+    named = fitted.description.named_priors()
+    lines: Values = {
+        name: (f"{kind}({', '.join(f'{k}={x:.3g}' for k, x in arguments)})", ())
+        for name, (kind, arguments) in named.items()
+    }
     for site in program.global_sites:
+        if named and (site.name in named or site.role == "coefficient" or "_spread" in site.name):
+            continue
         ((kind, arguments),) = found[site.name].items()
         shown = [
             f"{name}={value.flat[0]:.3g}" if np.all(value == value.flat[0]) else f"{name}=..."
@@ -55,9 +61,11 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
     except NotImplementedError:
         warnings.warn("A prior is improper, so there is no prior group to check.", stacklevel=5)
     else:
-        by_row = pointwise(program, draws, take(fitted.rows, fitted.diagnosed), fitted.seed)
+        description, rows = fitted.description, take(fitted.rows, fitted.diagnosed)
+        by_row = pointwise(program, draws, rows, fitted.seed)
         with np.errstate(all="ignore"):  # heavy-tailed priors overflow now and then
-            found = draw_groups(fitted.description, program, fitted.rows, draws, shape, by_row, {})
+            parameters = description.parameters(program, draws, fitted.rows)
+            found = draw_groups(description, program, rows, shape, by_row, parameters, {})
         groups["prior"] = found["posterior"].drop_vars("total_log_likelihood")
         groups["prior_predictive"] = found["posterior_predictive"]
     return labelled(groups, coords)
@@ -100,4 +108,6 @@ def _log_priors(program: Program, draws: Rows, row: Rows) -> Values:
 
 def _is_top_level(site: Site) -> bool:
     """Power-scaling is for the top of a hierarchy; the weights below it would dominate."""
-    return site.role in (None, "parameter") or (site.role == "scale" and not site.shape)
+    return site.role in (None, "parameter", "coefficient") or (
+        site.role == "scale" and not site.shape
+    )

@@ -1,6 +1,7 @@
 """A fit in plain words."""
 
 import html
+import math
 import textwrap
 from collections.abc import Mapping
 from functools import partial
@@ -11,6 +12,7 @@ import pandas as pd
 from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.importance import selected_names
 from pp_stonet.posterior.kernels import KERNELS
+from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.conformal import CONFORMAL_GROUP
 from pp_stonet.results.verdict import verdict
 
@@ -37,12 +39,13 @@ def as_text(lines: Mapping[str, list[str]]) -> Summary:
     )
 
 
-def as_html(lines: Mapping[str, list[str]], importance: pd.DataFrame) -> str:
+def as_html(lines: Mapping[str, list[str]], importance: pd.DataFrame | None) -> str:
     """For a notebook: the summary as a table, above the most important inputs."""
     row = '<tr><th style="vertical-align:top">{}</th><td style="text-align:left">{}</td></tr>'
     texts = {title: "<br>".join(map(html.escape, own)) for title, own in lines.items() if own}
     body = "".join(row.format(*line) for line in texts.items())
-    inputs = leading_inputs(importance).to_html(float_format="{:.3g}".format, na_rep="")
+    shown = None if importance is None else leading_inputs(importance)
+    inputs = "" if shown is None else shown.to_html(float_format="{:.3g}".format, na_rep="")
     # These classes stop MathJax from reading users' names as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore"><table>{body}</table>{inputs}</div>'
 
@@ -67,28 +70,61 @@ def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
         "Verdict": [verdict(diagnostics), *diagnostics["cautions"]],
         "Model": [
             f"{fitted.target.name}, on {diagnostics['rows']:,} rows{family}",
+            *fitted.description.model_lines(),
             *(f"StoNet {block}" for block in blocks),
-            *_counting(diagnostics),
+            *_counting(diagnostics, fitted.description.discounts_groups),
         ],
+        "Estimates": _estimates(fitted) if fitted.has_posterior else [],
         "Training": [
             f"{settings['chains']} starts of the {settings['trainer']} trainer; penalty "
             f"{diagnostics['penalty']:.3g}, {how}; {diagnostics['weights_left']:,} weights left"
-        ],
+        ]
+        * bool(blocks),
         "Selected": [
             f"{len(selected)} of {inputs} inputs: {named or 'none'}",
             "This choice carries no error guarantee; ps.select gives one that does.",
-        ],
+        ]
+        * bool(blocks),
         "Posterior": _posterior(diagnostics, settings),
         "Conformal": [f'method="conformal" is adjusted on {conformal}'] if conformal else [],
         "Data": [*notes[:_MOST_NOTES], *more],
     }
 
 
-def _counting(diagnostics: Mapping[str, Any]) -> list[str]:
+def _estimates(fitted: FittedModel) -> list[str]:
+    """The parameters, and the group effects' range."""
+    table, effects = (coefficient_table(fitted, 0.9, effects) for effects in (False, True))
+    width = min(max(map(len, table.index), default=0), _WIDTH // 3)
+    lines = [
+        f"{name:<{width}}  {_number(mean, sd):>9}  [{_number(lower, sd)}, {_number(upper, sd)}]"
+        for name, mean, sd, lower, upper, *_ in table.head(_MOST_NAMED).itertuples()
+    ]
+    if len(table) > _MOST_NAMED:
+        lines.append(f"... and {len(table) - _MOST_NAMED:,} more, in fit.coefficients()")
+    for name, own in effects.groupby(
+        effects.index.str.rpartition("[").map(lambda x: x[0]), sort=False
+    ):
+        lines.append(
+            f"{name}: {len(own):,} effects, from {own['mean'].min():.3g} to {own['mean'].max():.3g}"
+        )
+    return ["Posterior means, with 90% intervals", *lines] if lines else []
+
+
+def _number(value: float, sd: float) -> str:
+    """With the digits that show a tenth of its uncertainty."""
+    ratio = abs(value) / sd if value and 0 < sd < math.inf else 1.0
+    return (
+        f"{value:.{min(max(math.ceil(math.log10(ratio)) + 2, 3), 9)}g}"
+        if ratio < math.inf
+        else str(value)
+    )
+
+
+def _counting(diagnostics: Mapping[str, Any], discounted: bool) -> list[str]:
     lines = []
     if diagnostics["observations"] != diagnostics["rows"]:
         lines.append(f"The weights add up to {diagnostics['observations']:,.0f} observations")
-    if diagnostics["group_correlation"] is not None:
+    if discounted and diagnostics["group_correlation"] is not None:
         lines.append(
             f"Residuals in a group have correlation {diagnostics['group_correlation']:.2f}, so the "
             f"posterior counts the rows as {diagnostics['effective_rows']:,.0f} independent ones"

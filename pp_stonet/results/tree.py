@@ -57,7 +57,7 @@ def summarise_estimates(
         "effective_rows": float(weights_of(counted).sum()),
         "group_correlation": estimates.search.correlation if estimates.search else None,
         "constant_target": bool(np.ptp(rows[program.target].astype(float), axis=0).min() == 0),
-        "inputs": max(len(block.inputs) for block in program.blocks),
+        "inputs": max((len(block.inputs) for block in program.blocks), default=0),
         "noise_floor": description.needs_noise_prior(rows),
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
@@ -69,7 +69,7 @@ def summarise_estimates(
         chosen = choose_inputs(program, block, values, counted, found.importance, dispersion)
         own[name("selected")] = name("input"), chosen
         own[name("gradient")] = (name("column"), name("output")), found.gradient.mean(axis=0)
-    if data.groups is not None:
+    if description.discounts_groups:
         own["chain_weight"] = "training_row", weights_of(counted)
     observed = {target_variable(target): responses(target, rows[program.target])}
     groups["observed_data"] = as_dataset(observed, ("row",), dims_of(description, program))

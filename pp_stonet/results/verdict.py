@@ -16,6 +16,7 @@ from pp_stonet.posterior.diagnostics import (
     unconverged,
 )
 from pp_stonet.posterior.kernels import KERNELS
+from pp_stonet.results.family_check import misfit_caution
 
 _RHAT_BAD = 1.5
 # Where there is almost no noise, chains differ by many times their own spread and still by little.
@@ -34,7 +35,7 @@ def verdict(diagnostics: Mapping[str, Any]) -> str:
     if diagnostics["cautions"]:
         return "This fit can be used, with care."
     state = "have converged" if diagnostics["converged"] else "agree"  # version 0.1.0 asked less
-    if diagnostics["loo_coverage"] is None:
+    if diagnostics["loo_coverage"] is None and diagnostics.get("loo_ece") is None:
         return (
             f"This fit's chains can be trusted: they {state}. Its calibration was not checked: "
             "use held-out rows."
@@ -74,6 +75,9 @@ def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
             "There are more inputs than rows, where intervals can cover far too little and the "
             f"training rows cannot show it. {_CONFORMALIZE}"
         )
+    cautions += figures.get("model_cautions", ())
+    if misfit := misfit_caution(figures, remedies.family, remedies.check):
+        cautions.append(misfit)
     if "chains" not in figures:
         cautions.append(
             "No posterior was sampled, so nothing checks the intervals, and only Eve's law, where "

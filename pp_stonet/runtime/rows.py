@@ -13,6 +13,9 @@ Values = dict[str, Any]  # by name, NumPy or JAX arrays
 WEIGHT = "row_weight"
 # Entries for terms of the built-in model, which Eve's law understands too.
 OFFSET, EXTRAPOLATION = "offset", "extrapolation"
+# Entries for a formula's coefficients and group effects, and for what goes with its response.
+DESIGN, GROUP, NEW_GROUP, SLOPES = "design", "group", "new_group", "slopes"
+TRIALS, CENSORING, UPPER = "trials", "censoring", "upper"
 
 
 def count_rows(rows: Rows) -> int:

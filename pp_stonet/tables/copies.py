@@ -34,7 +34,9 @@ def without_copies(table: Prepared, rule: str) -> Prepared:
         return table
     owner = np.array(table.inputs.owner)
     columns = [table.X[:, owner == i] for i in range(len(table.inputs.names))]
-    columns += [x for x in (table.offset, table.groups, table.y) if x is not None]
+    columns += [
+        x for x in (*table.entries.values(), table.offset, table.groups, table.y) if x is not None
+    ]
     dropped = copied_rows(columns, rule == "auto")
     if not dropped.any():
         return table
@@ -48,12 +50,13 @@ def without_copies(table: Prepared, rule: str) -> Prepared:
     note += repr(table.index[dropped][:1].tolist()[0])
     if rule == "auto":
         note += f", as chance cannot explain so many. {_OVERRIDE}"
-    arrays = {name: getattr(table, name) for name in ("X", "y", "groups", "offset")}
+    arrays = {name: getattr(table, name) for name in ("X", "y", "groups", "offset", "positions")}
     return replace(
         table,
         **{name: x[kept] for name, x in arrays.items() if x is not None},
         frame=table.frame.iloc[kept],
         given={role: values.iloc[kept] for role, values in table.given.items()},
+        entries={name: x[kept] for name, x in table.entries.items()},
         notes=(f"{note}.", *table.notes),
         copies=count,
     )

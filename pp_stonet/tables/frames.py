@@ -119,6 +119,10 @@ def as_series(values: Any, role: str) -> pd.Series:
     return frame.iloc[:, 0]
 
 
+def has_columns(frame: pd.DataFrame, names: Sequence[str]) -> bool:
+    return {fold(name) for name in names} <= {fold(name) for name in frame.columns}
+
+
 def find_columns(frame: pd.DataFrame, names: Sequence[Any], role: str) -> list[str]:
     """The frame's column for each of a user's names: exact, else ignoring case and stray spaces.
 

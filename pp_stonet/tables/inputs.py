@@ -51,7 +51,7 @@ class InputEncoder:
     @cached_property
     def gaps(self) -> tuple[int, ...]:
         """The encoded columns that are positive where a cell is missing."""
-        ends = np.cumsum(np.bincount(self.owner)) - 1
+        ends = np.cumsum(np.bincount(np.array(self.owner, int))) - 1
         return tuple(int(end) for end, e in zip(ends, self.encodings, strict=True) if e.missing)
 
     def transform(self, data: Any) -> np.ndarray:
@@ -68,7 +68,7 @@ class InputEncoder:
         check_size(len(frame), len(self.columns), "The encoded table")
         X = np.empty((len(frame), len(self.columns)), dtype=np.float32)
         unknown = np.zeros((len(frame), len(self.names)), bool)
-        if not len(frame):
+        if not X.size:
             return X, unknown
         edges = np.searchsorted(self.owner, np.arange(len(self.names) + 1))
         remarks = []
@@ -87,7 +87,7 @@ class InputEncoder:
 
     def _sources(self, frame: pd.DataFrame) -> list[str]:
         """The frame's column for each input."""
-        if not is_bare(frame):
+        if not is_bare(frame) or not self.names:
             return find_columns(frame, self.names, "input")
         for layout in (self.layout, self.names):
             if frame.shape[1] == len(layout):

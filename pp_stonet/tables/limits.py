@@ -5,6 +5,7 @@ MAX_ROWS = 50_000_000
 MAX_COLUMNS = 200_000
 MAX_CELLS = 2_000_000_000  # 8 GB of float32
 MAX_LEVELS = 5_000
+MAX_COEFFICIENTS = 500  # in a formula; each step of the chains costs their square
 MAX_CLASSES = 1_000
 MAX_COUNT = 100_000  # a Poisson log density near it has a rounding error of about 0.1
 MAX_FILE_BYTES = 2_000_000_000

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.intervals.posterior import Interval
+from pp_stonet.model.censored import EXACT
+from pp_stonet.runtime.rows import CENSORING, Rows
 from pp_stonet.tables import TargetEncoder
 
 
@@ -14,9 +16,15 @@ def in_units(values: np.ndarray, target: TargetEncoder) -> np.ndarray:
     return target.centres + target.scales * np.asarray(values, float)
 
 
-def log_density_in_units(values: np.ndarray, target: TargetEncoder) -> np.ndarray:
-    """The log density of the target, from that of the standardised response."""
-    return np.asarray(values, float) - np.log(target.scales).sum()
+def log_density_in_units(values: np.ndarray, target: TargetEncoder, rows: Rows) -> np.ndarray:
+    """The log density (..., row) of the target, from that of the standardised response.
+
+    A censored row, or a hurdle's 0, has a probability, which no unit changes.
+    """
+    density = rows.get(CENSORING, EXACT) == EXACT
+    if target.support == "nonnegative":
+        density = rows["y"] > 0
+    return np.asarray(values, float) - np.log(target.scales).sum() * density
 
 
 def both_classes(probability: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """From a user's table to the arrays that a model is fitted to."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,9 @@ class Prepared:
     level: float  # the usual size of the linear predictor, less the offset
     named: dict[str, str | None]  # by role that was given: its column, or None if it came as values
     given: dict[str, Any]  # the values of the target and of those roles, for the rows kept
+    positions: np.ndarray  # of the rows kept, in the user's table
     copies: int = 0  # the rows that were dropped as copies of others
+    entries: dict[str, np.ndarray] = field(default_factory=dict)  # what else the model's rows hold
 
     @property
     def index(self) -> pd.Index:
@@ -63,11 +65,14 @@ def prepare(
     weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    required: Mapping[str, np.ndarray] | None = None,
 ) -> Prepared:
     """Learn a table's encoding and apply it. Rows without a target are dropped.
 
     `classes` says whether the target holds classes, and a family's `support` settles that. By
-    default numbers mean regression, unless they take two values. The rest is as in `ps.fit`.
+    default numbers mean regression, unless they take two values. `required` is for a formula:
+    the missing cells of each column that it needs beside the inputs, of which there may be none.
+    The rest is as in `ps.fit`.
     """
     frame = as_frame(data)
     if target is None:
@@ -115,11 +120,13 @@ def prepare(
     kept = np.all([present for _, present, _ in learnt], axis=0)
     if not kept.all():
         notes.append(f"Dropped {counted(int((~kept).sum()), 'row')} without a target.")
-    rows = rows[kept]
+    rows, needed = rows[kept], "every target"
+    for name, absent in (required or {}).items():
+        if lost := int(absent[rows].sum()):
+            notes.append(f"Dropped {counted(lost, 'row')} without a value of {name!r}.")
+            rows, needed = rows[~absent[rows]], f"{needed} and {name!r}"
     if len(rows) < MIN_ROWS:
-        raise ValueError(
-            f"Too few rows have every target: {len(rows)}, and a fit needs {MIN_ROWS}."
-        )
+        raise ValueError(f"Too few rows have {needed}: {len(rows)}, and a fit needs {MIN_ROWS}.")
     if len(rows) < len(frame):
         frame = frame.iloc[rows]
     columns = {role: _cut(column, rows) for role, (column, _) in found.items()}
@@ -127,9 +134,9 @@ def prepare(
     shift = read_offset(columns)
     parts = [adapt(e, own, support, shift) for (e, *_), own in zip(learnt, responses, strict=True)]
     encoder = together([part for part, _ in parts])
-    if "exposure" in columns and encoder.support == "real":
+    if "exposure" in columns and encoder.support in ("real", "unit", "successes"):
         raise ValueError(
-            "exposure needs a family with a log link: 'poisson', 'negbinomial' or 'lognormal'."
+            "exposure needs a family with a log link, such as 'poisson' or 'lognormal'."
         )
     frequencies = read_weights(columns["weights"]) if "weights" in columns else None
     if frequencies is not None:
@@ -137,7 +144,7 @@ def prepare(
 
     taken = {*named.values(), *(name for _, name in targets)}
     layout = [name for name in frame.columns if name not in taken]
-    inputs, input_notes = _learn_inputs(frame, rows, layout, dropped, as_levels)
+    inputs, input_notes = _learn_inputs(frame, rows, layout, dropped, as_levels, required is None)
     frame = frame[list(inputs.names)]
     X = inputs.transform(frame)
     values = pd.concat({own.name: own.values for own in responses}, axis=1)
@@ -157,6 +164,7 @@ def prepare(
         level=parts[0][1],
         named=named,
         given={"target": response, **{role: own.values for role, own in columns.items()}},
+        positions=rows,
     )
 
 
@@ -169,7 +177,12 @@ def _names(names: Any) -> list[Any]:
 
 
 def _learn_inputs(
-    frame: pd.DataFrame, rows: np.ndarray, layout: list[str], dropped: set[str], as_levels: set[str]
+    frame: pd.DataFrame,
+    rows: np.ndarray,
+    layout: list[str],
+    dropped: set[str],
+    as_levels: set[str],
+    needed: bool,
 ) -> tuple[InputEncoder, list[str]]:
     candidates = [name for name in layout if name not in dropped]
     may_be_counter = len(candidates) > 1 and not is_bare(frame)
@@ -190,7 +203,7 @@ def _learn_inputs(
             encodings.append(encoding)
             notes += remarks
     reasons = [f"Set aside as {reason}: {listing(names, 30)}." for reason, names in aside.items()]
-    if not encodings:
+    if needed and not encodings:
         remedy = "Add a column that varies, or name one in categorical to keep it as levels."
         raise ValueError(" ".join(["The table has no usable input.", *reasons, remedy]))
     return InputEncoder(tuple(encodings), tuple(layout)), reasons + notes

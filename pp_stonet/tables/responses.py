@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logit, logsumexp
 
 from pp_stonet.tables.cells import Column, listing
 from pp_stonet.tables.kinds import kind_of
@@ -34,19 +34,30 @@ def adapt(
             raise ValueError(f"{column.name!r} is 0 in every row, so it has no rate to learn.")
         level = np.round(2 * (np.log(y.sum()) - logsumexp(shift))) / 2
         return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
-    rest = (np.log(y) if support == "positive" else y) - shift
+    if support in ("unit", "successes"):
+        level = np.round(np.mean((logit(y) if support == "unit" else 0) - shift))
+        return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
+    if support == "nonnegative":
+        if len(np.unique(y[y > 0])) < 2:
+            raise ValueError(
+                f"{column.name!r} has under two values above 0. Use family='bernoulli'."
+            )
+        y, shift = y[y > 0], shift[y > 0]
+    logged = support in ("positive", "nonnegative")
+    rest = (np.log(y) if logged else y) - shift
     if is_constant(rest):
         raise ValueError(
             f"{column.name!r} is constant, but for any offset: nothing is left to fit."
         )
     centre, scale = moments(rest)
-    if support != "positive":
+    if not logged:
         return replace(encoder, centre=centre, scale=scale), 0.0
     # y is divided by its geometric mean, which leaves the offset's mean in the predictor.
     level = float(np.round(-shift.mean()))
-    spread = float(2 ** np.round(np.log2(scale)))
+    # A hurdle's second predictor is a logit, whose unit is 1.
+    spread = float(2 ** np.round(np.log2(scale))) if support == "positive" else 1.0
     unit = float(np.exp(centre - level))
-    return replace(encoder, centre=0.0, scale=unit, support=support, spread=spread), level
+    return replace(encoder, centre=0.0, scale=unit, support=str(support), spread=spread), level
 
 
 def together(parts: Sequence[TargetEncoder]) -> TargetEncoder:

@@ -27,7 +27,7 @@ class TargetEncoder:
     centre: float = 0.0
     scale: float = 1.0
     unit: str = ""
-    support: str = "real"  # or, under a log link, "positive" or "count"
+    support: str = "real"  # or another of those that `Family.support` lists for numbers
     spread: float = 1.0  # under a log link: the predictor's change for one unit of output
     parts: tuple["TargetEncoder", ...] = ()  # of several targets
 
@@ -68,17 +68,17 @@ class TargetEncoder:
         column = Column(self.name, as_series(values, "target"))
         if self.classes is None:
             numbers = read_numbers(column, self.unit)
-            _require(column, np.isnan(numbers), "Fill in the target, or leave such rows out.")
+            require(column, np.isnan(numbers), "Fill in the target, or leave such rows out.")
             check_support(column, numbers, self.support)
-            if self.support == "count":
+            if self.support in ("count", "successes"):
                 return numbers.astype(np.int32)
             with np.errstate(over="ignore"):
                 y = ((numbers - self.centre) / self.scale).astype(np.float32)
-            _require(column, np.isinf(y), "That is too far from the training values to be right.")
+            require(column, np.isinf(y), "That is too far from the training values to be right.")
             return y
         codes = match_levels(column, self.classes)
-        _require(column, codes == MISSING, "Fill in the target, or leave such rows out.")
-        _require(column, codes == UNSEEN, f"Use the training classes: {listing(self.classes)}.")
+        require(column, codes == MISSING, "Fill in the target, or leave such rows out.")
+        require(column, codes == UNSEEN, f"Use the training classes: {listing(self.classes)}.")
         return codes.astype(np.int32)
 
     def encode_offset(self, offset: np.ndarray) -> np.ndarray:
@@ -109,15 +109,29 @@ class TargetEncoder:
 def check_support(column: Column, numbers: np.ndarray, support: str) -> None:
     """Raise unless the numbers lie in a family's support. Missing ones pass."""
     if support == "positive":
-        _require(column, numbers <= 0, "This family needs a target above 0. Use another family.")
-    if support == "count":
-        _require(
+        require(
+            column,
+            numbers <= 0,
+            "This family needs a target above 0. Use another; the hurdle families allow 0.",
+        )
+    if support == "nonnegative":
+        require(column, numbers < 0, "This family needs a target of 0 or more. Use another family.")
+    if support == "unit":
+        single = numbers.clip(-1, 2).astype(np.float32)
+        require(
+            column,
+            (single <= 0) | (single >= 1),
+            "This family needs shares above 0 and below 1. Divide percentages by 100; for counts "
+            "out of a total, use formula='p(count, total) ~ ...'.",
+        )
+    if support in ("count", "successes"):
+        require(
             column,
             (numbers < 0) | (numbers % 1 > 0),
             "This family needs counts: whole numbers from 0. For a rate, give its count as the "
             "target and its denominator as the exposure.",
         )
-        _require(
+        require(
             column,
             numbers > limits.MAX_COUNT,
             f"Counts above {limits.MAX_COUNT:,} are lost to rounding. Use family='lognormal'.",
@@ -210,6 +224,6 @@ def _constant(column: Column, value: Any) -> ValueError:
     )
 
 
-def _require(column: Column, bad: np.ndarray, remedy: str) -> None:
+def require(column: Column, bad: np.ndarray, remedy: str) -> None:
     if bad.any():
         raise ValueError(f"{column.locate(bad)}. {remedy}")

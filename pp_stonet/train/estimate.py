@@ -1,6 +1,6 @@
 """Sparse estimates from several starts, by a trainer of the user's choice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,8 @@ def estimate(
     if WEIGHT in rows:  # lambda stands beside the mean loss of one observation
         rows = {**rows, WEIGHT: rows[WEIGHT] / rows[WEIGHT].mean()}
     search, label = None, "choosing penalty" if options.progress else None
+    if not program.blocks:  # nothing is penalised
+        options, hold_out = replace(options, penalty=0.0), False
     if options.penalty == "auto" or hold_out:
         rule = rule if options.penalty == "auto" else Rule([float(options.penalty)])
         search = choose_penalty(program, rows, trainer, rule, seed, label, groups, count)

@@ -24,8 +24,14 @@ _STEADY_TAIL_RANGE = 0.75
 
 
 class Adaptive(Family):
+    continuous = True
+
     def sample(self, setting: Setting) -> Response:
-        layout = setting.layout
+        if (layout := setting.layout) is None:
+            raise ValueError(
+                "family='adaptive' reads the size of the noise from a network. Add a net(...) "
+                "term, or use family='student'."
+            )
         traits = 1 if setting.steady_shape else 3 if setting.varying_tail else 2
         paths = (
             layout.into(min(layout.depth, 1) + 1)[:1]

@@ -1,7 +1,7 @@
 """What a family is, and the parts that several share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,9 +13,10 @@ from jax import Array
 from pp_stonet import registry
 from pp_stonet.model.block import Pass
 from pp_stonet.model.layout import Factor, Layout, tag
+from pp_stonet.runtime.rows import Values
 
-# From a block's pass and the linear predictor (its output, and any offset) to the response.
-Response = Callable[[Pass, Array], dist.Distribution]
+# From the first block's pass, if there is a block, and the linear predictor to the response.
+Response = Callable[[Any, Array], dist.Distribution]
 
 # In standard deviations of the target: single precision resolves no less.
 _LEAST_NOISE = 1e-4
@@ -28,7 +29,7 @@ _LARGEST_LOG_RATE = 20.0
 class Setting(NamedTuple):
     """What a family knows of the model and the table."""
 
-    layout: Layout
+    layout: Layout | None  # the first block's
     classes: int
     gaps: tuple[int, ...]  # the columns that are positive where an input's cell is missing
     spread: float  # the linear predictor's change for one unit of the block's output
@@ -36,21 +37,30 @@ class Setting(NamedTuple):
     steady_shape: bool = False  # whether only the noise's size may depend on x
     least_noise: tuple[float, ...] = ()  # for each target, the lower end of the noise's prior
     median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
+    centred: bool = False  # whether the blocks leave the predictor's level to other terms
+    trials: Any = None  # (row,)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of a parameter that each target has."""
-        return (self.layout.outputs,) * (self.layout.outputs > 1)
+        return (self.layout.outputs,) if self.layout and self.layout.outputs > 1 else ()
 
 
 class Family(registry.Registered, ABC):
     """The distribution of a response, given the linear predictor."""
 
-    # Of the target: "real", "positive", "count", "classes" or "ordered". It decides the encoding.
+    # Of the target: "real", "positive", "nonnegative", "unit", "count", "successes", "classes" or
+    # "ordered". It decides the encoding.
     support = "real"
     link = "identity"  # or "log", or "logit"
     predictor = "{}"  # the linear predictor in a formula, with the target's name for {}
     convention = ""  # what else the reader of that formula must know
+    parameters: tuple[str, ...] = ()  # the sites that `posterior` holds as they are
+    continuous = False  # whether `tails.py` knows the response, so that it can be censored
+    gated = False  # whether a network has a further output, which the predictor's terms leave alone
+    # What to do if the response's "shape" is wrong, if it has more "zeros" than the fit expects, or
+    # if it is "overdispersed" or "underdispersed".
+    advice: Mapping[str, str] = {}
 
     @abstractmethod
     def sample(self, setting: Setting) -> Response:
@@ -60,9 +70,21 @@ class Family(registry.Registered, ABC):
         """What each of a target's linear predictors is. The block has an output for each."""
         return [self.predictor.format(target)]
 
+    def linear_outputs(self, outputs: int) -> range:
+        """The predictors that coefficients and group effects add to."""
+        return range(outputs)
+
+    def ratios(self, slopes: np.ndarray, parameters: Values) -> Values:
+        """Further forms (draw, coefficient) of the coefficients, given draws of the parameters."""
+        return {}
+
     def check(self, target: str, classes: Sequence[Any], offset: bool) -> None:
         """Raise ValueError if the family cannot model this target."""
         return
+
+
+def use(*families: str) -> str:
+    return f"Try {' or '.join(f'family={name!r}' for name in families)}."
 
 
 def per_target(

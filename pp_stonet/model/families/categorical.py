@@ -18,6 +18,9 @@ class Categorical(Family):
     def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
         return [f"logit[{target} = {label!r}]" for label in classes]
 
+    def linear_outputs(self, outputs: int) -> range:
+        return range(1, outputs)  # against the first class
+
     def check(self, target: str, classes: Sequence[Any], offset: bool) -> None:
         if offset:
             raise ValueError("One offset cannot shift several classes' logits. Leave it out.")

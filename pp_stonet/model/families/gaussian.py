@@ -2,10 +2,13 @@
 
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, noise_size
+from pp_stonet.model.families.base import Family, Response, Setting, noise_size, use
 
 
 class Gaussian(Family):
+    parameters, continuous = ("sigma",), True
+    advice = {"shape": use("adaptive", "student")}
+
     def sample(self, setting: Setting) -> Response:
         size = noise_size(setting)
         return lambda run, predictor: dist.Normal(predictor, size(run))

@@ -2,11 +2,13 @@
 
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, noise_size
+from pp_stonet.model.families.base import Family, Response, Setting, noise_size, use
 
 
 class LogNormal(Family):
     support, link, predictor = "positive", "log", "log({})"
+    parameters, continuous = ("sigma",), True
+    advice = {"shape": use("gamma", "weibull")}
 
     def sample(self, setting: Setting) -> Response:
         size = noise_size(setting)

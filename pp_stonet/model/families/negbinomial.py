@@ -3,7 +3,7 @@
 import numpyro
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, per_target, rate
+from pp_stonet.model.families.base import Family, Response, Setting, per_target, rate, use
 
 # Below this the density is lost to rounding errors.
 _LEAST_DISPERSION = 1e-3
@@ -11,6 +11,8 @@ _LEAST_DISPERSION = 1e-3
 
 class NegativeBinomial(Family):
     support, link, predictor = "count", "log", "log(E[{}])"
+    advice = dict.fromkeys(("zeros", "shape"), use("zero_inflated_negbinomial"))
+    advice |= {"underdispersed": use("ordinal", "gaussian")}
 
     def sample(self, setting: Setting) -> Response:
         excess = per_target(setting, "noise_excess", dist.HalfNormal(1.0))

@@ -2,11 +2,13 @@
 
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, rate
+from pp_stonet.model.families.base import Family, Response, Setting, rate, use
 
 
 class Poisson(Family):
     support, link, predictor = "count", "log", "log(E[{}])"
+    advice = dict.fromkeys(("overdispersed", "shape"), use("negbinomial"))
+    advice |= {"zeros": use("zero_inflated_poisson"), "underdispersed": use("ordinal", "gaussian")}
 
     def sample(self, setting: Setting) -> Response:
         return lambda run, predictor: dist.Poisson(rate(predictor))

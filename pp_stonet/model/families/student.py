@@ -3,10 +3,13 @@
 import numpyro
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, noise_size, per_target
+from pp_stonet.model.families.base import Family, Response, Setting, noise_size, per_target, use
 
 
 class Student(Family):
+    parameters, continuous = ("sigma",), True
+    advice = {"shape": use("adaptive")}
+
     def sample(self, setting: Setting) -> Response:
         size = noise_size(setting)
         # The trainer's tails are heavy, so that outliers do not steer the sparse estimates.

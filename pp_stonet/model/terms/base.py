@@ -17,6 +17,7 @@ class Term(registry.Registered, ABC):
 
     # Whether it is in the units of the block's output, or else in those of the predictor itself.
     standardised = True
+    linear = False  # whether it announces its sites, and feeds only the family's `linear_outputs`
 
     def is_in(self, given: Mapping[str, Any]) -> bool:
         return self.name in given

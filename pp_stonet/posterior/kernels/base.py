@@ -63,7 +63,7 @@ class Kernel(registry.Registered, ABC):
         """Whether `sampler="auto"` may take it for a model of so many rows."""
         return False
 
-    def rounds(self, count: int) -> tuple[int, ...]:
+    def rounds(self, program: Program, count: int) -> tuple[int, ...]:
         """The budget of `draws="auto"`: the draws before each check of convergence."""
         return (250,)
 

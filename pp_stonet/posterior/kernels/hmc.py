@@ -6,6 +6,7 @@ shorter the step, the more momentum is kept for the next; a rejection reverses t
 after warm-up.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -37,6 +38,10 @@ _COOLING, _LEARNING, _LEAST_RATE = 0.1, 0.7, 0.03
 # A gradient costs about as much as its rows and 400 more. The budget is of draws times that cost.
 _ROUND, _OVERHEAD, _BUDGET = 150, 400, 360_000
 _LEAST_ROUNDS = 2  # after one, half of the time would have gone to warm-up
+_ROUNDS_WITHOUT_BLOCKS = (250, 250, 500, 500)  # a draw then takes a few cheap gradients
+_NEWTON_STEPS = 8
+# Coefficients and spreads need an exact sampler, and get it up to so many rows times weights.
+_MOST_WORK = 10**8
 
 
 class State(NamedTuple):
@@ -48,7 +53,7 @@ class State(NamedTuple):
     momentum: Array  # standard normal at stationarity
     step_size: Array
     moments: Moments
-    centre: Array  # (row,): the first block's mean output in warm-up
+    centre: Array  # (row,): the output layer's mean in warm-up
     potential_energy: Array  # of `z`
     energy: Array  # the Hamiltonian, in the variables that are moved
     accept_prob: Array
@@ -66,13 +71,18 @@ class Transition(MCMCKernel):
     def init(
         self, rng_key: Array, num_warmup: Any, init_params: Any, model_args: Any, model_kwargs: Any
     ) -> State:
-        program, rows, *_ = self.target
-        position, _ = ravel_pytree(
-            init_params | {s.name: jnp.zeros(s.shape) for s in self.whitened}
-        )
+        zeroed = init_params | {site.name: jnp.zeros(site.shape) for site in self.whitened}
+        position, _ = ravel_pytree(zeroed)
         centre = zero = jnp.zeros((), position.dtype)
         if self.whitened:
-            centre = program.run(init_params, rows).passes[program.blocks[0].name].output
+            centre = self._output(init_params)
+
+        def newton(_: int, centre: Array) -> Array:
+            z, called, _ = output_layer.restore(self.target, centre, zeroed)
+            return centre + (self._output(z, called) - centre).clip(-1, 1)
+
+        if self.target.program.linear:  # the trainer may have left group effects at 0
+            centre = jax.lax.fori_loop(0, _NEWTON_STEPS, newton, centre)
         return State(
             i=jnp.zeros((), int),
             z=init_params,
@@ -89,6 +99,10 @@ class Transition(MCMCKernel):
             num_steps=jnp.zeros((), int),
             diverging=jnp.zeros((), bool),
         )
+
+    def _output(self, z: Values, called: Pass | None = None) -> Array:
+        program, rows, *_ = self.target
+        return output_layer.output_of(program, program.run(z, rows, called=called))
 
     def sample(self, state: State, model_args: Any, model_kwargs: Any) -> State:
         metric, unravel = Metric(self.pools, state.moments), ravel_pytree(state.z)[1]
@@ -121,6 +135,7 @@ class Transition(MCMCKernel):
         z, called, log_jacobian = sites(end.z)
 
         rate = (warmed < _LEARNING) * jnp.maximum(1 / (state.i + 1), _LEAST_RATE)
+        output = self._output(z, called) if self.whitened else state.centre
         gain = (warmed < 1) * 2 / jnp.sqrt(state.i + 1)
         return state._replace(
             i=state.i + 1,
@@ -130,7 +145,7 @@ class Transition(MCMCKernel):
             momentum=jnp.where(jnp.any(end.z != start), end.r / root, -momentum),
             step_size=state.step_size * jnp.exp(gain * (end.accept_prob - _ACCEPTANCE)),
             moments=metric.updated(end.z, end.z_grad, rate),
-            centre=state.centre + (rate * (called.output - state.centre) if called else 0),
+            centre=state.centre + rate * (output - state.centre),
             potential_energy=end.potential_energy + log_jacobian,
             energy=end.energy,
             accept_prob=end.accept_prob,
@@ -185,9 +200,13 @@ class Hamiltonian(Kernel):
     def suits(self, program: Program, count: int) -> bool:
         """NUTS mixes better on a small model, unless the output layer can be whitened."""
         better = output_layer.replaced_sites(program) or not is_small(program, count)
-        return not program.live_sites and count <= MOST_ROWS and bool(better)
+        weights = sum(math.prod(site.shape) for site in program.sites if site.role == "weight")
+        affordable = count <= MOST_ROWS or (program.linear and count * weights <= _MOST_WORK)
+        return bool(better and affordable) and not program.live_sites
 
-    def rounds(self, count: int) -> tuple[int, ...]:
+    def rounds(self, program: Program, count: int) -> tuple[int, ...]:
+        if not program.blocks:
+            return _ROUNDS_WITHOUT_BLOCKS
         return (_ROUND,) * max(round(_BUDGET / (count + _OVERHEAD) / _ROUND), _LEAST_ROUNDS)
 
     def steps(self, count: int) -> int:

@@ -28,7 +28,7 @@ class Nuts(Kernel):
     def suits(self, program: Program, count: int) -> bool:
         return bool(program.live_sites) or is_small(program, count)
 
-    def rounds(self, count: int) -> tuple[int, ...]:
+    def rounds(self, program: Program, count: int) -> tuple[int, ...]:
         return (250,) * 4
 
     def stats(self, state: Any) -> Values:

@@ -1,0 +1,114 @@
+"""From the arguments of `ps.fit` to encoded rows, and the description of their model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pp_stonet.descriptions.default_family import REASONS, default_family, family_for_support
+from pp_stonet.descriptions.formula_defaults import (
+    Terms,
+    describe_formula,
+    implied_family,
+    prepare_formula,
+)
+from pp_stonet.descriptions.table import TableDescription
+from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, with_intercepts
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.user_priors import as_replacements
+from pp_stonet.tables import Prepared, as_frame
+from pp_stonet.tables.copies import without_copies
+from pp_stonet.tables.formula_syntax import parse
+from pp_stonet.train.options import as_trainer
+
+
+@dataclass(frozen=True)
+class Specified:
+    table: Prepared
+    family: str
+    terms: Terms | None  # of a formula
+    suited: str | None  # the family that the target's support calls for
+    by_support: bool  # whether that is why it has its family
+
+
+def specify(
+    data: Any, target: Any, formula: str | None, options: Mapping[str, Any], **columns: Any
+) -> Specified:
+    """`options` may hold the family, prior, trainer and draws; `columns` are as in `prepare`."""
+    family, syntax = options.get("family"), None if formula is None else parse(formula)
+    trainer, chains = as_trainer(options.get("trainer", "hmc")).name, options.get("draws") != 0
+    if syntax:
+        if target is not None:
+            raise ValueError("The formula names the response, so leave target out.")
+        if trainer != "hmc" or not chains:
+            raise ValueError(
+                "A formula needs chains, and the default trainer. Leave both as they are."
+            )
+        family, data = implied_family(syntax, family), as_frame(data)
+    elif isinstance(target, str) and "~" in target and target not in as_frame(data).columns:
+        raise ValueError(f"The target looks like a formula. Pass it as formula={target!r}.")
+    if family == "binomial" and not (syntax and "trials" in syntax.left):
+        raise ValueError(
+            "family='binomial' needs the trials: formula='p(successes, trials) ~ ...'. For "
+            "single trials use family='bernoulli'."
+        )
+
+    def prepared(family: str | None) -> tuple[Prepared, Terms | None]:
+        if syntax is None:
+            return prepare_for(family, data, target, **columns), None
+        own = {"drop": (), "categorical": ()} | {k: x for k, x in columns.items() if x is not None}
+        return prepare_formula(syntax, family, data, **own)
+
+    counted = columns.get("exposure") is not None and family is None and chains
+    table, terms = prepared("negbinomial" if counted else family)
+    suited = "negbinomial" if counted else family_for_support(table)
+    if syntax and len(syntax.left) > 1:
+        suited = None
+    # An offset's units, the priors' names and the papers' methods presume normal noise.
+    prior = options.get("prior")
+    presumed = not chains or trainer != "hmc" or (table.offset is not None and not counted)
+    presumed |= isinstance(prior, Mapping) and any(k.startswith(("sigma", "noise")) for k in prior)
+    by_support = bool(suited) and not (family or presumed or len(table.inputs.names) > len(table.y))
+    if by_support:
+        family = str(suited)
+        table, terms = (table, terms) if counted else prepared(family)
+        note = f"The family is {family}, as {table.target.name!r} "
+        note += "has an exposure" if counted else REASONS[family]
+        table = replace(table, notes=(f"{note}. To choose another, use family=.", *table.notes))
+    family = family or default_family(table)
+    return Specified(
+        table,
+        "gaussian" if syntax and not options.get("family") and family == "adaptive" else family,
+        terms,
+        suited,
+        by_support,
+    )
+
+
+def describe(
+    given: Specified,
+    copies: str,
+    draws: int | str,
+    trainer: Any,
+    hidden: Sequence[int] | None,
+    activation: str | None,
+    prior: str | Mapping[str, Any] | None,
+    noise: float | Sequence[float],
+    temperature: float,
+) -> tuple[Prepared, TableDescription]:
+    """The table without its copies, and its model."""
+    terms, named = given.terms, {}
+    flexible = terms is None or bool(terms.nets)
+    table = without_copies(given.table, copies if flexible or copies != "auto" else "keep")
+    if terms and isinstance(prior, Mapping):
+        named = {k: x for k, x in prior.items() if k != "weights"}
+        prior = prior.get("weights")
+    model = given.family, hidden, activation, prior, noise, temperature
+    description = describe_table(table, as_trainer(trainer), *model, in_formula=bool(terms))
+    wrong = given.suited if FAMILIES[given.family].support == "real" else None
+    description = replace(description, suited=wrong, by_support=given.by_support and not terms)
+    if terms:
+        priors = {name: (kind, arguments) for name, kind, arguments in as_replacements(named)}
+        return table, describe_formula(description, terms, priors)
+    if table.groups is not None and draws:
+        return with_intercepts(table, description)
+    return table, description

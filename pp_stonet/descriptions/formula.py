@@ -1,0 +1,180 @@
+"""A table that is fitted by a formula."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.descriptions.linear_terms import Variable, by_term, variable_name
+from pp_stonet.descriptions.table import TableDescription, as_table
+from pp_stonet.model import evaluate
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.program import Program
+from pp_stonet.model.terms.coefficients import VALUES
+from pp_stonet.model.user_priors import Named
+from pp_stonet.runtime.rows import DESIGN, SLOPES, Rows, Values
+from pp_stonet.tables.cells import Column, listing
+from pp_stonet.tables.censoring import read_censoring, read_trials
+from pp_stonet.tables.design import Regressor, design_matrix
+from pp_stonet.tables.formula_syntax import Syntax, column_name, parse, text_of
+from pp_stonet.tables.formula_values import Reader
+from pp_stonet.tables.frames import has_columns
+from pp_stonet.tables.grouping import group_entries, joined
+
+if TYPE_CHECKING:
+    from pp_stonet.descriptions.fitted_model import FittedModel
+
+FORMULA_OFFSET = "offset(...)"
+# Of a default prior's standard deviation. A posterior that is bounded on one side only keeps 0.6.
+_MOST_OF_PRIOR = 0.45
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FormulaDescription(TableDescription):
+    kind = "formula"
+
+    formula: str
+    reader: Reader
+    regressors: tuple[Regressor, ...]
+    priors: Mapping[str, Named]  # in the table's units, by the names that results use
+    own_priors: Sequence[str]  # those of them that the user gave
+
+    @property
+    def syntax(self) -> Syntax:
+        return parse(self.formula)
+
+    def encode(
+        self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None, **given: Any
+    ) -> tuple[Values, pd.Index]:
+        frame, syntax, reader = as_table(new, self.inputs.layout), self.syntax, self.reader
+        computed = with_computed(syntax, reader, frame, observed and y is None)
+        rows, index = super().encode(computed, observed, y, fitted, **given)
+        rows |= design_entries(syntax, reader, frame, self.regressors, self.varying)
+        rows |= read_trials(syntax, reader, frame, rows.get("y"))
+        if observed:
+            rows |= read_censoring(syntax, reader, frame, rows["y"], self.target)
+        return rows, index
+
+    def group_entries(self, frame: pd.DataFrame) -> Values:
+        return factor_entries(self.reader, frame, self.varying)
+
+    def variable(self, block: Layout, name: str) -> str:
+        return name if len(self.arguments["nets"]) == 1 else f"{block.name}_{name}"
+
+    def columns(self, block: Layout) -> Any:
+        return np.array(dict(self.arguments["nets"])[block.name])
+
+    def left_sides(self, block: Layout) -> tuple[list[str], Any, Any]:
+        sides, _, scale = self.link_scale()
+        return [f"the net's part of {side}" for side in sides], 0.0, scale
+
+    def noise_summary(self, variance: np.ndarray) -> Values:
+        plain = self.target.support == "real" and "sigma" not in self.family.parameters
+        return super().noise_summary(variance) if plain else {}
+
+    def coefficients(
+        self, program: Program, draws: Rows, rows: Rows, values: Values
+    ) -> dict[str, Variable]:
+        if not self.regressors:
+            return {}
+        (_, centre, unit), standard = self.link_scale(), values[VALUES].astype(float)
+        centre, unit = np.ravel(centre)[0], np.ravel(unit)[0]
+        scales, centres = np.array([[own.scale, own.centre] for own in self.regressors]).T
+        found = unit * np.moveaxis(np.moveaxis(standard, 1, -1) / scales, -1, 1)
+        if program.blocks:
+            # The nets average 0 over the training rows once the constant takes up their mean.
+            means = evaluate.mean_outputs(program, draws, rows).astype(float)
+            if means.ndim == 2:
+                means = means[:, 0] if self.family.gated else means[:, 1:] - means[:, :1]
+            constant = (
+                np.linalg.lstsq(rows[DESIGN].astype(float), np.ones(len(rows[DESIGN])))[0] / scales
+            )
+            found += unit * np.einsum("k,d...->dk...", constant, means.reshape(found[:, 0].shape))
+        slopes = [k for k, own in enumerate(self.regressors) if own.parts]
+        if len(slopes) < len(self.regressors):
+            found[:, 0] += centre - np.einsum("k,dk...->d...", centres, found)
+        variables = by_term(self.regressors, found, self.linear_axis())
+        names = [self.regressors[k].name for k in slopes]
+        for name, ratios in self.family.ratios(found[:, slopes], values).items() if slopes else ():
+            variables[name] = Variable(ratios, {f"{name}_dim": names})
+        return variables
+
+    def cautions(self, posterior: Mapping[str, Variable]) -> list[str]:
+        found = super().cautions(posterior)
+        products = {own.term: {part for part, _ in own.parts} for own in self.regressors}
+        nets = [{self.arguments["inputs"][j] for j in own} for _, own in self.arguments["nets"]]
+        columns = {term: self.syntax.columns_of(parts) for term, parts in products.items()}
+        if twice := [t for t, own in columns.items() if own and any(own <= net for net in nets)]:
+            found.append(
+                f"The data cannot identify the coefficients of {listing(twice)}, as a net reads the "
+                "same columns. Take each column out of one of the two terms."
+            )
+        others = (own for own in self.regressors if own.term not in twice)
+        if vague := [own.name for own in others if self._is_vague(own, posterior)]:
+            found.append(
+                f"The data say little of {listing(vague)}, so the default prior decides its size, as "
+                "when a level has one outcome only. Pool levels, or state a prior with prior=."
+            )
+        return found
+
+    def named_priors(self) -> Mapping[str, Named]:
+        return self.priors
+
+    def model_lines(self) -> list[str]:
+        return [self.formula]
+
+    def data_table(self, rows: Rows) -> tuple[list[str], list[tuple[str, ...]]]:
+        header, lines = super().data_table(rows)
+        named = self.syntax.columns_outside_nets
+        said = "in the formula", ""
+        return header, [(x[0], *said) if x[0] in named and x[1] == "not used" else x for x in lines]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"reader": asdict(self.reader)}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        regressors = tuple(Regressor(*own) for own in saved["regressors"])
+        parse(saved["formula"])
+        return replace(
+            super().from_dict(saved), reader=Reader(**saved["reader"]), regressors=regressors
+        )
+
+    def _is_vague(self, regressor: Regressor, posterior: Mapping[str, Variable]) -> bool:
+        own = posterior.get(variable_name(regressor.term))
+        if own is None or not regressor.parts or regressor.name in self.own_priors:
+            return False
+        draws = own.draws
+        if regressor.label:
+            draws = draws[:, list(next(iter(own.axes.values()))).index(regressor.label)]
+        return (
+            draws.std(axis=0).max() > _MOST_OF_PRIOR * dict(self.priors[regressor.name][1])["scale"]
+        )
+
+
+def with_computed(syntax: Syntax, reader: Reader, frame: pd.DataFrame, response: bool) -> Any:
+    """The frame with a column for each computed input of a net, the offset, and the response."""
+    nodes = [x for net in syntax.nets for x in net if not reader.names_levels(x)]
+    nodes += [syntax.left["response"]] * response
+    added = {text_of(x): reader.numbers(frame, x) for x in nodes if column_name(x) is None}
+    if syntax.offsets:
+        added[FORMULA_OFFSET] = sum(reader.numbers(frame, x) for x in syntax.offsets)
+    return frame.assign(**added)
+
+
+def design_entries(
+    syntax: Syntax, reader: Reader, frame: pd.DataFrame, regressors: Any, varying: Any
+) -> Values:
+    own = {DESIGN: regressors, SLOPES: [effect for own in varying for effect in own.effects]}
+    return {k: design_matrix(syntax, reader, frame, x).astype("f") for k, x in own.items() if x}
+
+
+def factor_column(reader: Reader, frame: pd.DataFrame, names: Sequence[str]) -> Column | None:
+    return joined([reader.column(frame, x) for x in names]) if has_columns(frame, names) else None
+
+
+def factor_entries(reader: Reader, frame: pd.DataFrame, varying: Any) -> Values:
+    factors = [(factor_column(reader, frame, own.factor), own.labels) for own in varying]
+    return group_entries(factors, len(frame)) if factors else {}

@@ -1,0 +1,13 @@
+"""Successes among a known number of trials; the predictor is the log-odds of each."""
+
+import numpyro.distributions as dist
+
+from pp_stonet.model.families.base import Family, Response, Setting
+
+
+class Binomial(Family):
+    support, link, predictor = "successes", "logit", "logit(P({}))"
+    advice = {"overdispersed": "Give each row an effect of its own, with a term (1 | row)."}
+
+    def sample(self, setting: Setting) -> Response:
+        return lambda run, predictor: dist.Binomial(setting.trials, logits=predictor)

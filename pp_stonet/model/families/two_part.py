@@ -1,0 +1,38 @@
+"""What the zero-inflated and the hurdle families share.
+
+A row comes from another family with probability `psi`, and is otherwise 0. The predictor is that
+family's. A network has a second output, which adds to the log-odds of `psi`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import logit
+
+from pp_stonet.model.block import Pass
+from pp_stonet.model.families.base import Family, Response, Setting, per_target
+from pp_stonet.model.hurdle import Hurdle
+
+
+class TwoPart(Family):
+    link, gated = "log", True
+    rest: Family
+
+    def sample(self, setting: Setting) -> Response:
+        single = setting._replace(layout=None)
+        rest, level = self.rest.sample(single), 0.0
+        if setting.centred:  # or else the network's bias is the level
+            # This is the uniform distribution.
+            level = logit(per_target(single, "psi", dist.Kumaraswamy(1.0, 1.0)))
+        join = dist.ZeroInflatedLogits if self.support == "count" else Hurdle
+
+        def respond(run: Pass | None, predictor: Array) -> dist.Distribution:
+            own, change = predictor.T if predictor.ndim == 2 else (predictor, 0 * predictor)
+            return join(rest(run, own), -level - change)
+
+        return respond
+
+    def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
+        return [self.rest.predictor.format(f"{target} | psi"), "logit(psi)"]

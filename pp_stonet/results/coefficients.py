@@ -1,0 +1,41 @@
+"""The parameters of a fit that a reader can interpret, as a table."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.descriptions.linear_terms import FACTOR_AXIS
+from pp_stonet.posterior.diagnostics import rhat, sample_sizes
+
+_COLUMNS = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
+_NO_PARAMETERS = ("prediction", "total_log_likelihood")
+
+
+def coefficient_table(
+    fitted: FittedModel, level: float, effects: bool | None = None
+) -> pd.DataFrame:
+    """Group effects come last. With `effects`, there are only they, or only the others."""
+    if not fitted.has_posterior:
+        raise ValueError("This fit has no posterior, as draws was 0. Fit again with draws.")
+    posterior, names, entries = fitted.tree["posterior"].dataset, [], []
+    importances = [fitted.description.variable(b, "importance") for b in fitted.program.blocks]
+    own = [x for name, x in posterior.items() if name not in (*_NO_PARAMETERS, *importances)]
+    by_group = {x.name: any(str(dim).endswith(FACTOR_AXIS) for dim in x.dims) for x in own}
+    for variable in sorted(own, key=lambda x: by_group[x.name]):
+        if effects not in (None, by_group[variable.name]):
+            continue
+        stem = "" if "coefficient_dim" in variable.dims else str(variable.name)
+        for labels in itertools.product(*(variable[dim].values for dim in variable.dims[2:])):
+            inner = ", ".join(map(str, labels))
+            names.append(f"{stem}[{inner}]" if stem and labels else stem or inner)
+        entries += list(np.moveaxis(variable.values.reshape(*variable.shape[:2], -1), 2, 0))
+    index = pd.Index(names, name="parameter")
+    if not entries:
+        return pd.DataFrame(index=index, columns=_COLUMNS, dtype=float)
+    draws = np.array(entries, float)
+    ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(1, 2))
+    figures = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2), ddof=1), *ends
+    found = np.column_stack([*figures, rhat(draws), sample_sizes(draws)[0]])
+    return pd.DataFrame(found, index, _COLUMNS)

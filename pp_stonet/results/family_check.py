@@ -1,0 +1,74 @@
+"""Whether the family fits: the randomised PIT, the share of zeros, and the dispersion."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.stats import kstest
+
+from pp_stonet.intervals.scores import class_scores
+from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
+from pp_stonet.runtime.rows import Values
+from pp_stonet.tables import TargetEncoder
+from pp_stonet.tables.outputs import both_classes
+
+FIGURES = ("pit_distance", "zeros_observed", "zeros_expected", "dispersion_ratio", "loo_ece")
+# A check fails if chance would not explain the misfit (p < 0.001), and it is also of this size.
+_Z, _P = 3.3, 0.001
+_PIT_DISTANCE, _ZEROS, _DISPERSION, _ECE = 0.05, 0.02, 0.2, 0.05
+_LEAST_DRAWS = 100
+
+
+def family_figures(
+    found: Pointwise, y: np.ndarray, target: TargetEncoder, weights: np.ndarray | None
+) -> Values:
+    """`weights` (draw, row) leave each row out. Without them there is no check."""
+    figures: Values = dict.fromkeys(FIGURES) | {"misfits": []}
+    if weights is None or len(weights) < _LEAST_DRAWS or not np.isfinite(found.mean).all():
+        return figures
+
+    def expected(values: np.ndarray) -> np.ndarray:
+        return np.einsum("dr,dr...->r...", weights, values)
+
+    misfits = figures["misfits"]
+    if target.classes is not None:
+        means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
+        scores = class_scores(expected(means), y.astype(int))
+        misfits += ["classes"] * bool(scores["ece"] > 2 * scores["ece_floor"] + _ECE)
+        return figures | {"loo_ece": scores["ece"]}
+    if target.support in ("count", "successes"):
+        mean = expected(found.replicate)
+        variance = np.maximum(expected((found.replicate - mean) ** 2), 1 / len(weights))
+        squares = (y - mean) ** 2 / variance
+        ratio = figures["dispersion_ratio"] = float(squares.mean())
+        if abs(ratio - 1) > max(_DISPERSION, _Z * squares.std() / np.sqrt(len(y))):
+            misfits.append("overdispersed" if ratio > 1 else "underdispersed")
+    if target.support in ("count", "successes", "nonnegative"):
+        chance = expected(found.replicate == 0)
+        figures |= {
+            "zeros_observed": float(np.mean(y == 0)),
+            "zeros_expected": float(chance.mean()),
+        }
+        error = np.sqrt(chance @ (1 - chance)) / len(y)
+        misfits += ["zeros"] * bool(np.mean(y == 0) - chance.mean() > max(_ZEROS, _Z * error))
+    if (pit := randomised_pit(found, y, weights)) is not None:
+        tests = [kstest(column, "uniform") for column in pit.reshape(len(y), -1).T]
+        worst = max(tests, key=lambda test: test.statistic)
+        figures["pit_distance"] = float(worst.statistic)
+        misfits += ["shape"] * bool(worst.statistic > _PIT_DISTANCE and worst.pvalue < _P)
+    return figures
+
+
+def misfit_caution(figures: Mapping[str, Any], advice: Mapping[str, str], check: str) -> str | None:
+    if not (misfits := figures.get("misfits")):
+        return None
+    texts = {
+        "overdispersed": "its variance is {dispersion_ratio:.2f} times what the fit expects",
+        "zeros": "{zeros_observed:.0%} of it is 0 where the fit expects {zeros_expected:.0%}",
+        "shape": "its randomised PIT is {pit_distance:.2f} from uniform",
+        "classes": "the classes' probabilities have a calibration error of {loo_ece:.2f}",
+    }
+    texts["underdispersed"] = texts["overdispersed"]
+    found = "; ".join(texts[name].format(**figures) for name in misfits)
+    remedy = next((advice[name] for name in misfits if name in advice), check)
+    return f"The model does not fit the response of left-out rows: {found}. {remedy}"

@@ -17,7 +17,7 @@ from pp_stonet.tables.limits import MIN_ROWS
 from pp_stonet.tables.preparation import Prepared
 
 _RARE = 0.01  # expected copies
-# Rare rows lose their copies if more of them have one than a few, plus this many times chance.
+# Rare rows lose their copies if there are more of those than a few, plus this many times chance.
 _FEW, _MARGIN = 3, 10
 _UNSEEN = 3  # a count of 0 is no surprise if its expectation is below this
 _FINE_GAPS = 0.1  # this quantile of the gaps between a target's values is its resolution
@@ -74,7 +74,7 @@ def copied_rows(columns: list[np.ndarray], unless_by_chance: bool) -> np.ndarray
     chance = tie * _equal_by_chance(given, inputs)
     rare = chance < _RARE
     expected = chance[first & rare].sum() + _tied_replicates(y, inputs, first & rare, tie)
-    return ~first & rare & (np.sum(copied & rare) > _FEW + _MARGIN * expected)
+    return ~first & rare & (np.sum(~first & rare) > _FEW + _MARGIN * expected)
 
 
 def _equal_by_chance(columns: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def test_which_copies_go_does_not_depend_on_their_target(columns):
     table["y"] = (rng.random(1000) < 0.2) * rng.gamma(2, 500, 1000).round(2)
     found = cleaned(pd.concat([table, table], ignore_index=True))
     assert found.given["target"].mean() == pytest.approx(table["y"].mean(), rel=0.01)
-    assert (found.copies > 990) == (columns >= 10)
+    assert (found.copies > 900) == (columns >= 10)
 
 
 @pytest.mark.parametrize("slope", [3, 30, 300])

@@ -101,12 +101,8 @@ def _estimates(fitted: FittedModel) -> list[str]:
     ]
     if len(table) > _MOST_NAMED:
         lines.append(f"... and {len(table) - _MOST_NAMED:,} more, in fit.coefficients()")
-    for name, own in effects.groupby(
-        effects.index.str.rpartition("[").map(lambda x: x[0]), sort=False
-    ):
-        lines.append(
-            f"{name}: {len(own):,} effects, from {own['mean'].min():.3g} to {own['mean'].max():.3g}"
-        )
+    for name, own in effects["mean"].groupby(lambda name: name.rpartition("[")[0], sort=False):
+        lines.append(f"{name}: {len(own):,} effects, from {own.min():.3g} to {own.max():.3g}")
     return ["Posterior means, with 90% intervals", *lines] if lines else []
 
 

@@ -30,8 +30,8 @@ class CrossValidation:
 
     Attributes:
         scores: Over all held-out rows. For numbers: coverage, width, interval_score, rmse and
-            log_loss (by target where there are several), or with censoring log_loss alone. For classes: accuracy, log_loss, brier,
-            and the coverage and size of `predict_set`.
+            log_loss (by target where there are several), or with censoring log_loss alone. For
+            classes: accuracy, log_loss, brier, and the coverage and size of `predict_set`.
         se: Each score's standard error over rows, or over groups.
         folds: The scores of each fold, its rows, and whether its fit could be trusted.
         predictions: Each row's prediction from the fit that lacked it, and its fold.

@@ -5,15 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pp_stonet.descriptions.default_family import REASONS, default_family, family_for_support
-from pp_stonet.descriptions.formula_defaults import (
-    Terms,
-    describe_formula,
-    implied_family,
-    prepare_formula,
-)
+from pp_stonet.descriptions.formula_defaults import describe_formula
+from pp_stonet.descriptions.formula_rows import Terms, implied_family, prepare_formula
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, with_intercepts
-from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.user_priors import as_replacements
 from pp_stonet.tables import Prepared, as_frame
 from pp_stonet.tables.copies import without_copies
@@ -26,8 +21,8 @@ class Specified:
     table: Prepared
     family: str
     terms: Terms | None  # of a formula
-    suited: str | None  # the family that the target's support calls for
-    by_support: bool  # whether that is why it has its family
+    suited: str | None  # these two as in the description
+    by_support: bool
 
 
 def specify(
@@ -55,33 +50,26 @@ def specify(
     def prepared(family: str | None) -> tuple[Prepared, Terms | None]:
         if syntax is None:
             return prepare_for(family, data, target, **columns), None
-        own = {"drop": (), "categorical": ()} | {k: x for k, x in columns.items() if x is not None}
-        return prepare_formula(syntax, family, data, **own)
+        return prepare_formula(syntax, family, data, **{"drop": (), "categorical": (), **columns})
 
-    counted = columns.get("exposure") is not None and family is None and chains
-    table, terms = prepared("negbinomial" if counted else family)
-    suited = "negbinomial" if counted else family_for_support(table)
-    if syntax and len(syntax.left) > 1:
-        suited = None
-    # An offset's units, the priors' names and the papers' methods presume normal noise.
-    prior = options.get("prior")
-    presumed = not chains or trainer != "hmc" or (table.offset is not None and not counted)
-    presumed |= isinstance(prior, Mapping) and any(k.startswith(("sigma", "noise")) for k in prior)
-    by_support = bool(suited) and not (family or presumed or len(table.inputs.names) > len(table.y))
-    if by_support:
-        family = str(suited)
-        table, terms = (table, terms) if counted else prepared(family)
-        note = f"The family is {family}, as {table.target.name!r} "
-        note += "has an exposure" if counted else REASONS[family]
-        table = replace(table, notes=(f"{note}. To choose another, use family=.", *table.notes))
-    family = family or default_family(table)
-    return Specified(
-        table,
-        "gaussian" if syntax and not options.get("family") and family == "adaptive" else family,
-        terms,
-        suited,
-        by_support,
-    )
+    table, terms = prepared(family)
+    suited = None if syntax and len(syntax.left) > 1 else family_for_support(table)
+    if suited and not family and (syntax or not _presumes_normal_noise(table, options)):
+        table, terms = prepared(suited)
+        note = f"The family is {suited}, as {table.target.name!r} {REASONS[suited]}."
+        table = replace(table, notes=(f"{note} To choose another, use family=.", *table.notes))
+        return Specified(table, suited, terms, None, by_support=not syntax)
+    usual = "gaussian" if syntax and not table.target.classes else default_family(table)
+    return Specified(table, family or usual, terms, suited, by_support=False)
+
+
+def _presumes_normal_noise(table: Prepared, options: Mapping[str, Any]) -> bool:
+    """As Eve's law alone does, and the papers' trainers, an offset's units, and wide tables."""
+    prior, trainer = options.get("prior"), as_trainer(options.get("trainer", "hmc"))
+    named = isinstance(prior, Mapping) and any(k.startswith(("sigma", "noise")) for k in prior)
+    wide = len(table.inputs.names) > len(table.y)
+    papers = options.get("draws") == 0 or trainer.name != "hmc"
+    return named or wide or papers or table.offset is not None
 
 
 def describe(
@@ -104,8 +92,7 @@ def describe(
         prior = prior.get("weights")
     model = given.family, hidden, activation, prior, noise, temperature
     description = describe_table(table, as_trainer(trainer), *model, in_formula=bool(terms))
-    wrong = given.suited if FAMILIES[given.family].support == "real" else None
-    description = replace(description, suited=wrong, by_support=given.by_support and not terms)
+    description = replace(description, suited=given.suited, by_support=given.by_support)
     if terms:
         priors = {name: (kind, arguments) for name, kind, arguments in as_replacements(named)}
         return table, describe_formula(description, terms, priors)

@@ -108,14 +108,14 @@ class FormulaDescription(TableDescription):
         columns = {term: self.syntax.columns_of(parts) for term, parts in products.items()}
         if twice := [t for t, own in columns.items() if own and any(own <= net for net in nets)]:
             found.append(
-                f"The data cannot identify the coefficients of {listing(twice)}, as a net reads the "
-                "same columns. Take each column out of one of the two terms."
+                f"The data cannot identify the coefficients of {listing(twice)}, as a net reads "
+                "the same columns. Take each column out of one of the two terms."
             )
         others = (own for own in self.regressors if own.term not in twice)
         if vague := [own.name for own in others if self._is_vague(own, posterior)]:
             found.append(
-                f"The data say little of {listing(vague)}, so the default prior decides its size, as "
-                "when a level has one outcome only. Pool levels, or state a prior with prior=."
+                f"The data say little of {listing(vague)}, so the default prior decides its size, "
+                "as when a level has one outcome only. Pool levels, or state one with prior=."
             )
         return found
 
@@ -160,7 +160,7 @@ def with_computed(syntax: Syntax, reader: Reader, frame: pd.DataFrame, response:
     nodes += [syntax.left["response"]] * response
     added = {text_of(x): reader.numbers(frame, x) for x in nodes if column_name(x) is None}
     if syntax.offsets:
-        added[FORMULA_OFFSET] = sum(reader.numbers(frame, x) for x in syntax.offsets)
+        added[FORMULA_OFFSET] = np.sum([reader.numbers(frame, x) for x in syntax.offsets], axis=0)
     return frame.assign(**added)
 
 

@@ -123,6 +123,7 @@ class Program:
     by_row: tuple[str, ...]  # every site that has one, but the target, factors and latent noise
     called_once: bool  # whether the model calls no block twice
     linear: tuple[str, ...] = ()  # the sites that the model announces as linear, by `linear.py`
+    two_parts: bool = False  # whether the response is zero-inflated or has a hurdle
 
     @property
     def global_sites(self) -> tuple[Site, ...]:

@@ -53,7 +53,9 @@ def table_model(
     size near 1 under a log link. `terms` holds the argument of each further term, by its name.
 
     With `nets` there may be any number of blocks. Each is then 0 at the average row, and leaves the
-    level to the coefficients. For classes the output variance of equation (2) is a temperature, which divides the
+    level to the coefficients.
+
+    For classes the output variance of equation (2) is a temperature, which divides the
     cross-entropy.
     """
     chosen = FAMILIES[checks.one_of("family", family, FAMILIES)]

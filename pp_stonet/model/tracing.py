@@ -63,7 +63,8 @@ def build_program(
         ),
     )
     found = tuple(sites), blocks, shared, by_row, recorder.calls == len(blocks)
-    return Program(model, dict(fixed), fingerprint, target, *found, tuple(recorder.linear))
+    for_chains = tuple(recorder.linear), large[target]["gated"]
+    return Program(model, dict(fixed), fingerprint, target, *found, *for_chains)
 
 
 def _shapes(
@@ -101,6 +102,7 @@ def _shapes(
                 "shape": shape,
                 "observed": site["is_observed"],
                 "factor": isinstance(site["fn"], Unit),
+                "gated": hasattr(site["fn"], "gate"),
                 "separable": len(innermost(site["fn"]).event_shape) < len(site["fn"].shape()),
                 "role": site["infer"].get("stonet"),
                 "hold": site["infer"].get("hold"),

@@ -1,8 +1,9 @@
 """A change of variables that all but integrates the output layer out.
 
 That layer is the first block's last, with any coefficients and group effects beside it. Given the
-other sites, theta, it is a regression. With its log likelihood expanded to second order and its prior
-taken as normal, its coefficients have mean m(theta) and precision L(theta) L(theta)'. Chains move
+other sites, theta, it is a regression; for a response of two parts, two. With its log likelihood
+expanded to second order and its prior taken as normal, its coefficients have mean m(theta) and
+precision L(theta) L(theta)'. Chains move
 
     xi = L' (coefficients - m)
 
@@ -36,6 +37,14 @@ _MOST_REGRESSORS = 160
 _WEIGHT_PRECISION = 0.5
 
 
+class Regression(NamedTuple):
+    design: Array  # (row, regressor)
+    curvature: Array  # (row,): of the negative log likelihood, in the output
+    score: Array  # (row,): the slope of the expanded log likelihood where the coefficients are 0
+    precision: Array  # (regressor,): of the prior
+    xi: Array
+
+
 class Replaced(NamedTuple):
     """The sites that xi stands for, in the order of the regressors."""
 
@@ -54,13 +63,13 @@ def _replaced(program: Program) -> Replaced:
 
 
 def _block_sites(program: Program) -> list[str]:
-    """They count if the first block has one output, of few regressors, that is linear in them."""
+    """They count if the first block has an output for each part, that is linear in a few of them."""
     if not program.blocks:
         return []
     block = program.blocks[0]
     paths = block.into(block.depth + 1)
     ends = np.cumsum([len(path.owner) for path in paths])
-    small = block.outputs == 1 and ends[0] <= _MOST_REGRESSORS
+    small = block.outputs <= 1 + program.two_parts and ends[0] <= _MOST_REGRESSORS
     if not (small and program.called_once and block.prior.is_linear(block)):
         return []
     names = [path.weight for path, end in zip(paths, ends, strict=True) if end <= _MOST_REGRESSORS]
@@ -72,49 +81,66 @@ def replaced_sites(program: Program) -> list[Site]:
 
 
 def output_of(program: Program, run: Run) -> Array:
-    """(row,): the regression's response, around a value of which the likelihood is expanded."""
-    return run.total if program.linear else run.passes[program.blocks[0].name].output
+    """(row, regression): the outputs, around values of which the likelihood is expanded."""
+    if not _block_sites(program):
+        return run.total[:, None]
+    own = run.passes[program.blocks[0].name].layers[-1].value
+    return own.at[:, 0].set(run.total) if program.linear else own
 
 
 def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | None, Array]:
     """From theta and xi, under the sites' names: the sites, the block's pass, the log Jacobian.
 
-    `centre` (row,) is the output around which the likelihood is expanded.
+    `centre` holds the outputs around which the likelihood is expanded.
     """
     program, own = target.program, _replaced(target.program)
     zeroed = x | {site.name: jnp.zeros(site.shape) for site in replaced_sites(program)}
-    run, called = program.run(zeroed, shared_out(target.rows)), None
-    designs, logs, standard = [jnp.zeros((len(centre), 0))], [jnp.zeros(0)], np.ones(0)
+    run, called, design = program.run(zeroed, shared_out(target.rows)), None, centre[:, :0]
+    log_factor, standard = jnp.zeros(0), np.ones(0)
     if own.block:
         called, count = run.passes[program.blocks[0].name], sum(s.shape[0] for s in own.block[:-1])
-        designs, logs = [_regressors(called, count)], [_log_factor(s, x) for s in own.block]
+        design, last = _regressors(called, count), called.layers[-1]
+        called = called.with_output(last.bias[None] + last.design[:, count:] @ last.weight[count:])
+        log_factor = jnp.concatenate([*(_log_factor(s, x) for s in own.block[:-1]), jnp.zeros(1)])
         standard = np.append(np.full(count, _WEIGHT_PRECISION), 1.0)
-        last = called.layers[-1]
-        called = called.with_output(last.bias + last.design[:, count:] @ last.weight[count:, 0])
-    design = jnp.hstack(designs + [_dense(run.linear[s.name], s) for s in own.linear])
-    more = (0, design.shape[1] - len(standard))
-    log_factor = jnp.pad(jnp.concatenate(logs), more)
-    precision = np.pad(standard, more, constant_values=1) * jnp.exp(-2 * log_factor)
-    regression = design, *_expansion(target, centre, zeroed, called)
+    curvature, score = _expansion(target, centre, zeroed, called)
+    precision = standard * jnp.exp(-2 * log_factor)
 
-    z, log_jacobian, sites = dict(x), -log_factor.sum(), own.block + own.linear
-    for site in own.grouped:
-        left = eliminate(run.linear[site.name], x[site.name], *regression)
-        regression, log_jacobian = left[:3], log_jacobian - left.log_determinant
-    coefficients = xi = jnp.concatenate([jnp.zeros(0), *(x[s.name].ravel() for s in sites)])
-    if sites:
-        coefficients, log_determinant = _placed(*regression, precision, xi)
-        log_jacobian -= log_determinant
-    ends = np.cumsum([math.prod(site.shape) for site in sites])
-    for site, part in zip(
-        sites, jnp.split(coefficients * jnp.exp(-log_factor), ends), strict=False
-    ):
-        z[site.name] = part.reshape(site.shape)
-    for site in own.grouped:
-        z[site.name] = left.own - left.slopes @ coefficients
+    z, log_jacobian, columns = dict(x), -centre.shape[1] * log_factor.sum(), []
+    for k in range(centre.shape[1]):
+        xi = jnp.concatenate([jnp.zeros(0), *(x[s.name][..., k].ravel() for s in own.block)])
+        regression = Regression(design, curvature[:, k], score[:, k], precision, xi)
+        beside = own if k == 0 else own._replace(linear=[], grouped=[])
+        coefficients, linear, log_determinant = _with_linear(regression, beside, run, x)
+        z, log_jacobian = z | linear, log_jacobian - log_determinant
+        columns.append(coefficients)
     if called:
-        called = called.with_output(called.output + designs[0] @ coefficients[: len(standard)])
+        layer = jnp.stack(columns, axis=1)
+        z |= _split(layer * jnp.exp(-log_factor)[:, None], own.block)
+        called = called.with_output(called.layers[-1].value + design @ layer)
     return z, called, log_jacobian
+
+
+def _with_linear(block: Regression, own: Replaced, run: Run, x: Values) -> tuple[Any, Values, Any]:
+    """The block's coefficients, the linear sites beside them, and log det L."""
+    design = jnp.hstack([block.design, *(_dense(run.linear[s.name], s) for s in own.linear)])
+    xi = jnp.concatenate([block.xi, *(x[site.name].ravel() for site in own.linear)])
+    precision = jnp.pad(block.precision, (0, len(xi) - len(block.xi)), constant_values=1)
+    rows, log_determinant = (design, block.curvature, block.score), 0.0
+    for site in own.grouped:
+        left = eliminate(run.linear[site.name], x[site.name], *rows)
+        rows, log_determinant = left[:3], left.log_determinant
+    coefficients, more = _placed(*rows, precision, xi) if len(xi) else (xi, 0.0)
+    linear = _split(coefficients[len(block.xi) :], own.linear)
+    linear |= {site.name: left.own - left.slopes @ coefficients for site in own.grouped}
+    return coefficients[: len(block.xi)], linear, log_determinant + more
+
+
+def _split(values: Array, sites: list[Site]) -> Values:
+    parts = jnp.split(
+        values.ravel(), np.cumsum([math.prod(site.shape) for site in sites], dtype=int)
+    )
+    return {site.name: part.reshape(site.shape) for site, part in zip(sites, parts, strict=False)}
 
 
 def _regressors(called: Pass, count: int) -> Array:
@@ -135,18 +161,25 @@ def _dense(part: Linear, site: Site) -> Array:
 def _expansion(
     target: Target, centre: Array, zeroed: Values, called: Pass | None
 ) -> tuple[Array, Array]:
-    """By row: the negative log likelihood's curvature, and the expansion's slope at `zeroed`."""
+    """By output: the negative log likelihood's curvature, and the expansion's slope at `zeroed`."""
     program, rows = target.program, shared_out(target.rows)
 
     def log_likelihood(output: Array) -> Array:
-        own = called.with_output(output) if called and not program.linear else called
-        run = program.run(zeroed, rows, called=own, total=output)
+        own = called.with_output(output) if called else None
+        run = program.run(zeroed, rows, called=own, total=output[:, 0])
         return (target.weight * run.log_likelihood).sum()
 
-    # Rows are independent, so the Hessian is diagonal.
-    slope, second = jax.jvp(jax.grad(log_likelihood), (centre,), (jnp.ones_like(centre),))
+    # Rows are independent, so one product gives a column's share of the Hessian's diagonal.
+    slope, hessian = jax.linearize(jax.grad(log_likelihood), centre)
+    second = sum(
+        hessian(direction) * direction
+        for direction in jnp.broadcast_to(
+            jnp.eye(centre.shape[1])[:, None], (centre.shape[1], *centre.shape)
+        )
+    )
     # A piecewise linear log likelihood, such as Laplace's, has its information in its slope.
-    curvature = jnp.where(second == 0, slope**2 / rows.get(WEIGHT, 1), jnp.maximum(-second, 0))
+    information = slope**2 / jnp.reshape(rows.get(WEIGHT, 1), (-1, 1))
+    curvature = jnp.where(second == 0, information, jnp.maximum(-second, 0))
     rest = output_of(program, program.run(zeroed, rows, called=called))
     return curvature, slope + curvature * (centre - rest)
 

@@ -167,7 +167,7 @@ def _by_pit(
     """The coverage of the rows `each`, from their randomised PIT."""
     if (pit := randomised_pit(found, y, weights)) is None:
         raise NotApplicable(
-            "Calibration was not checked: some responses are masked or censored by the model itself."
+            "Calibration was not checked: the model masks or censors some of its responses."
         )
     by_output = pit.reshape(len(y), -1)[each].T
     labels = fitted.target.labels or range(len(by_output))

@@ -103,7 +103,11 @@ class Conformal:
         if level not in self.thresholds:
             scores = conformal.stretch_needed(plain(self.rows), self.y, least)
             self.thresholds[level] = conformal.threshold(scores, self.mass, level, self.noun)
-        found = conformal.stretched(plain(rows), self.thresholds[level], least)
+        factor = self.thresholds[level]
+        if fitted.target.support == "nonnegative":
+            # Zeros are covered at any factor, so a small one would give up the other rows.
+            factor = np.maximum(factor, 1)
+        found = conformal.stretched(plain(rows), factor, least)
         # Values that the response cannot take are dropped, which loses no coverage.
         bound = getattr(support, "lower_bound", None)
         lower = np.maximum(found.lower, bound if isinstance(bound, int | float) else -np.inf)

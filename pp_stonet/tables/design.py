@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,8 +41,10 @@ def learn_design(
     weights: np.ndarray | None,
     centred: bool,
 ) -> tuple[Regressor, ...]:
-    """The regressors of some terms, with factors in treatment coding. Without `centred`, a
-    column's scale is its root mean square."""
+    """The regressors of some terms, with factors in treatment coding.
+
+    Without `centred`, a column's scale is its root mean square.
+    """
     levels = {}
     for part in {part for term in terms for part in term}:
         if reader.is_factor(frame, syntax.node(part)):
@@ -51,8 +53,8 @@ def learn_design(
     regressors = list(itertools.islice(_coded(terms, levels), limits.MAX_COEFFICIENTS + 1))
     if len(regressors) > limits.MAX_COEFFICIENTS:
         raise ValueError(
-            f"The formula has over {limits.MAX_COEFFICIENTS} coefficients. Put columns in net(...), "
-            "or give a factor of many levels a term (1 | column)."
+            f"The formula has over {limits.MAX_COEFFICIENTS} coefficients. Put columns in "
+            "net(...), or give a factor of many levels a term (1 | column)."
         )
     values = design_matrix(syntax, reader, frame, regressors)
     varies = np.array([bool(regressor.parts) for regressor in regressors], bool)
@@ -115,7 +117,7 @@ def _require_identified(
             f"The data cannot identify the coefficient of {listing(constant)}, which is the same "
             "in every row. Take its term out of the formula, or pool rare levels."
         )
-    root = np.linalg.qr(values / scales / np.sqrt(len(values)), mode="r")
+    root: Any = np.linalg.qr(values / scales / np.sqrt(len(values)), mode="r")
     unexplained = np.pad(np.abs(np.diagonal(root)), (0, len(names) - len(root)))
     if (unexplained < _LEAST_UNEXPLAINED).any():
         k = int(np.argmax(unexplained < _LEAST_UNEXPLAINED))

@@ -28,7 +28,7 @@ _HINTS = {
     "||": "Write effects that are not correlated as (1 | g) + (0 + x | g).",
 }
 # What may stand around the response, and the roles of its arguments by their number.
-_RESPONSES = {
+_RESPONSES: dict[str, dict[int, tuple[str, ...]]] = {
     "Surv": {2: ("response", "event")},
     "censored": {2: ("response", "status"), 3: ("response", "upper", "status")},
     **dict.fromkeys(("p", "prop", "proportion"), {2: ("response", "trials")}),

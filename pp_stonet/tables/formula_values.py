@@ -42,7 +42,7 @@ class Reader:
     categorical: list[str] = field(default_factory=list)  # columns to be read as levels
     positions: Any = None  # of the frame's rows in the user's table, if rows were cut
 
-    def for_rows(self, positions: np.ndarray) -> "Reader":
+    def for_rows(self, positions: np.ndarray | None) -> "Reader":
         """A reader that shares what this one learns."""
         return replace(self, positions=positions)
 

@@ -80,8 +80,8 @@ def prepare(
             "No target was given. Pass the responses, or the name of one of the columns: "
             f"{listing(list(frame.columns), 30)}."
         )
-    dropped = set(find_columns(frame, _names(drop), "drop"))
-    as_levels = set(find_columns(frame, _names(categorical), "categorical"))
+    dropped = set(find_columns(frame, as_names(drop), "drop"))
+    as_levels = set(find_columns(frame, as_names(categorical), "categorical"))
     from_array = is_bare(frame) and "x0" in frame.columns
     aligned = isinstance(data, pd.DataFrame | pd.Series) and not from_array
     targets = [column_for(frame, one, "target", aligned) for one in split_targets(frame, target)]
@@ -172,7 +172,7 @@ def _cut(column: Column, rows: np.ndarray) -> Column:
     return Column(column.name, column.values.iloc[rows], rows)
 
 
-def _names(names: Any) -> list[Any]:
+def as_names(names: Any) -> list[Any]:
     return [] if names is None else [names] if np.isscalar(names) else list(names)
 
 

@@ -63,3 +63,44 @@ def test_ordinal_is_proportional_odds():
     fn = response("ordinal", {"cutpoint_gap": np.log([1.0, 2.0])}, classes=4)
     below = stats.logistic.cdf(np.array([0, 1, 3]) - 4 / 3 - PREDICTOR[:, None])
     np.testing.assert_allclose(fn.probs, np.diff(below, prepend=0, append=1), rtol=1e-4)
+
+
+MEAN, SHARE, COUNTS = np.exp(PREDICTOR), stats.logistic.cdf(PREDICTOR), np.array([0, 3, 1])
+
+
+def two_part(y, rest):
+    return np.log(0.2 * (y == 0) + 0.8 * rest)
+
+
+@pytest.mark.parametrize(
+    ("family", "sites", "y", "expected"),
+    [
+        ("binomial", {}, COUNTS, stats.binom(5, SHARE).logpmf(COUNTS)),
+        ("beta", {"kappa": 7}, 0.3, stats.beta(7 * SHARE, 7 - 7 * SHARE).logpdf(0.3)),
+        ("gamma", {"alpha": 3}, 2.0, stats.gamma(3, scale=MEAN / 3).logpdf(2)),
+        ("weibull", {"alpha": 1.5}, 2.0, stats.weibull_min(1.5, scale=MEAN).logpdf(2)),
+        ("zero_inflated_poisson", {}, COUNTS, two_part(COUNTS, stats.poisson(MEAN).pmf(COUNTS))),
+        (
+            "zero_inflated_negbinomial",
+            {"noise_excess": 0.499**0.5},
+            COUNTS,
+            two_part(COUNTS, stats.nbinom(2, 2 / (2 + MEAN)).pmf(COUNTS)),
+        ),
+        (
+            "hurdle_gamma",
+            {"alpha": 3},
+            1.0 * COUNTS,
+            two_part(COUNTS, stats.gamma(3, scale=MEAN / 3).pdf(COUNTS)),
+        ),
+        (
+            "hurdle_lognormal",
+            {"sigma": 0.7},
+            1.0 * COUNTS,
+            two_part(COUNTS, stats.lognorm(0.7, scale=MEAN).pdf(COUNTS)),
+        ),
+    ],
+)
+def test_the_log_likelihood_is_scipys(family, sites, y, expected):
+    values = {name: np.log(x) for name, x in sites.items()} | {"psi": np.log(4.0)}
+    fn = response(family, values, nets=(("f", (0,)),), inputs=("x",), trials=np.full(3, 5))
+    np.testing.assert_allclose(fn.log_prob(y), expected, rtol=1e-4)

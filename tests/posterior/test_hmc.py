@@ -55,7 +55,7 @@ def test_the_changes_of_variables_keep_the_programs_density(fixed):
         @jax.jit
         def at(centred):
             position, first = metric.restored(centred)
-            z, called, second = output_layer.restore(target, jnp.ones(30), unravel(position))
+            z, called, second = output_layer.restore(target, jnp.ones((30, 1)), unravel(position))
             energies = target.energy(z, called), target.energy(z)
             return ravel_pytree(z)[0], first + second, *energies
 
@@ -79,7 +79,7 @@ def test_under_normal_noise_xi_is_the_whitened_regression():
 
     @jax.jit
     def energy(x):
-        z, called, _ = output_layer.restore(target, jnp.zeros(30), x)
+        z, called, _ = output_layer.restore(target, jnp.zeros((30, 1)), x)
         run = target.program.run(z, ROWS, called=called)
         prior = sum((z[s.name] ** 2).sum() / (4 if s.role == "weight" else 2) for s in sites)
         return prior - (target.weight * run.log_rows).sum()

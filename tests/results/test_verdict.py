@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from pp_stonet.descriptions.base import Remedies
-from pp_stonet.posterior.diagnostics import leave_one_out_figures, mixing_figures
+from pp_stonet.posterior.diagnostics import leave_one_out, mixing_figures
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.results.verdict import judge
 
@@ -23,7 +23,7 @@ def verdict(apart=0.0, noise=1.0, diverging=0.0, spread=0.05, **figures):
     found = Pointwise(norm.logpdf(y, mean, noise), mean, mean, None, norm.cdf(y, mean, noise))
     figures |= {"chains": 4, "draws": 400, "divergent_share": diverging}
     figures |= mixing_figures(mean.reshape(4, 400, 200), posterior, 1.0)
-    figures |= leave_one_out_figures(found, posterior, 1.0)
+    figures |= leave_one_out(found, y, posterior, 1.0)[0]
     return judge(SPARSE | figures, Remedies())
 
 

@@ -22,7 +22,8 @@ class TwoPart(Family):
 
     def sample(self, setting: Setting) -> Response:
         single = setting._replace(layout=None)
-        rest, level = self.rest.sample(single), 0.0
+        rest = self.rest.sample(single)
+        level: Any = 0.0
         if setting.centred:  # or else the network's bias is the level
             # This is the uniform distribution.
             level = logit(per_target(single, "psi", dist.Kumaraswamy(1.0, 1.0)))

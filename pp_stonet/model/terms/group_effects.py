@@ -1,7 +1,7 @@
 """Intercepts and slopes that vary by group, from a normal population.
 
 A group's effects are `diag(spread) L z`, where L is the Cholesky factor of their correlations,
-under the uniform LKJ prior, and z is standard normal. A row whose code is -1 belongs to a new group,
+under the uniform LKJ prior, and z is standard normal. A row whose code is -1 is of a new group,
 whose z is drawn afresh in each posterior draw, and shared by the rows with its number.
 """
 

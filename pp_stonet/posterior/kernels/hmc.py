@@ -53,7 +53,7 @@ class State(NamedTuple):
     momentum: Array  # standard normal at stationarity
     step_size: Array
     moments: Moments
-    centre: Array  # (row,): the output layer's mean in warm-up
+    centre: Array  # (row, regression): the output layer's mean in warm-up
     potential_energy: Array  # of `z`
     energy: Array  # the Hamiltonian, in the variables that are moved
     accept_prob: Array
@@ -78,7 +78,7 @@ class Transition(MCMCKernel):
             centre = self._output(init_params)
 
         def newton(_: int, centre: Array) -> Array:
-            z, called, _ = output_layer.restore(self.target, centre, zeroed)
+            z, called = output_layer.restore(self.target, centre, zeroed)[:2]
             return centre + (self._output(z, called) - centre).clip(-1, 1)
 
         if self.target.program.linear:  # the trainer may have left group effects at 0

@@ -1,0 +1,171 @@
+"""From a table and a formula to the rows that the built-in model is fitted to."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from pp_stonet.descriptions.formula import (
+    FORMULA_OFFSET,
+    design_entries,
+    factor_column,
+    factor_entries,
+    with_computed,
+)
+from pp_stonet.descriptions.linear_terms import Varying
+from pp_stonet.descriptions.table_defaults import prepare_for
+from pp_stonet.model.censored import LEFT, RIGHT
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.runtime.rows import CENSORING, DESIGN, TRIALS
+from pp_stonet.tables import Prepared, as_frame
+from pp_stonet.tables.cells import fold, listing, quoted
+from pp_stonet.tables.censoring import read_censoring, read_trials
+from pp_stonet.tables.design import Regressor, learn_design
+from pp_stonet.tables.formula_syntax import REST, Bar, Syntax, column_name, parse, text_of
+from pp_stonet.tables.formula_values import Reader, factor_of
+from pp_stonet.tables.frames import find_columns
+from pp_stonet.tables.grouping import group_labels
+from pp_stonet.tables.preparation import as_names
+from pp_stonet.tables.roles import column_for
+
+_LEAST_GROUPS = 2
+
+
+class Terms(NamedTuple):
+    """A formula, with what its training rows have settled."""
+
+    syntax: Syntax
+    reader: Reader
+    regressors: tuple[Regressor, ...]
+    varying: tuple[Varying, ...]
+    nets: list[list[str]]  # each one's inputs
+
+
+def implied_family(syntax: Syntax, family: str | None) -> str | None:
+    """The family that is given, which must suit the left side; or else any that it implies."""
+    left, chosen = syntax.left, FAMILIES.get(family or "")
+    if "trials" in left and chosen and chosen.support != "successes":
+        raise ValueError(f"p(successes, trials) needs family='binomial', not {family!r}.")
+    if left.keys() & {"event", "status"} and chosen and not chosen.continuous:
+        able = [name for name, own in FAMILIES.items() if own.continuous]
+        raise ValueError(f"family={family!r} cannot be censored. Use one of {listing(able)}.")
+    usual = {"trials": "binomial", "event": "weibull", "status": "gaussian"}
+    return family or next((usual[role] for role in left if role in usual), None)
+
+
+def prepare_formula(
+    syntax: Syntax, family: str | None, data: Any, drop: Any, categorical: Any, **roles: Any
+) -> tuple[Prepared, Terms]:
+    """Encode the nets' inputs and the response as for a table, and the other terms beside them."""
+    frame, syntax = _with_groups(as_frame(data), syntax, roles.get("groups"))
+    named = [name for name in syntax.all_columns if name != REST]
+    spelling = dict(zip(find_columns(frame, named, "formula"), named, strict=True))
+    frame = frame.rename(columns=spelling)
+    drop = find_columns(frame, as_names(drop), "drop")
+    as_levels = find_columns(frame, as_names(categorical), "categorical")
+    if both := sorted(set(drop) & set(named)):
+        raise ValueError(f"{listing(both)} cannot be both in the formula and in drop.")
+    by_role = [find_columns(frame, [x], role)[0] for role, x in roles.items() if isinstance(x, str)]
+    rest = [name for name in frame.columns if name not in {*named, *drop, *by_role}]
+    reader = Reader(categorical=as_levels)
+    nets = [[name for node in net for name in _inputs(reader, node, rest)] for net in syntax.nets]
+    terms = [term for term in syntax.terms if term != (REST,)]
+    terms = sorted(terms + [(name,) for name in rest if (REST,) in syntax.terms], key=len)
+    inside = [factor_of(x)[0] for net in syntax.nets for x in net if reader.names_levels(x)]
+    if syntax.offsets:
+        if roles.get("offset") is not None:
+            raise ValueError("The formula has an offset, so leave offset= out.")
+        roles["offset"] = FORMULA_OFFSET
+
+    inputs, target = {name for net in nets for name in net}, text_of(syntax.left["response"])
+    computed = with_computed(syntax, reader, frame, response=True)
+    table = prepare_for(
+        family,
+        computed,
+        target,
+        drop=[name for name in computed.columns if name not in {*inputs, target}],
+        categorical=[name for name in as_levels + inside if name in {*inputs, target}],
+        required=_missing_cells(syntax, reader, frame, terms),
+        **roles,
+    )
+    for net, names in zip(syntax.nets, nets, strict=True):
+        if not set(names) & set(table.inputs.names):
+            text = f"net({', '.join(text_of(node, False) for node in net)})"
+            raise ValueError(" ".join([f"{text} has no usable input. Leave it out.", *table.notes]))
+
+    kept, cut = frame.iloc[table.positions], reader.for_rows(table.positions)
+    regressors = learn_design(syntax, cut, kept, terms, table.weights, centred=() in terms)
+    varying = tuple(_varying(syntax, cut, kept, bar, table.weights) for bar in syntax.bars)
+    entries = design_entries(syntax, cut, kept, regressors, varying)
+    entries |= factor_entries(cut, kept, varying) | read_trials(syntax, cut, kept, table.y)
+    entries |= read_censoring(syntax, cut, kept, table.y, table.target)
+    _check_constant(entries, bool(nets))
+    if TRIALS in entries:
+        share = (table.y.sum() + 0.5) / (entries[TRIALS].sum() + 1)
+        table = replace(table, level=table.level + float(np.round(logit(share))))
+    shown = {name: kept[name] for name in kept.columns if name in named and name != target}
+    table = replace(table, entries=entries, frame=table.frame.assign(**shown))
+    return table, Terms(syntax, reader, regressors, varying, nets)
+
+
+def _with_groups(frame: pd.DataFrame, syntax: Syntax, groups: Any) -> tuple[pd.DataFrame, Syntax]:
+    """`groups` adds an intercept for each, unless effects already vary by them."""
+    if groups is None:
+        return frame, syntax
+    column, name = column_for(frame, groups, "groups", True)
+    if name is None and not (column.name in frame and frame[column.name].equals(column.values)):
+        frame, name = frame.assign(groups=column.values), "groups"
+    name = name or column.name
+    if not any(fold(name) == fold(bar.factor[0]) and len(bar.factor) == 1 for bar in syntax.bars):
+        syntax = parse(f"{syntax.text} + (1 | {quoted(name)})")
+    return frame, syntax
+
+
+def _inputs(reader: Reader, node: Any, rest: list[str]) -> list[str]:
+    if column_name(node) == REST:
+        return rest
+    return [factor_of(node)[0] if reader.names_levels(node) else text_of(node)]
+
+
+def _missing_cells(
+    syntax: Syntax, reader: Reader, frame: pd.DataFrame, terms: list[tuple[str, ...]]
+) -> dict[str, np.ndarray]:
+    """By column that a row cannot do without: the mask of its missing cells."""
+    products = [*terms, *(effect for bar in syntax.bars for effect in bar.effects)]
+    parts = [part for product in products for part in product]
+    for node in map(syntax.node, parts):
+        if not reader.is_factor(frame, node):
+            reader.numbers(frame, node)
+    spared = {*syntax.columns_of_role("upper"), *syntax.columns_of_role("response"), REST}
+    needed = {*syntax.columns_of(parts), *syntax.columns_outside_nets} - spared
+    return {name: reader.absent(frame, name) for name in frame.columns if name in needed}
+
+
+def _varying(
+    syntax: Syntax, reader: Reader, frame: pd.DataFrame, bar: Bar, weights: Any
+) -> Varying:
+    factor = tuple(factor_of(syntax.node(part))[0] for part in bar.factor)
+    column = factor_column(reader, frame, factor)
+    labels = group_labels(column) if column else []
+    if len(labels) < _LEAST_GROUPS:
+        raise ValueError(
+            f"{':'.join(factor)} has one group, so nothing varies by it. Leave it out."
+        )
+    return Varying(factor, labels, learn_design(syntax, reader, frame, bar.effects, weights, False))
+
+
+def _check_constant(entries: Mapping[str, np.ndarray], nets: bool) -> None:
+    if set(np.unique(entries.get(CENSORING, ()))) in ({LEFT}, {RIGHT}):
+        raise ValueError(
+            "Every row is censored on the same side, so the data cannot place the response. "
+            "Check that the column marks events with 1."
+        )
+    if not nets and not entries.keys() - {CENSORING, TRIALS}:
+        raise ValueError("The formula has no term. Write at least y ~ 1.")
+    design = entries.get(DESIGN, np.zeros((1, 1))).astype(float)
+    ones = np.ones(len(design))
+    if nets and not np.allclose(design @ np.linalg.lstsq(design, ones)[0], ones, atol=1e-3):
+        raise ValueError("A net is centred, so the formula needs its intercept. Remove 0 or -1.")

@@ -63,7 +63,7 @@ def _replaced(program: Program) -> Replaced:
 
 
 def _block_sites(program: Program) -> list[str]:
-    """They count if the first block has an output for each part, that is linear in a few of them."""
+    """They count if the first block has an output for each part, linear in a few of them."""
     if not program.blocks:
         return []
     block = program.blocks[0]

@@ -45,6 +45,8 @@ def learn_design(
 
     Without `centred`, a column's scale is its root mean square.
     """
+    if not terms:
+        return ()
     levels = {}
     for part in {part for term in terms for part in term}:
         if reader.is_factor(frame, syntax.node(part)):
@@ -54,7 +56,7 @@ def learn_design(
     if len(regressors) > limits.MAX_COEFFICIENTS:
         raise ValueError(
             f"The formula has over {limits.MAX_COEFFICIENTS} coefficients. Put columns in "
-            "net(...), or give a factor of many levels a term (1 | column)."
+            "net(...), or give a large factor a term (1 | column)."
         )
     values = design_matrix(syntax, reader, frame, regressors)
     varies = np.array([bool(regressor.parts) for regressor in regressors], bool)
@@ -76,10 +78,8 @@ def design_matrix(
         values[part] = (reader.numbers if level == _NUMBER else reader.codes)(frame, node)
         if (np.isnan(values[part]) if level == _NUMBER else values[part] < 0).any():
             name = max(columns_in(node), key=lambda name: reader.absent(frame, name).sum())
-            raise ValueError(
-                f"{reader.column(frame, name).locate(reader.absent(frame, name))}, and a coefficient "
-                "needs one. Fill it in, or leave the row out."
-            )
+            where = reader.column(frame, name).locate(reader.absent(frame, name))
+            raise ValueError(f"{where}, and a coefficient needs one. Fill it in, or drop the row.")
     matrix = np.ones((len(frame), len(regressors)))
     for column, regressor in zip(matrix.T, regressors, strict=True):
         for part, level in regressor.parts:

@@ -102,5 +102,5 @@ def two_part(y, rest):
 )
 def test_the_log_likelihood_is_scipys(family, sites, y, expected):
     values = {name: np.log(x) for name, x in sites.items()} | {"psi": np.log(4.0)}
-    fn = response(family, values, nets=(("f", (0,)),), inputs=("x",), trials=np.full(3, 5))
+    fn = response(family, values, nets=(("f", (0,)),), inputs=("x",), trials=5)
     np.testing.assert_allclose(fn.log_prob(y), expected, rtol=1e-4)

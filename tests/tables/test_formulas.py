@@ -36,13 +36,12 @@ def raw_design(found, table=TABLE):
 @pytest.mark.parametrize(
     "right",
     ["x + a", "a * b", "a:b", "0 + a + b", "x:a", "x * a - x", "a / x", "(a + b + x)**2"]
-    + ["C(k) + np.log(x) + I(x**2)", "I(-(x**2) / 2) + I(a == 'q'):x"],
+    + ["C(k) + np.log(x) + I(x**2)", "I(-(x**2) / 2) + I(1 * (a == 'q')):x"],
 )
 def test_the_design_spans_what_patsys_does(right):
     ours, theirs = raw_design(read(f"y ~ {right}")), smf.ols(f"y ~ {right}", TABLE).exog
     rank = np.linalg.matrix_rank
-    assert ours.shape[1] == rank(ours) == rank(np.hstack([ours, theirs])[:, : 2 * ours.shape[1]])
-    assert rank(theirs) - ours.shape[1] == ("==" in right)  # patsy takes a comparison as levels
+    assert ours.shape[1] == rank(ours) == rank(theirs) == rank(np.hstack([ours, theirs]))
 
 
 def test_names_are_bambis():

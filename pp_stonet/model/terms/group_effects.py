@@ -5,6 +5,7 @@ under the uniform LKJ prior, and z is standard normal. A row whose code is -1 is
 whose z is drawn afresh in each posterior draw, and shared by the rows with its number.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -64,10 +65,10 @@ class GroupEffects(Term):
 
 def _sample(k: int, population: Population, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """z (group, effect, ...), the spreads (effect, ...), and L."""
-    width, held = len(population.spreads), tag("parameter", _HELD_SPREAD)
+    width = len(population.spreads)
     names = [site(k, f"spread{j}") for j in range(width)]
     spreads = [
-        numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=held)
+        numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=_held(prior))
         for name, prior in zip(names, population.spreads, strict=True)
     ]
     spread, root = numpyro.deterministic(site(k, "spreads"), jnp.stack(spreads)), jnp.eye(1)
@@ -80,6 +81,14 @@ def _sample(k: int, population: Population, shape: tuple[int, ...]) -> tuple[Arr
     z = numpyro.sample(site(k, "z"), unit, infer=infer)
     numpyro.deterministic(site(k, "effects"), jnp.einsum("a...,ab,gb...->ga...", spread, root, z))
     return z, spread, root
+
+
+def _held(prior: Named) -> dict[str, Any]:
+    """Chains start where trainers hold a spread, so that must not be far out in its prior."""
+    with jax.ensure_compile_time_eval():
+        mean, sd = float(distribution(prior).mean), float(distribution(prior).variance) ** 0.5
+    near = min(max(_HELD_SPREAD, mean - sd), mean + sd) if math.isfinite(sd) else _HELD_SPREAD
+    return tag("parameter", near)
 
 
 def _fresh(k: int, code: Array, shape: tuple[int, ...]) -> Array:

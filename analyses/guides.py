@@ -1,6 +1,7 @@
-"""Run the code in docs/guides, and write what it prints and draws back into the pages.
+"""Run the code in the guides and case studies, and write what it prints and draws into the pages.
 
-A `text` block that follows a `python` block holds that block's output.
+A `text` block that follows a `python` block holds that block's output. The case studies run only
+with `--data`.
 """
 
 import contextlib
@@ -12,12 +13,12 @@ from typing import Any
 
 from analyses import harness
 
-GUIDES = Path(__file__).parent.parent / "docs" / "guides"
+DOCS = Path(__file__).parent.parent / "docs"
 _BLOCK = re.compile(r"(```python\n(.*?)```\n)(?:\n```text\n.*?```\n)?", re.DOTALL)
 
 
-def executed(page: str) -> str:
-    names: dict[str, Any] = {}
+def executed(page: str, data: Path | None = None) -> str:
+    names: dict[str, Any] = {"data": data}
 
     def run(block: re.Match[str]) -> str:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -29,12 +30,19 @@ def executed(page: str) -> str:
 
 
 def main(argv: list[str] | None = None) -> None:
-    arguments = harness.parser_for(__doc__).parse_args(argv)
-    folder = arguments.out or (Path(tempfile.mkdtemp()) if arguments.quick else GUIDES)
-    folder.mkdir(parents=True, exist_ok=True)
-    for page in sorted(GUIDES.glob("*.md")):
+    parser = harness.parser_for(__doc__)
+    parser.add_argument("--data", type=Path, help="the folder of the case studies' tables")
+    parser.add_argument("--pages", nargs="+", help="their names, such as gbsg; default: all")
+    arguments = parser.parse_args(argv)
+    out = arguments.out or (Path(tempfile.mkdtemp()) if arguments.quick else None)
+    data = arguments.data and arguments.data.resolve()
+    for page in sorted([*DOCS.glob("guides/*.md"), *(DOCS.glob("cases/*.md") if data else ())]):
+        if page.stem not in (arguments.pages or [page.stem]):
+            continue
+        folder = out or page.parent
+        folder.mkdir(parents=True, exist_ok=True)
         with contextlib.chdir(folder):
-            text = executed(page.read_text(encoding="utf-8"))
+            text = executed(page.read_text(encoding="utf-8"), data)
         (folder / page.name).write_text(text, encoding="utf-8")
 
 

@@ -21,8 +21,8 @@ class Specified:
     table: Prepared
     family: str
     terms: Terms | None  # of a formula
-    suited: str | None  # these two as in the description
-    by_support: bool
+    suited: str | None  # as in the description
+    by_support: bool  # whether the target's support chose the family
 
 
 def specify(
@@ -58,7 +58,7 @@ def specify(
         table, terms = prepared(suited)
         note = f"The family is {suited}, as {table.target.name!r} {REASONS[suited]}."
         table = replace(table, notes=(f"{note} To choose another, use family=.", *table.notes))
-        return Specified(table, suited, terms, None, by_support=not syntax)
+        return Specified(table, suited, terms, None, by_support=True)
     usual = "gaussian" if syntax and not table.target.classes else default_family(table)
     return Specified(table, family or usual, terms, suited, by_support=False)
 
@@ -92,10 +92,15 @@ def describe(
         prior = prior.get("weights")
     model = given.family, hidden, activation, prior, noise, temperature
     description = describe_table(table, as_trainer(trainer), *model, in_formula=bool(terms))
-    description = replace(description, suited=given.suited, by_support=given.by_support)
+    description = replace(
+        description, suited=given.suited, by_support=given.by_support and not terms
+    )
     if terms:
         priors = {name: (kind, arguments) for name, kind, arguments in as_replacements(named)}
-        return table, describe_formula(description, terms, priors)
+        # As in bambi, a zero-inflated family that is asked for has one psi: data seldom say more.
+        family = description.family
+        psi_terms = family.gated and (family.support != "count" or given.by_support)
+        return table, describe_formula(description, terms, priors, psi_terms)
     if table.groups is not None and draws:
         return with_intercepts(table, description)
     return table, description

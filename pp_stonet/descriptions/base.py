@@ -85,6 +85,15 @@ class Description(ABC):
         """Whether the chains weigh a group's rows down, as the model has no effect for it."""
         return self.grouped
 
+    @property
+    def summaries(self) -> tuple[str, ...]:
+        """The variables of `posterior` that a reader might take for parameters, and are none."""
+        return ()
+
+    def left_out_of_effect(self, name: str) -> list[str]:
+        """The terms that read a block's input too."""
+        return []
+
     def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
         """What `posterior` holds of the global sites, by name."""
         own = (*(site.name for site in program.global_sites if site.role is None), *program.derived)
@@ -128,7 +137,7 @@ class Description(ABC):
 
     def repeats(self, rows: Rows) -> bool:
         """Whether groups or weights mean that leaving out one row leaves its repeats in."""
-        return self.grouped or bool((weights_of(rows) != 1).any())
+        return self.discounts_groups or bool((weights_of(rows) != 1).any())
 
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
         """The groups or the weights of `count` held-out rows."""

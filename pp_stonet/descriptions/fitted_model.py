@@ -112,6 +112,15 @@ class FittedModel:
         optimism = diagnostics["optimism"] or 1.0
         return Eve(program, self.estimates, self.rows, optimism, reselect, self.seed)
 
+    @property
+    def under_normal_noise(self) -> "FittedModel":
+        """The sparse estimates that the paper's theory is for: these, or else those of `eve`."""
+        if not (self.description.by_support and isinstance(eve := self.eve, NormalEve)):
+            return self
+        twin = replace(self, program=eve.program)
+        twin.estimates, twin.rows = eve.estimates, eve.rows
+        return twin
+
     @cached_property
     def training_range(self) -> TrainingRange:
         X, blocks = self.rows[str(self.description.inputs_entry)], self.program.blocks

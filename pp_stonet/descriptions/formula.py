@@ -12,9 +12,10 @@ from pp_stonet.descriptions.table import TableDescription, as_table
 from pp_stonet.model import evaluate
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
+from pp_stonet.model.terms.base import PSI
 from pp_stonet.model.terms.coefficients import VALUES
 from pp_stonet.model.user_priors import Named
-from pp_stonet.runtime.rows import DESIGN, SLOPES, Rows, Values
+from pp_stonet.runtime.rows import DESIGN, SLOPES, Rows, Values, count_rows
 from pp_stonet.tables.cells import Column, listing
 from pp_stonet.tables.censoring import read_censoring, read_trials
 from pp_stonet.tables.design import Regressor, design_matrix
@@ -40,6 +41,18 @@ class FormulaDescription(TableDescription):
     regressors: tuple[Regressor, ...]
     priors: Mapping[str, Named]  # in the table's units, by the names that results use
     own_priors: Sequence[str]  # those of them that the user gave
+    by_groups: str | None  # the factor that `groups` added, all of whose new rows are of new groups
+
+    @property
+    def summaries(self) -> tuple[str, ...]:
+        return ()
+
+    def left_out_of_effect(self, name: str) -> list[str]:
+        own = self.syntax.columns_of([name])
+        columns = (
+            (x.term, self.syntax.columns_of(part for part, _ in x.parts)) for x in self.regressors
+        )
+        return list(dict.fromkeys(term for term, read in columns if read & own))
 
     @property
     def syntax(self) -> Syntax:
@@ -58,7 +71,8 @@ class FormulaDescription(TableDescription):
         return rows, index
 
     def group_entries(self, frame: pd.DataFrame) -> Values:
-        return factor_entries(self.reader, frame, self.varying)
+        varying = [x._replace(labels=()) if x.title == self.by_groups else x for x in self.varying]
+        return factor_entries(self.reader, frame, varying)
 
     def variable(self, block: Layout, name: str) -> str:
         return name if len(self.arguments["nets"]) == 1 else f"{block.name}_{name}"
@@ -79,23 +93,21 @@ class FormulaDescription(TableDescription):
     ) -> dict[str, Variable]:
         if not self.regressors:
             return {}
-        (_, centre, unit), standard = self.link_scale(), values[VALUES].astype(float)
-        centre, unit = np.ravel(centre)[0], np.ravel(unit)[0]
-        scales, centres = np.array([[own.scale, own.centre] for own in self.regressors]).T
-        found = unit * np.moveaxis(np.moveaxis(standard, 1, -1) / scales, -1, 1)
+        _, centre, unit = (np.ravel(x)[0] for x in self.link_scale())
+        means = np.zeros(
+            (count_rows(draws), *[self.arguments["outputs"]] * (self.arguments["outputs"] > 1))
+        )
         if program.blocks:
-            # The nets average 0 over the training rows once the constant takes up their mean.
             means = evaluate.mean_outputs(program, draws, rows).astype(float)
-            if means.ndim == 2:
-                means = means[:, 0] if self.family.gated else means[:, 1:] - means[:, :1]
-            constant = (
-                np.linalg.lstsq(rows[DESIGN].astype(float), np.ones(len(rows[DESIGN])))[0] / scales
-            )
-            found += unit * np.einsum("k,d...->dk...", constant, means.reshape(found[:, 0].shape))
+        gate = {}
+        if PSI + VALUES in values:
+            found = self._in_units(values[PSI + VALUES], means[:, 1], rows, 0.0, 1.0)
+            gate = by_term(self.regressors, found, {}, PSI)
+        if means.ndim == 2:
+            means = means[:, 0] if self.family.gated else means[:, 1:] - means[:, :1]
+        found = self._in_units(values[VALUES], means, rows, centre, unit)
+        variables = by_term(self.regressors, found, self.linear_axis()) | gate
         slopes = [k for k, own in enumerate(self.regressors) if own.parts]
-        if len(slopes) < len(self.regressors):
-            found[:, 0] += centre - np.einsum("k,dk...->d...", centres, found)
-        variables = by_term(self.regressors, found, self.linear_axis())
         names = [self.regressors[k].name for k in slopes]
         for name, ratios in self.family.ratios(found[:, slopes], values).items() if slopes else ():
             variables[name] = Variable(ratios, {f"{name}_dim": names})
@@ -141,6 +153,19 @@ class FormulaDescription(TableDescription):
         return replace(
             super().from_dict(saved), reader=Reader(**saved["reader"]), regressors=regressors
         )
+
+    def _in_units(
+        self, standard: Any, means: Any, rows: Rows, centre: Any, unit: Any
+    ) -> np.ndarray:
+        """Coefficients (draw, regressor, ...). The constant takes up the nets' `means`."""
+        scales, centres = np.array([[own.scale, own.centre] for own in self.regressors]).T
+        design = rows[DESIGN].astype(float)
+        constant = np.linalg.lstsq(design, np.ones(len(design)))[0]
+        found = standard + np.einsum("k,d...->dk...", constant, means.reshape(standard[:, 0].shape))
+        found = np.einsum("dk...,k->dk...", found, unit / scales)
+        if not self.regressors[0].parts:
+            found[:, 0] += centre - np.einsum("k,dk...->d...", centres, found)
+        return found
 
     def _is_vague(self, regressor: Regressor, posterior: Mapping[str, Variable]) -> bool:
         own = posterior.get(variable_name(regressor.term))

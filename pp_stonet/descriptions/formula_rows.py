@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ from pp_stonet.tables.preparation import as_names
 from pp_stonet.tables.roles import column_for
 
 _LEAST_GROUPS = 2
+_FAR = 3  # standard deviations
 
 
 class Terms(NamedTuple):
@@ -42,6 +44,7 @@ class Terms(NamedTuple):
     regressors: tuple[Regressor, ...]
     varying: tuple[Varying, ...]
     nets: list[list[str]]  # each one's inputs
+    by_groups: str | None  # as in the description
 
 
 def implied_family(syntax: Syntax, family: str | None) -> str | None:
@@ -60,7 +63,7 @@ def prepare_formula(
     syntax: Syntax, family: str | None, data: Any, drop: Any, categorical: Any, **roles: Any
 ) -> tuple[Prepared, Terms]:
     """Encode the nets' inputs and the response as for a table, and the other terms beside them."""
-    frame, syntax = _with_groups(as_frame(data), syntax, roles.get("groups"))
+    frame, syntax, by_groups = _with_groups(as_frame(data), syntax, roles.get("groups"))
     named = [name for name in syntax.all_columns if name != REST]
     spelling = dict(zip(find_columns(frame, named, "formula"), named, strict=True))
     frame = frame.rename(columns=spelling)
@@ -68,6 +71,7 @@ def prepare_formula(
     as_levels = find_columns(frame, as_names(categorical), "categorical")
     if both := sorted(set(drop) & set(named)):
         raise ValueError(f"{listing(both)} cannot be both in the formula and in drop.")
+    drop += find_columns(frame, syntax.excluded, "formula")
     by_role = [find_columns(frame, [x], role)[0] for role, x in roles.items() if isinstance(x, str)]
     rest = [name for name in frame.columns if name not in {*named, *drop, *by_role}]
     reader = Reader(categorical=as_levels)
@@ -81,6 +85,12 @@ def prepare_formula(
         roles["offset"] = FORMULA_OFFSET
 
     inputs, target = {name for net in nets for name in net}, text_of(syntax.left["response"])
+    used = inputs | {part for term in terms for part in term}
+    if twice := sorted(inputs & set(by_role) | used & {target}):
+        raise ValueError(
+            f"{listing(twice)} cannot be both in a term and the response, or both in a net and in "
+            "groups, weights or an offset. Take it out of one, or copy the column."
+        )
     computed = with_computed(syntax, reader, frame, response=True)
     table = prepare_for(
         family,
@@ -107,21 +117,30 @@ def prepare_formula(
         share = (table.y.sum() + 0.5) / (entries[TRIALS].sum() + 1)
         table = replace(table, level=table.level + float(np.round(logit(share))))
     shown = {name: kept[name] for name in kept.columns if name in named and name != target}
-    table = replace(table, entries=entries, frame=table.frame.assign(**shown))
-    return table, Terms(syntax, reader, regressors, varying, nets)
+    table = replace(
+        table,
+        entries=entries,
+        frame=table.frame.assign(**shown),
+        notes=(*table.notes, *reader.notes),
+    )
+    return table, Terms(syntax, reader, regressors, varying, nets, by_groups)
 
 
-def _with_groups(frame: pd.DataFrame, syntax: Syntax, groups: Any) -> tuple[pd.DataFrame, Syntax]:
-    """`groups` adds an intercept for each, unless effects already vary by them."""
+def _with_groups(
+    frame: pd.DataFrame, syntax: Syntax, groups: Any
+) -> tuple[Any, Syntax, str | None]:
+    """`groups` adds an intercept for each, unless the formula has one. Also the factor it adds."""
     if groups is None:
-        return frame, syntax
+        return frame, syntax, None
     column, name = column_for(frame, groups, "groups", True)
     if name is None and not (column.name in frame and frame[column.name].equals(column.values)):
-        frame, name = frame.assign(groups=column.values), "groups"
+        name = next(x for k in count() if (x := "groups" + "_" * k) not in frame)
+        frame = frame.assign(**{name: column.values})
     name = name or column.name
-    if not any(fold(name) == fold(bar.factor[0]) and len(bar.factor) == 1 for bar in syntax.bars):
-        syntax = parse(f"{syntax.text} + (1 | {quoted(name)})")
-    return frame, syntax
+    bars = [bar for bar in syntax.bars if [fold(x) for x in bar.factor] == [fold(name)]]
+    if any(() in bar.effects for bar in bars):
+        return frame, syntax, None
+    return frame, parse(f"{syntax.text} + (1 | {quoted(name)})"), None if bars else name
 
 
 def _inputs(reader: Reader, node: Any, rest: list[str]) -> list[str]:
@@ -154,7 +173,13 @@ def _varying(
         raise ValueError(
             f"{':'.join(factor)} has one group, so nothing varies by it. Leave it out."
         )
-    return Varying(factor, labels, learn_design(syntax, reader, frame, bar.effects, weights, False))
+    effects = learn_design(syntax, reader, frame, bar.effects, weights, centred=False)
+    if () in bar.effects:
+        # Far from 0, a slope and the intercept are all but one effect, which no weak prior allows.
+        centred = learn_design(syntax, reader, frame, bar.effects, weights, centred=True)
+        pairs = zip(centred, effects, strict=True)
+        effects = tuple(own if abs(own.centre) > _FAR * own.scale else x for own, x in pairs)
+    return Varying(factor, labels, effects)
 
 
 def _check_constant(entries: Mapping[str, np.ndarray], nets: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pp_stonet.model.terms.group_effects import site
+from pp_stonet.model.terms.group_effects import stem
 from pp_stonet.runtime.rows import Values
 from pp_stonet.tables import InputEncoder
 from pp_stonet.tables.design import INTERCEPT, Regressor
@@ -49,7 +49,7 @@ def variable_name(name: str) -> str:
 
 
 def by_term(
-    regressors: Sequence[Regressor], draws: np.ndarray, last: dict[str, Any]
+    regressors: Sequence[Regressor], draws: np.ndarray, last: dict[str, Any], prefix: str = ""
 ) -> dict[str, Variable]:
     """`draws` are (draw, regressor, ...), and `last` labels any further axis."""
     columns: dict[str, list[int]] = {}
@@ -57,30 +57,41 @@ def by_term(
         columns.setdefault(regressor.term, []).append(k)
     if len(columns) > _MOST_VARIABLES:
         names = [regressor.name for regressor in regressors]
-        return {"coefficient": Variable(draws, {"coefficient_dim": names, **last})}
+        return {f"{prefix}coefficient": Variable(draws, {"coefficient_dim": names, **last})}
     found = {}
     for term, own in columns.items():
-        name, labels = variable_name(term), [regressors[k].label for k in own]
+        name, labels = variable_name(prefix + term), [regressors[k].label for k in own]
         levels = {f"{name}_dim": labels} if any(labels) else {}
         found[name] = Variable(draws[:, own if levels else own[0]], levels | last)
     return found
 
 
 def group_variables(
-    varying: Sequence[Varying], values: Values, unit: Any, last: dict[str, Any]
+    varying: Sequence[Varying], values: Values, unit: Any, last: dict[str, Any], prefix: str = ""
 ) -> dict[str, Variable]:
     """Spreads, correlations and effects, from the model's sites. `unit` is the predictor's."""
     spreads, effects = {}, {}
     for k, own in enumerate(varying):
+        spread, correlation, effect = (
+            values[stem(prefix, k) + name].astype(float)
+            for name in ("spreads", "correlation", "effects")
+        )
+        # From the standardised columns to the table's. Only an intercept, the first, takes centres.
+        change = np.diag([1 / regressor.scale for regressor in own.effects])
+        change[0] -= [regressor.centre / regressor.scale for regressor in own.effects]
+        covariance = np.einsum(
+            "ia,da...,dab,db...,jb->dij...", change, spread, correlation, spread, change
+        )
+        spread = np.sqrt(np.einsum("dii...->di...", covariance))
+        effect = unit * np.einsum("ia,dga...->idg...", change, effect)
         axis = {variable_name(own.title + FACTOR_AXIS): own.labels}
-        for j, (name, regressor) in enumerate(zip(own.names, own.effects, strict=True)):
-            size = unit / regressor.scale
-            spreads[f"{name}_sigma"] = Variable(size * values[site(k, "spreads")][:, j], last)
-            effects[name] = Variable(size * values[site(k, "effects")][:, :, j], axis | last)
+        for j, name in enumerate(own.names):
+            spreads[f"{name}_sigma"] = Variable(unit * spread[:, j], last)
+            effects[name] = Variable(effect[j], axis | last)
         for (i, first), (j, second) in combinations(enumerate(own.effects), 2):
             name = f"{_short(first)},{_short(second)}|{own.title}_corr"
-            spreads[name] = Variable(values[site(k, "correlation")][:, i, j], {})
-    return {variable_name(name): x for name, x in (spreads | effects).items()}
+            spreads[name] = Variable(covariance[:, i, j] / spread[:, i] / spread[:, j], last)
+    return {variable_name(prefix + name): x for name, x in (spreads | effects).items()}
 
 
 def block_contrasts(inputs: InputEncoder, weights: np.ndarray) -> tuple[list[Regressor], Any]:

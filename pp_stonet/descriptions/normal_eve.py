@@ -27,6 +27,7 @@ class NormalEve:
         program = replace(description, arguments=own).program(rows)
         found = estimate(program, rows, options, Rule(), None, False, False)
         optimism = found.search.optimism if found.search else 1.0
+        self.program, self.estimates, self.rows = program, found.trained.values, rows
         self.eve = Eve(program, found.trained.values, rows, optimism, False, options.seed)
 
     def interval(self, rows: Rows, level: float, of: str) -> Interval:

@@ -25,6 +25,7 @@ from pp_stonet.model.families.base import Family, use
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.model.table import table_model
+from pp_stonet.model.terms.base import PSI, PSI_TERMS
 from pp_stonet.model.terms.coefficients import VALUES
 from pp_stonet.model.tracing import build_program
 from pp_stonet.runtime.rows import EXTRAPOLATION, OFFSET, SLOPES, Rows, Values, count_rows, take
@@ -64,6 +65,13 @@ class TableDescription(Description):
     @property
     def discounts_groups(self) -> bool:
         return self.grouped and not self.varying
+
+    @property
+    def summaries(self) -> tuple[str, ...]:
+        own = self.target.support == "real" or (
+            self.family.gated and "sigma" in self.family.parameters
+        )
+        return () if own else ("sigma",)
 
     @property
     def family(self) -> Family:
@@ -112,10 +120,13 @@ class TableDescription(Description):
         unit = self.link_scale()[2]
         if "sigma" in values:
             values["sigma"] = unit * values["sigma"]
-        own = [name for name in values if not name.startswith(("group", VALUES))]
+        own = [name for name in values if not name.startswith(("group", VALUES, PSI))]
         found = self.coefficients(program, draws, rows, values)
         found |= {name: Variable(values[name], {}) for name in own}
-        return found | group_variables(self.varying, values, unit, self.linear_axis())
+        found |= group_variables(self.varying, values, unit, self.linear_axis())
+        if PSI_TERMS in self.arguments:
+            found |= group_variables(self.varying, values, 1.0, {}, PSI)
+        return found
 
     def coefficients(
         self, program: Program, draws: Rows, rows: Rows, values: Values
@@ -130,8 +141,9 @@ class TableDescription(Description):
         found, axis = unit * found, self.linear_axis()
         found[:, 0] += centre
         if self.family.gated:
-            axis = {"predictor": ["mu", "psi"]}
-        elif self.family.linear_outputs(found.shape[-1]).start:
+            first, second = np.moveaxis(found, -1, 0)
+            return by_term(regressors, first, {}) | by_term(regressors, second, {}, PSI)
+        if self.family.linear_outputs(found.shape[-1]).start:
             found = found[..., 1:] - found[..., :1]
         return by_term(regressors, found if axis else found[..., 0], axis)
 

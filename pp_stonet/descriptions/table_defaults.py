@@ -12,6 +12,7 @@ from pp_stonet.descriptions.linear_terms import Varying
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.model.block import noise_by_layer
 from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.terms.base import PSI_TERMS
 from pp_stonet.model.terms.group_effects import Population
 from pp_stonet.model.terms.value_effects import Repeated
 from pp_stonet.model.user_priors import as_replacements
@@ -32,6 +33,7 @@ _LEAST_WIDTH = 8
 # A network can tell fewer values apart by itself, and with fewer repeats an effect is just noise.
 _LEAST_VALUES, _LEAST_REPEATS = 32, 4
 _MOST_REPEATED = 4
+_MANY_A_GROUP = 10
 
 
 def prepare_for(family: str | None, data: Any, target: Any, **columns: Any) -> Prepared:
@@ -140,7 +142,12 @@ def with_intercepts(
     labels = group_labels(column)
     entries = group_entries([(column, labels)], len(table.y))
     entries[SLOPES] = np.ones((len(table.y), 1), np.float32)
-    population = Population(len(labels), (("HalfNormal", (("scale", 1.0),)),), trained=False)
+    # Mini-batch chains hardly move along the ridge of spread * z, which many rows a group make.
+    centred = len(table.y) > max(MOST_ROWS, _MANY_A_GROUP * len(labels))
+    population = Population(len(labels), (("HalfNormal", (("scale", 1.0),)),), False, centred)
     varying = Varying((column.name,), labels, (Regressor(INTERCEPT, "", ()),))
-    description = description.with_arguments(group_effects=(tuple(population),))
+    terms = {"group_effects": (tuple(population),)}
+    description = description.with_arguments(
+        **terms, **{PSI_TERMS: terms} if description.family.gated else {}
+    )
     return replace(table, entries=entries), replace(description, varying=(varying,))

@@ -21,6 +21,7 @@ BIAS = "(bias)"
 
 def edge_table(fitted: FittedModel, start: int, c: float | None, minimal: bool) -> pd.DataFrame:
     """The weights that are not zero, after the threshold and the reduction that were asked for."""
+    fitted = fitted if c is None else fitted.under_normal_noise
     layers, block = sparse_layers(fitted, start), fitted.program.blocks[0]
     facts = {}
     if c is not None:

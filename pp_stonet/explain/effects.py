@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -55,6 +56,11 @@ def effect_table(
     """The accumulated local effect of an input, or what a pair adds to its inputs' own effects."""
     level, points = checks.level(level), checks.whole("points", points, 2)
     block, positions = _find(fitted, input, other)
+    if others := [
+        x for k in positions for x in fitted.description.left_out_of_effect(block.inputs[k])
+    ]:
+        text = f"This is the net's effect alone, without that of {listing(others)}."
+        warnings.warn(f"{text} For the whole, compare predict_draws at two values.", stacklevel=3)
     X = block_inputs(fitted, block, fitted.rows)
     grids = [input_grid(fitted.description, block, X, position, points) for position in positions]
     if reason := _obstacle(grids):

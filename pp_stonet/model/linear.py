@@ -21,6 +21,7 @@ class Linear(NamedTuple):
     site: str
     design: Array  # (row, k)
     group: Array | None = None  # (row,)
+    output: int = 0  # the column of the total that it adds to
 
 
 def announce(part: Linear) -> None:
@@ -28,5 +29,5 @@ def announce(part: Linear) -> None:
 
 
 def total(value: Array) -> Array:
-    """Mark the sum (row,) that holds the announced summands and the blocks' outputs."""
+    """Mark the sums (row, output) that hold the announced summands and the blocks' outputs."""
     return apply_stack({"type": TOTAL, "value": value})["value"]

@@ -122,7 +122,7 @@ class Program:
     derived: tuple[str, ...]  # the deterministic sites that have no row axis
     by_row: tuple[str, ...]  # every site that has one, but the target, factors and latent noise
     called_once: bool  # whether the model calls no block twice
-    linear: tuple[str, ...] = ()  # the sites that the model announces as linear, by `linear.py`
+    linear: tuple[tuple[str, int], ...] = ()  # the sites that `linear.py` announces, with outputs
     two_parts: bool = False  # whether the response is zero-inflated or has a hurdle
 
     @property
@@ -165,7 +165,7 @@ class Program:
         value takes the value at which the trainer holds it, and latent noise is then zero.
         If `rows` lacks the target, the log likelihood is that of a simulated response.
         `called` gives its block's layers their values, which needs `called_once`. `total` stands in
-        for the sum that holds the linear sites.
+        for the sums that hold the linear sites.
         """
         setter = _Setter(values, {site.name for site in draw}, called, total)
         seed = jax.random.key(0) if key is None else key

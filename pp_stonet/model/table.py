@@ -15,6 +15,7 @@ from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
 from pp_stonet.model.linear import total
 from pp_stonet.model.terms import TERMS
+from pp_stonet.model.terms.base import PSI, PSI_TERMS
 from pp_stonet.model.user_priors import Replacements, ReplacePriors
 from pp_stonet.runtime.rows import CENSORING, TRIALS, UPPER, Values
 
@@ -67,24 +68,29 @@ def table_model(
         for name, columns in nets or ():
             names, average = [inputs[j] for j in columns], np.zeros((1, len(columns)))
             blocks.append((stonet(name, names, centre=average, **shape), X[:, np.array(columns)]))
-        noise_terms = varying_tail, steady_shape, least_noise, median_noise
-        layout, rest = (
-            blocks[0][0].layout if blocks else None,
-            (nets is not None, terms.get(TRIALS)),
-        )
-        respond = chosen.sample(Setting(layout, classes, gaps, spread, *noise_terms, *rest))
+        layout, psi_terms = blocks[0][0].layout if blocks else None, terms.get(PSI_TERMS, {})
+        levelled = nets is not None and "coefficients" not in psi_terms
+        of_noise = varying_tail, steady_shape, least_noise, median_noise
+        setting = Setting(layout, classes, gaps, spread, *of_noise, levelled, terms.get(TRIALS))
+        respond = chosen.sample(setting)
         added = [
             (term, term.sample(terms, _shape(len(fed) if term.linear else outputs)))
             for term in TERMS.values()
             if term.is_in(terms)
         ]
+        gates = [TERMS[name].sample(terms | psi_terms | {"prefix": PSI}, ()) for name in psi_terms]
     with numpyro.plate("row", len(X)):
         runs = [net.sample_layers(columns) for net, columns in blocks]
         parts = [run.output for run in runs] or [jnp.zeros((len(X), *_shape(outputs)))]
         parts += [at(X) for term, at in added if term.standardised and not term.linear]
         output = sum(parts[1:], parts[0])
         if linear := [at(X) for term, at in added if term.linear]:
-            output = _with_linear(output, sum(linear[1:], linear[0]), fed)
+            summed = sum(linear, terms.get("constant", 0.0))
+            if chosen.gated and outputs > 1:
+                gate = sum((at(X) for at in gates), jnp.zeros(len(X)))
+                output = total(output + jnp.column_stack([summed, gate]))
+            else:
+                output = _with_linear(output, summed, fed)
         offsets = [at(X) for term, at in added if not term.standardised]
     if chosen.gated and outputs > 1:
         predictor = output.at[:, 0].set(sum(offsets, level + spread * output[:, 0]))
@@ -102,8 +108,8 @@ def _shape(outputs: int) -> tuple[int, ...]:
 
 
 def _with_linear(output: Array, linear: Array, fed: range) -> Array:
-    if output.ndim == 1:
-        return total(output + linear)
-    if len(fed) == 1:
-        return output.at[:, fed.start].set(total(output[:, fed.start] + linear))
-    return output.at[:, fed.start :].add(linear)
+    if len(fed) > 1:
+        return output.at[:, fed.start :].add(linear)
+    own = output if output.ndim == 1 else output[:, fed.start]
+    own = total((own + linear)[:, None])[:, 0]
+    return own if output.ndim == 1 else output.at[:, fed.start].set(own)

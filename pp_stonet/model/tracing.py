@@ -63,7 +63,10 @@ def build_program(
         ),
     )
     found = tuple(sites), blocks, shared, by_row, recorder.calls == len(blocks)
-    for_chains = tuple(recorder.linear), large[target]["gated"]
+    for_chains = (
+        tuple((k, int(x.output)) for k, x in recorder.linear.items()),
+        large[target]["gated"],
+    )
     return Program(model, dict(fixed), fingerprint, target, *found, *for_chains)
 
 

@@ -1,6 +1,7 @@
 """A user's priors in place of the built-in model's, in a form that a saved fit can hold."""
 
 import inspect
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ Arguments = tuple[tuple[str, float], ...]
 Named = tuple[str, Arguments]  # a distribution
 Replacements = tuple[tuple[str, str, Arguments], ...]  # for each site: its name, and a distribution
 
+# The sites of coefficients and group effects, whose priors go by the names of the results.
+_OF_TERMS = re.compile(r"(psi_)?(coefficients_|group)\d")
 # A saved fit names one of these, and so can call nothing else.
 _KNOWN = ["Normal", "StudentT", "Cauchy", "Laplace", "Beta", "Kumaraswamy", "HalfNormal"]
 _KNOWN += ["HalfCauchy", "Exponential", "Gamma", "InverseGamma", "LogNormal", "Weibull"]
@@ -77,7 +80,7 @@ class ReplacePriors(Messenger):
         self.seen = list(others)
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample" or msg["name"].startswith(("coefficients_", "group")):
+        if msg["type"] != "sample" or _OF_TERMS.match(msg["name"]):
             return
         self.seen.append(msg["name"])
         if msg["name"] not in self.priors:

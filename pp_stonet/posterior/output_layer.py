@@ -53,9 +53,9 @@ class Replaced(NamedTuple):
     grouped: list[Site]  # the largest grouping factor's effects, if there is one
 
 
-def _replaced(program: Program) -> Replaced:
+def _replaced(program: Program, output: int = 0) -> Replaced:
     sites = {site.name: site for site in program.sites}
-    linear = [sites[name] for name in program.linear]
+    linear = [sites[name] for name, own in program.linear if own == output]
     grouped = sorted((s for s in linear if len(s.shape) == 2), key=lambda s: -math.prod(s.shape))
     dense = [s for s in linear if s not in grouped]
     dense += [s for s in grouped[1:] if math.prod(s.shape) <= _MOST_REGRESSORS]
@@ -77,15 +77,13 @@ def _block_sites(program: Program) -> list[str]:
 
 
 def replaced_sites(program: Program) -> list[Site]:
-    return [site for kind in _replaced(program) for site in kind]
+    (block, *first), (_, *second) = (_replaced(program, output) for output in (0, 1))
+    return [site for kind in (block, *first, *second) for site in kind]
 
 
 def output_of(program: Program, run: Run) -> Array:
     """(row, regression): the outputs, around values of which the likelihood is expanded."""
-    if not _block_sites(program):
-        return run.total[:, None]
-    own = run.passes[program.blocks[0].name].layers[-1].value
-    return own.at[:, 0].set(run.total) if program.linear else own
+    return run.total if program.linear else run.passes[program.blocks[0].name].layers[-1].value
 
 
 def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | None, Array]:
@@ -110,8 +108,9 @@ def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | No
     for k in range(centre.shape[1]):
         xi = jnp.concatenate([jnp.zeros(0), *(x[s.name][..., k].ravel() for s in own.block)])
         regression = Regression(design, curvature[:, k], score[:, k], precision, xi)
-        beside = own if k == 0 else own._replace(linear=[], grouped=[])
-        coefficients, linear, log_determinant = _with_linear(regression, beside, run, x)
+        coefficients, linear, log_determinant = _with_linear(
+            regression, _replaced(program, k), run, x
+        )
         z, log_jacobian = z | linear, log_jacobian - log_determinant
         columns.append(coefficients)
     if called:
@@ -166,7 +165,7 @@ def _expansion(
 
     def log_likelihood(output: Array) -> Array:
         own = called.with_output(output) if called else None
-        run = program.run(zeroed, rows, called=own, total=output[:, 0])
+        run = program.run(zeroed, rows, called=own, total=output)
         return (target.weight * run.log_likelihood).sum()
 
     # Rows are independent, so one product gives a column's share of the Hessian's diagonal.

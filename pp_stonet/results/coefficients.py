@@ -21,12 +21,13 @@ def coefficient_table(
         raise ValueError("This fit has no posterior, as draws was 0. Fit again with draws.")
     posterior, names, entries = fitted.tree["posterior"].dataset, [], []
     importances = [fitted.description.variable(b, "importance") for b in fitted.program.blocks]
-    own = [x for name, x in posterior.items() if name not in (*_NO_PARAMETERS, *importances)]
+    others = *_NO_PARAMETERS, *importances, *fitted.description.summaries
+    own = [x for name, x in posterior.items() if name not in others]
     by_group = {x.name: any(str(dim).endswith(FACTOR_AXIS) for dim in x.dims) for x in own}
     for variable in sorted(own, key=lambda x: by_group[x.name]):
         if effects not in (None, by_group[variable.name]):
             continue
-        stem = "" if "coefficient_dim" in variable.dims else str(variable.name)
+        stem = "" if variable.name == "coefficient" else str(variable.name)
         for labels in itertools.product(*(variable[dim].values for dim in variable.dims[2:])):
             inner = ", ".join(map(str, labels))
             names.append(f"{stem}[{inner}]" if stem and labels else stem or inner)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.stats import kstest
+from scipy.stats import chi2, kstest
 
 from pp_stonet.intervals.scores import class_scores
 from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
@@ -20,9 +20,12 @@ _LEAST_DRAWS = 100
 
 
 def family_figures(
-    found: Pointwise, y: np.ndarray, target: TargetEncoder, weights: np.ndarray | None
+    found: Pointwise, y: np.ndarray, target: TargetEncoder, weights: np.ndarray | None, design: Any
 ) -> Values:
-    """`weights` (draw, row) leave each row out. Without them there is no check."""
+    """`weights` (draw, row) leave each row out. Without them there is no check.
+
+    `design` holds any columns of a formula's coefficients.
+    """
     figures: Values = dict.fromkeys(FIGURES) | {"misfits": []}
     if weights is None or len(weights) < _LEAST_DRAWS or not np.isfinite(found.mean).all():
         return figures
@@ -51,6 +54,8 @@ def family_figures(
         }
         error = np.sqrt(chance @ (1 - chance)) / len(y)
         misfits += ["zeros"] * bool(np.mean(y == 0) - chance.mean() > max(_ZEROS, _Z * error))
+        if design is not None and found.gate is not None and _zeros_differ(y == 0, chance, design):
+            misfits.append("zeros_by_terms")
     if (pit := randomised_pit(found, y, weights)) is not None:
         tests = [kstest(column, "uniform") for column in pit.reshape(len(y), -1).T]
         worst = max(tests, key=lambda test: test.statistic)
@@ -59,12 +64,21 @@ def family_figures(
     return figures
 
 
+def _zeros_differ(zero: np.ndarray, chance: np.ndarray, design: np.ndarray) -> bool:
+    """A score test of the zeros' residuals on the columns."""
+    root = np.sqrt(np.maximum(chance * (1 - chance), _ZEROS**2))
+    weighted = design * root[:, None]
+    fitted = weighted @ np.linalg.lstsq(weighted, (zero - chance) / root)[0]
+    return chi2.sf(fitted @ fitted, design.shape[1]) < _P and np.std(fitted * root) > _ZEROS
+
+
 def misfit_caution(figures: Mapping[str, Any], advice: Mapping[str, str], check: str) -> str | None:
     if not (misfits := figures.get("misfits")):
         return None
     texts = {
         "overdispersed": "its variance is {dispersion_ratio:.2f} times what the fit expects",
         "zeros": "{zeros_observed:.0%} of it is 0 where the fit expects {zeros_expected:.0%}",
+        "zeros_by_terms": "its share of zeros depends on the terms, which do not move psi",
         "shape": "its randomised PIT is {pit_distance:.2f} from uniform",
         "classes": "the classes' probabilities have a calibration error of {loo_ece:.2f}",
     }

@@ -338,7 +338,8 @@ class Fit:
     def priors(self) -> pd.DataFrame:
         """The prior and the shape of each site, on the scale that the model sees.
 
-        A formula's coefficients, spreads and `sigma` come first, in the table's units.
+        A formula's coefficients, spreads and `sigma` come first, in the table's units. The
+        intercept's prior is at the average row.
         """
         return prior_table(self._fitted)
 

@@ -20,7 +20,7 @@ from pp_stonet.posterior.pointwise import affordable_rows, pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
 from pp_stonet.results.family_check import family_figures
 from pp_stonet.results.verdict import judge
-from pp_stonet.runtime.rows import WEIGHT, Values, count_rows, take
+from pp_stonet.runtime.rows import DESIGN, WEIGHT, Values, count_rows, take
 
 _STATE = "sampler_state"
 # These have a value for each draw, and are made when first asked for.
@@ -60,7 +60,9 @@ def with_posterior(
     settings = fitted.record.settings
     temperature = None if description.repeats(rows) else settings.get("temperature", 1.0)
     found, weights = leave_one_out(by_row, shown[program.target], posterior, temperature)
-    figures |= found | family_figures(by_row, shown[program.target], fitted.target, weights)
+    figures |= found | family_figures(
+        by_row, shown[program.target], fitted.target, weights, shown.get(DESIGN)
+    )
     figures["model_cautions"] = description.cautions(parameters)
     figures |= {"chains": shape[0], "draws": shape[1], "warmup": chains.warmup}
     figures |= {"sampler": chains.sampler, "restarts": chains.restarts}

@@ -13,9 +13,10 @@ Values = dict[str, Any]  # by name, NumPy or JAX arrays
 WEIGHT = "row_weight"
 # Entries for terms of the built-in model, which Eve's law understands too.
 OFFSET, EXTRAPOLATION = "offset", "extrapolation"
-# Entries for a formula's coefficients and group effects, and for what goes with its response.
-DESIGN, GROUP, NEW_GROUP, SLOPES = "design", "group", "new_group", "slopes"
-TRIALS, CENSORING, UPPER = "trials", "censoring", "upper"
+# Entries for a formula's terms, and for what goes with its response. No argument of a user's model
+# can have these names.
+DESIGN, GROUP, NEW_GROUP, SLOPES = "the design", "the group", "the new group", "the slopes"
+TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
 
 
 def count_rows(rows: Rows) -> int:

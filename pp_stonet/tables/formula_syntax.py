@@ -12,7 +12,7 @@ from formulae import expr
 from formulae.parser import ParseError, Parser
 from formulae.resolver import Resolver, ResolverError
 from formulae.scanner import ScanError, Scanner
-from formulae.terms import GroupSpecificTerm, Intercept, Term, Variable
+from formulae.terms import Term, Variable
 from formulae.token import Token
 
 from pp_stonet.tables.cells import quoted
@@ -51,6 +51,7 @@ class Syntax:
     nets: tuple[tuple[Node, ...], ...]
     offsets: tuple[Node, ...]
     calls: dict[str, Node]  # by their text
+    excluded: tuple[str, ...]  # the columns that are taken away from the dot
 
     def node(self, part: str) -> Node:
         return self.calls.get(part) or expr.QuotedName(Token("BQNAME", f"`{part}`"))
@@ -75,7 +76,7 @@ class Syntax:
 
 @cache
 def _parse(text: str) -> Syntax:
-    tokens = Scanner(text).scan()
+    tokens = Scanner(text).scan(add_intercept=False)
     parser = Parser([Token("IDENTIFIER", REST) if t.kind == "PERIOD" else t for t in tokens])
     tree = parser.parse()
     if not parser.at_end():
@@ -83,9 +84,10 @@ def _parse(text: str) -> Syntax:
     if not isinstance(tree, expr.Binary) or tree.operator.kind != "TILDE":
         raise ParseError("it needs a response, then ~, then the terms")
     resolver = _Resolver(tree.right)
-    model = resolver.resolve()
-    common = [_product(term) for term in getattr(model, "common_terms", [model])]
-    bars = _bars(resolver.bars)
+    common, bars = resolver.terms(tree.right), tuple(resolver.bars)
+    effects = [(set(effect), set(bar.factor)) for bar in bars for effect in bar.effects]
+    if any(own in effects[:k] for k, own in enumerate(effects)):
+        raise ParseError("an effect varies by one factor twice; (0 + x | g) has no intercept")
     special: dict[str, list[Node]] = {"net": [], "offset": []}
     for product in (*common, *(x for bar in bars for x in (*bar.effects, bar.factor))):
         for call in (resolver.calls.get(part) for part in product):
@@ -100,7 +102,12 @@ def _parse(text: str) -> Syntax:
     plain = [x for x in common if not x or callee(resolver.calls.get(x[0])) not in special]
     nets, offsets = [tuple(c.args) for c in special["net"]], [c.args[0] for c in special["offset"]]
     terms = tuple(sorted(plain, key=len))
-    return Syntax(text, _left(tree.left), terms, bars, tuple(nets), tuple(offsets), resolver.calls)
+    dotted = (REST,) in terms or any(column_name(x) == REST for net in nets for x in net)
+    for product in resolver.absent:
+        if not dotted or len(product) > 1 or product[0] in resolver.calls:
+            raise ParseError(f"it takes away {':'.join(product)}, which it does not hold")
+    more = tuple(nets), tuple(offsets), resolver.calls, tuple(x[0] for x in resolver.absent)
+    return Syntax(text, _left(tree.left), terms, bars, *more)
 
 
 def parse(text: Any) -> Syntax:
@@ -160,12 +167,40 @@ def text_of(node: Node, outermost: bool = True) -> str:
 
 
 class _Resolver(Resolver):
-    """Leaves calls as they are, and keeps the terms of each bar together."""
+    """Leaves calls as they are. It adds and subtracts by itself, so that nothing is passed over."""
 
     def __init__(self, tree: Node) -> None:
         super().__init__(tree)
         self.calls: dict[str, Node] = {}
-        self.bars: list[list[GroupSpecificTerm]] = []
+        self.bars: list[Bar] = []
+        self.absent: list[Product] = []  # taken away, though not there
+
+    def terms(self, node: Node) -> list[Product]:
+        """Those of a sum, which starts with an intercept. Its bars go to `bars`."""
+        found: dict[frozenset[str], Product] = {frozenset(): ()}
+        for adds, own in _summands(node, True):
+            inner = own.expression if isinstance(own, expr.Grouping) else None
+            if adds and isinstance(inner, expr.Binary) and inner.operator.kind == "PIPE":
+                effects = tuple(sorted(self.terms(inner.left), key=len))
+                if not effects:
+                    raise ParseError(f"nothing varies in {text_of(own)}")
+                self.bars += [Bar(effects, factor) for factor in self._products(inner.right)]
+            elif isinstance(own, expr.Literal) and own.value in (0, 1):
+                found.pop(frozenset(), None)
+                found = {frozenset(): (), **found} if adds == own.value else found
+            elif adds:
+                found = {frozenset(x): x for x in (*found.values(), *self._products(own))} | found
+            else:
+                self.absent += [x for x in self._products(own) if not found.pop(frozenset(x), None)]
+        return list(found.values())
+
+    def _products(self, node: Node) -> list[Product]:
+        resolved = node.accept(self)
+        terms = getattr(resolved, "common_terms", [resolved])
+        products = [tuple(part.name for part in getattr(x, "components", ())) for x in terms]
+        if not all(own and all(isinstance(part, str) for part in own) for own in products):
+            raise ParseError(f"{text_of(node)} holds a number where a column should be")
+        return products
 
     def visitCallExpr(self, node: Node) -> Term:
         self.calls[text_of(node)] = node
@@ -178,34 +213,17 @@ class _Resolver(Resolver):
         kind = node.operator.kind
         if kind == "STAR_STAR" and not isinstance(node.left, expr.Grouping):
             raise ParseError(f"a power must stand in I(), as I({text_of(node)})")
-        found = super().visitBinaryExpr(node)
         if kind == "PIPE":
-            self.bars.append(list(getattr(found, "group_terms", [found])))
-        return found
+            raise ParseError(f"({text_of(node)}) must be added as a term by itself")
+        return super().visitBinaryExpr(node)
 
 
-def _product(term: Any) -> Product:
-    if isinstance(term, Intercept):
-        return ()
-    if not all(isinstance(part.name, str) for part in term.components):
-        raise ParseError("a number other than 0 and 1 cannot be a term")
-    return tuple(part.name for part in term.components)
-
-
-def _bars(written: list[list[GroupSpecificTerm]]) -> tuple[Bar, ...]:
-    bars, seen = [], set()
-    for terms in written:
-        by_factor: dict[Product, list[Product]] = {}
-        for effect, factor in ((_product(x.expr), _product(x.factor)) for x in terms):
-            if (effect, factor) in seen:
-                raise ParseError(
-                    f"{':'.join(effect) or 'the intercept'} varies by {':'.join(factor)} twice; "
-                    "(0 + x | g) has no intercept"
-                )
-            seen.add((effect, factor))
-            by_factor.setdefault(factor, []).append(effect)
-        bars += [Bar(tuple(sorted(own, key=len)), factor) for factor, own in by_factor.items()]
-    return tuple(bars)
+def _summands(node: Node, adds: bool) -> list[tuple[bool, Node]]:
+    sign = node.operator.kind if isinstance(node, expr.Binary | expr.Unary) else None
+    if sign not in ("PLUS", "MINUS"):
+        return [(adds, node)]
+    before = _summands(node.left, adds) if isinstance(node, expr.Binary) else []
+    return before + _summands(node.right, adds == (sign == "PLUS"))
 
 
 def _left(node: Node) -> dict[str, Node]:

@@ -40,6 +40,7 @@ class Reader:
     levels: dict[str, list[str]] = field(default_factory=dict)  # by part; the first is the baseline
     moments: dict[str, list[float]] = field(default_factory=dict)  # by scale(...) or center(...)
     categorical: list[str] = field(default_factory=list)  # columns to be read as levels
+    notes: list[str] = field(default_factory=list)
     positions: Any = None  # of the frame's rows in the user's table, if rows were cut
 
     def for_rows(self, positions: np.ndarray | None) -> "Reader":
@@ -64,7 +65,9 @@ class Reader:
         column = self.column(frame, name)
         if text not in self.levels:
             words = frame.attrs.get(MISSING_WORDS_USED, ())
-            found = find_levels(column, words, column.is_categorical or name in self.categorical)[0]
+            exact = column.is_categorical or name in self.categorical or self.names_levels(node)
+            found, notes = find_levels(column, words, exact)
+            self.notes.extend(notes)
             self.levels[text] = _baseline_first([tidy(level) for level in found], baseline, text)
         codes = match_levels(column, self.levels[text])
         if (codes == UNSEEN).any():
@@ -151,6 +154,9 @@ class Reader:
                 self.day_first[name] = is_day_first(column)
             else:
                 self.units[name] = unit
+            if not column.is_numeric:
+                how = "dates, counted in days" if kind == "date" else f"numbers {unit}".strip()
+                self.notes.append(f"Read {name!r} as {how}; C({quoted(name)}) reads it as levels.")
         remedy = f"; if the column holds levels, write C({quoted(name)})"
         if name in self.day_first:
             return read_days(column, self.day_first[name], remedy)

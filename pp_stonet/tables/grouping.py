@@ -31,10 +31,6 @@ def group_entries(factors: Sequence[tuple[Column | None, Sequence[str]]], count:
     known, new = np.full((2, count, len(factors)), [[[-1]], [[0]]], np.int32)
     for k, (column, labels) in enumerate(factors):
         if column is not None:
-            position = {label: code for code, label in enumerate(labels)}
-            spelt = match_levels(column, labels) if column.is_numeric else None
-            known[:, k] = column.spread([position.get(text, -1) for text in column.texts], -1)
-            if spelt is not None:  # a file may give the group "007" as the number 7
-                known[:, k] = np.maximum(spelt, -1)
+            known[:, k] = np.maximum(match_levels(column, labels), -1)
             new[:, k] = column.spread([zlib.crc32(text.encode()) >> 8 for text in column.texts], 0)
     return {GROUP: known, NEW_GROUP: new} if (known < 0).any() else {GROUP: known}

@@ -190,13 +190,39 @@ def test_the_default_for_amounts_stays_above_zero_and_keeps_the_released_calls()
     table["y"] *= rng.gamma(4, 25 * np.exp(0.3 * b))
     fit, new = ps.fit(table[:400], "y", hidden=(), penalty=0.002, **QUICK), table[400:]
     found = fit.coefficients()["mean"]
-    np.testing.assert_allclose(found[["a[psi]", "b[mu]"]], [2, 0.3], rtol=0.3)
+    np.testing.assert_allclose(found[["psi_a", "b"]], [2, 0.3], rtol=0.3)
     for method in ("posterior", "eve"):
         band = fit.predict(new, method=method)
         assert band["lower"].min() == 0
         assert new["y"].between(band["lower"], band["upper"]).mean() > 0.87
     assert {"gradient", "gradient[psi]"} <= set(fit.importance())
     assert "sigma" in fit.to_arviz()["posterior"]
+    assert "sigma" not in found
+    assert fit.edges(c=0.1).attrs["threshold"] > 0
+
+
+@pytest.mark.slow
+def test_a_treatment_that_only_removes_zeros_is_not_lost():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"t": np.arange(600) % 2, "g": np.arange(600) // 20})
+    buys = rng.random(600) < 0.2 + 0.6 * table["t"]
+    table["y"] = buys * rng.poisson(100, 600)
+    fit = ps.fit(table, formula="y ~ t + (1 | g)", **QUICK)
+    means = fit.predict(pd.DataFrame({"t": [0, 1]}), of="mean")["mean"]
+    np.testing.assert_allclose(means, table.groupby("t")["y"].mean(), atol=3)
+    assert fit.coefficients().loc["psi_t", "mean"] == pytest.approx(np.log(16), abs=0.6)
+    named = ps.fit(table, formula="y ~ t", family="zero_inflated_poisson", **QUICK)
+    assert "zeros_by_terms" in named.diagnostics["misfits"]
+
+
+@pytest.mark.slow
+def test_a_slope_on_a_year_has_the_spread_of_one_on_its_count():
+    table = visits().rename(columns={"the dose": "dose"}).assign(year=lambda t: t["dose"] + 2000)
+    truth = smf.mixedlm("y ~ arm + dose", table, groups="who", re_formula="~dose").fit()
+    found = ps.fit(table, formula="y ~ year + arm + (1 + year | who)", **QUICK).coefficients()
+    spread = truth.cov_re.iloc[1, 1] ** 0.5
+    own = found["mean"][["year|who_sigma", "1|who_sigma", "1,year|who_corr"]]
+    np.testing.assert_allclose(own, [spread, 2000 * spread, -1], rtol=0.07)
 
 
 @pytest.mark.slow

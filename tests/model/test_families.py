@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 from pp_stonet.model.johnson_su import JohnsonSU
 from pp_stonet.model.table import table_model
 from pp_stonet.model.tracing import build_program
+from pp_stonet.runtime.rows import TRIALS
 
 
 @pytest.mark.parametrize(("tail", "skew"), [(0.05, 0.0), (0.6, -1.0), (1.2, 2.5)])
@@ -102,5 +103,5 @@ def two_part(y, rest):
 )
 def test_the_log_likelihood_is_scipys(family, sites, y, expected):
     values = {name: np.log(x) for name, x in sites.items()} | {"psi": np.log(4.0)}
-    fn = response(family, values, nets=(("f", (0,)),), inputs=("x",), trials=5)
+    fn = response(family, values, nets=(("f", (0,)),), inputs=("x",), **{TRIALS: 5})
     np.testing.assert_allclose(fn.log_prob(y), expected, rtol=1e-4)

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 from pp_stonet.api.specify import specify
+from pp_stonet.runtime.rows import CENSORING
 from pp_stonet.tables.design import design_matrix
 
 RNG = np.random.default_rng(0)
@@ -57,8 +58,16 @@ def test_a_dot_takes_the_columns_that_nothing_else_names():
     found = read("Surv(y, event) ~ b + net(.) + net(log(x), C(k)) + (1 | g)", drop="a")
     assert found.terms.nets == [["two words"], ["log(x)", "k"]]
     assert [own.kind for own in found.table.inputs.encodings] == ["number", "levels", "number"]
-    assert (found.family, found.table.entries["censoring"].astype(bool).sum()) == ("weibull", 45)
+    assert (found.family, found.table.entries[CENSORING].astype(bool).sum()) == ("weibull", 45)
     assert len(read("y ~ .", weights="k").terms.regressors) == 8
+    assert read("y ~ a*b - b:a + net(.) - x - k - g").terms.nets == [["two words", "event"]]
+    assert read("y ~ (x - 1 | g)").terms.varying[0].names == ["x|g"]
+
+
+def test_levels_that_differ_only_in_case_are_merged_with_a_note_or_kept_by_c():
+    table = TABLE.assign(s=np.resize(["AA", "AA", "Aa", "aa", "BB"], 90))
+    assert "commoner spelling" in " ".join(read("y ~ s", table).table.notes)
+    assert len(read("y ~ C(s)", table).terms.regressors) == 4
 
 
 def test_new_rows_are_scaled_as_the_training_rows_were():
@@ -88,7 +97,11 @@ def test_rows_without_a_needed_cell_are_dropped_with_a_note():
         ("y ~ x**2", r"must stand in I\(\)"),
         ("y ~ I(-x**2)", "ambiguous"),
         ("y ~ (x || g)", r"\(0 \+ x \| g\)"),
-        ("y ~ (1 | g) + (x | g)", "varies by g twice"),
+        ("y ~ (1 | g) + (x | g)", "varies by one factor twice"),
+        ("y ~ x - a", "takes away a, which it does not hold"),
+        ("y ~ . - xx", "no formula column 'xx'"),
+        ("y ~ x - (1 | g)", "by itself"),
+        ("y ~ x + y", "both in a term and the response"),
         ("y ~ a:net(x)", "by itself"),
         ("y ~ net()", "needs its columns"),
         ("y ~ 0 + net(x)", "needs its intercept"),

@@ -37,7 +37,7 @@ class Setting(NamedTuple):
     steady_shape: bool = False  # whether only the noise's size may depend on x
     least_noise: tuple[float, ...] = ()  # for each target, the lower end of the noise's prior
     median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
-    centred: bool = False  # whether the blocks leave the predictor's level to other terms
+    own_psi: bool = False  # whether neither a block's bias nor a coefficient sets the level of psi
     trials: Any = None  # (row,)
 
     @property

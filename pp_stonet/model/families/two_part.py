@@ -1,7 +1,7 @@
 """What the zero-inflated and the hurdle families share.
 
 A row comes from another family with probability `psi`, and is otherwise 0. The predictor is that
-family's. A network has a second output, which adds to the log-odds of `psi`.
+family's. A network has a second output, which adds to the log-odds of `psi`, as do any `psi_terms`.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from pp_stonet.model.block import Pass
 from pp_stonet.model.families.base import Family, Response, Setting, per_target
 from pp_stonet.model.hurdle import Hurdle
 
+BY_TERMS = {"zeros_by_terms": "Move those terms into a net(...), whose second output moves psi."}
+
 
 class TwoPart(Family):
     link, gated = "log", True
@@ -24,7 +26,7 @@ class TwoPart(Family):
         single = setting._replace(layout=None)
         rest = self.rest.sample(single)
         level: Any = 0.0
-        if setting.centred:  # or else the network's bias is the level
+        if setting.own_psi:
             # This is the uniform distribution.
             level = logit(per_target(single, "psi", dist.Kumaraswamy(1.0, 1.0)))
         join = dist.ZeroInflatedLogits if self.support == "count" else Hurdle

@@ -24,23 +24,25 @@ class Coefficients(Term):
 
     def sample(self, given: Mapping[str, Any], shape: tuple[int, ...]) -> AtRows:
         priors: tuple[Named, ...] = given[self.name]
+        prefix = given.get("prefix", "")
         loc, scale = (np.array([dict(x)[key] for _, x in priors]) for key in ("loc", "scale"))
         by_kind: dict[Named, list[int]] = {}
         for column, (kind, arguments) in enumerate(priors):
             standard = dict(arguments) | {"loc": 0.0, "scale": 1.0}
             by_kind.setdefault((kind, tuple(standard.items())), []).append(column)
-        sites = {f"{self.name}_{k}": pair for k, pair in enumerate(by_kind.items())}
+        sites = {f"{prefix}{self.name}_{k}": pair for k, pair in enumerate(by_kind.items())}
         z = jnp.zeros((len(priors), *shape))
         for site, (prior, columns) in sites.items():
             fn = distribution(prior).expand((len(columns), *shape)).to_event()
             z = z.at[np.array(columns)].set(numpyro.sample(site, fn, infer=tag("coefficient")))
         wide = (slice(None), *[None] * len(shape))
-        values = numpyro.deterministic(VALUES, loc[wide] + scale[wide] * z)
+        values = numpyro.deterministic(prefix + VALUES, loc[wide] + scale[wide] * z)
 
         def at_rows(X: Array) -> Array:
             design = jnp.asarray(given[DESIGN])
             for site, (_, columns) in () if shape else sites.items():
-                announce(Linear(site, design[:, np.array(columns)] * scale[None, columns]))
-            return design @ values + given.get("constant", 0.0)
+                own = design[:, np.array(columns)] * scale[None, columns]
+                announce(Linear(site, own, None, len(prefix) > 0))
+            return design @ values
 
         return at_rows

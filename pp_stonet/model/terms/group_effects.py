@@ -6,6 +6,7 @@ whose z is drawn afresh in each posterior draw, and shared by the rows with its 
 """
 
 import math
+import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -22,7 +23,6 @@ from pp_stonet.model.terms.base import AtRows, Term
 from pp_stonet.model.user_priors import Named, distribution
 from pp_stonet.runtime.rows import GROUP, NEW_GROUP, SLOPES
 
-_FIRST_STREAM = 100
 # A spread's joint mode with its effects is 0, so trainers hold it here.
 _HELD_SPREAD = 0.5
 
@@ -33,17 +33,23 @@ class Population(NamedTuple):
     groups: int
     spreads: tuple[Named, ...]  # the prior of each
     trained: bool  # whether trainers fit the effects, or leave them at 0
+    centred: bool = False  # for one effect: whether its site is the effect itself, and not z
 
 
-def site(population: int, name: str) -> str:
-    return f"group{population}_{name}"
+def stem(prefix: str, population: int) -> str:
+    """How the names of a population's sites begin."""
+    return f"{prefix}group{population}_"
 
 
 class GroupEffects(Term):
     linear = True
 
     def sample(self, given: Mapping[str, Any], shape: tuple[int, ...]) -> AtRows:
-        each = [_sample(k, Population(*own), shape) for k, own in enumerate(given[self.name])]
+        populations, prefix = (
+            [Population(*own) for own in given[self.name]],
+            given.get("prefix", ""),
+        )
+        each = [_sample(stem(prefix, k), own, shape) for k, own in enumerate(populations)]
 
         def at_rows(X: Array) -> Any:
             summands, start = [], 0
@@ -51,11 +57,11 @@ class GroupEffects(Term):
                 code, slopes = given[GROUP][:, k], given[SLOPES][:, start : start + len(root)]
                 start += len(root)
                 design = jnp.einsum("ra,a...,ab->rb...", slopes, spread, root)
-                if not shape:
-                    announce(Linear(site(k, "z"), design, code))
+                if not (shape or populations[k].centred):
+                    announce(Linear(f"{stem(prefix, k)}z", design, code, len(prefix) > 0))
                 own = z[jnp.maximum(code, 0)]
                 if NEW_GROUP in given:
-                    fresh = _fresh(k, given[NEW_GROUP][:, k], z.shape[1:])
+                    fresh = _fresh(stem(prefix, k), given[NEW_GROUP][:, k], z.shape[1:])
                     own = jnp.where(code < 0, fresh.T, own.T).T
                 summands.append((design * own).sum(axis=1))
             return sum(summands[1:], summands[0])
@@ -63,23 +69,22 @@ class GroupEffects(Term):
         return at_rows
 
 
-def _sample(k: int, population: Population, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+def _sample(stem: str, population: Population, shape: tuple[int, ...]) -> tuple[Array, ...]:
     """z (group, effect, ...), the spreads (effect, ...), and L."""
-    width = len(population.spreads)
-    names = [site(k, f"spread{j}") for j in range(width)]
+    width, hold = len(population.spreads), None if population.trained else 0.0
     spreads = [
-        numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=_held(prior))
-        for name, prior in zip(names, population.spreads, strict=True)
+        numpyro.sample(f"{stem}spread{j}", distribution(x).expand(shape).to_event(), infer=_held(x))
+        for j, x in enumerate(population.spreads)
     ]
-    spread, root = numpyro.deterministic(site(k, "spreads"), jnp.stack(spreads)), jnp.eye(1)
+    spread, root = numpyro.deterministic(f"{stem}spreads", jnp.stack(spreads)), jnp.eye(1)
     if width > 1:
-        root = numpyro.sample(site(k, "root"), dist.LKJCholesky(width), infer=tag("parameter"))
-        numpyro.deterministic(site(k, "correlation"), root @ root.T)
-    unit = dist.Normal(0.0, 1.0).expand((population.groups, width, *shape)).to_event()
-    factors = [Factor(names[0])] if width == 1 else []
-    infer = tag("effect", None if population.trained else 0.0, factors)
-    z = numpyro.sample(site(k, "z"), unit, infer=infer)
-    numpyro.deterministic(site(k, "effects"), jnp.einsum("a...,ab,gb...->ga...", spread, root, z))
+        root = numpyro.sample(f"{stem}root", dist.LKJCholesky(width), infer=tag("parameter"))
+    numpyro.deterministic(f"{stem}correlation", root @ root.T)
+    size = spread[None] if population.centred else 1.0
+    factors = [Factor(f"{stem}spread0")] if width == 1 and not population.centred else []
+    prior = dist.Normal(0.0, size).expand((population.groups, width, *shape)).to_event()
+    z = numpyro.sample(f"{stem}z", prior, infer=tag("effect", hold, factors)) / size
+    numpyro.deterministic(f"{stem}effects", jnp.einsum("a...,ab,gb...->ga...", spread, root, z))
     return z, spread, root
 
 
@@ -91,6 +96,6 @@ def _held(prior: Named) -> dict[str, Any]:
     return tag("parameter", near)
 
 
-def _fresh(k: int, code: Array, shape: tuple[int, ...]) -> Array:
-    key = key_of_draw(_FIRST_STREAM + k)
+def _fresh(stem: str, code: Array, shape: tuple[int, ...]) -> Array:
+    key = key_of_draw(zlib.crc32(stem.encode()) >> 1)
     return jax.vmap(lambda own: jax.random.normal(jax.random.fold_in(key, own), shape))(code)

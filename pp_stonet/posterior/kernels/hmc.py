@@ -201,7 +201,8 @@ class Hamiltonian(Kernel):
         """NUTS mixes better on a small model, unless the output layer can be whitened."""
         better = output_layer.replaced_sites(program) or not is_small(program, count)
         weights = sum(math.prod(site.shape) for site in program.sites if site.role == "weight")
-        affordable = count <= MOST_ROWS or (program.linear and count * weights <= _MOST_WORK)
+        whitened = program.linear and all(block.prior.is_linear(block) for block in program.blocks)
+        affordable = count <= MOST_ROWS or (whitened and count * weights <= _MOST_WORK)
         return bool(better and affordable) and not program.live_sites
 
     def rounds(self, program: Program, count: int) -> tuple[int, ...]:

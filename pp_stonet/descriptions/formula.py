@@ -93,7 +93,7 @@ class FormulaDescription(TableDescription):
     ) -> dict[str, Variable]:
         if not self.regressors:
             return {}
-        _, centre, unit = (np.ravel(x)[0] for x in self.link_scale())
+        centre, unit = (np.ravel(x)[0] for x in self.link_scale()[1:])
         means = np.zeros(
             (count_rows(draws), *[self.arguments["outputs"]] * (self.arguments["outputs"] > 1))
         )

@@ -25,7 +25,7 @@ def describe_formula(
 
     With `psi_terms`, a two-part family's share of zeros has coefficients and group effects too.
     """
-    _, centre, unit = (float(np.ravel(x)[0]) for x in plain.link_scale())
+    centre, unit = (float(np.ravel(x)[0]) for x in plain.link_scale()[1:])
     chooser, owners = _Chooser(priors), plain.arguments["inputs"]
     columns = [tuple(j for j, name in enumerate(owners) if name in net) for net in terms.nets]
     names = ["f"] if len(columns) == 1 else [f"net{k + 1}" for k in range(len(columns))]

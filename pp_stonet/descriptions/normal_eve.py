@@ -10,11 +10,13 @@ import numpy as np
 from pp_stonet.descriptions.base import Description
 from pp_stonet.intervals.eve import Eve
 from pp_stonet.intervals.posterior import Interval
+from pp_stonet.model.terms.base import PSI_TERMS
 from pp_stonet.runtime.rows import EXTRAPOLATION, WEIGHT, Rows
 from pp_stonet.train.estimate import estimate
 from pp_stonet.train.options import Options
 from pp_stonet.train.search import Rule
 
+_LEFT_OUT = ("group_effects", PSI_TERMS)
 _READ = ("X", EXTRAPOLATION, WEIGHT)
 
 
@@ -22,7 +24,7 @@ class NormalEve:
     def __init__(self, description: Description, rows: Rows, options: Options) -> None:
         self.centre, self.scale = float(rows["y"].mean()), float(rows["y"].std())
         rows = _read(rows) | {"y": ((rows["y"] - self.centre) / self.scale).astype(np.float32)}
-        own = {k: x for k, x in description.arguments.items() if k != "group_effects"}
+        own = {k: x for k, x in description.arguments.items() if k not in _LEFT_OUT}
         own |= {"family": "gaussian", "outputs": 1, "level": 0.0, "spread": 1.0, "replaced": ()}
         program = replace(description, arguments=own).program(rows)
         found = estimate(program, rows, options, Rule(), None, False, False)

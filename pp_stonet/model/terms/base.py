@@ -11,8 +11,8 @@ from pp_stonet import registry
 # From the rows' inputs (row, column) to the term's value (row, ...). It may sample row latents.
 AtRows = Callable[[Array], Any]
 
-# The argument that holds the linear terms of a two-part family's second predictor, and the prefix of
-# their sites. Those terms get it as `given["prefix"]`.
+# The argument that holds the linear terms of a two-part family's second predictor, and the prefix
+# of their sites. Those terms get it as `given["prefix"]`.
 PSI_TERMS, PSI = "psi_terms", "psi_"
 
 

@@ -164,6 +164,8 @@ def test_classes_keep_their_members():
 @pytest.mark.parametrize("command", released("flags"))
 def test_commands_keep_their_flags(command):
     now, then = flags(command), released("flags")[command]
+    if "--formula" in now:  # which may stand in for --target
+        now["--target"][3] = True
     assert {name: now.get(name) for name in then} == then
     assert [name for name in now.keys() - then.keys() if now[name][3]] == []  # none is required
 

@@ -28,7 +28,16 @@ from pp_stonet.model.table import table_model
 from pp_stonet.model.terms.base import PSI, PSI_TERMS
 from pp_stonet.model.terms.coefficients import VALUES
 from pp_stonet.model.tracing import build_program
-from pp_stonet.runtime.rows import EXTRAPOLATION, OFFSET, SLOPES, Rows, Values, count_rows, take
+from pp_stonet.runtime.rows import (
+    EXTRAPOLATION,
+    MARGINAL,
+    OFFSET,
+    SLOPES,
+    Rows,
+    Values,
+    count_rows,
+    take,
+)
 from pp_stonet.tables import InputEncoder, as_frame
 from pp_stonet.tables.cells import Column, counted, listing, quoted, short_name
 from pp_stonet.tables.design import Regressor
@@ -106,14 +115,15 @@ class TableDescription(Description):
         return rows, frame.index
 
     def group_entries(self, frame: pd.DataFrame) -> Values:
-        """Under `groups`, every new row is of a new group."""
+        """Under `groups`, every new row is of a new group, and its mean is the population's."""
         if not self.varying:
             return {}
         name = self.named["groups"]
         column = (
             self._column(frame, "groups", name) if name and has_columns(frame, [name]) else None
         )
-        return group_entries([(column, ())], len(frame)) | {SLOPES: np.ones((len(frame), 1), "f")}
+        ones = np.ones((len(frame), 1), np.float32)
+        return group_entries([(column, ())], len(frame)) | {SLOPES: ones, MARGINAL: ones}
 
     def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
         values = site_values(program, (*self.family.parameters, *program.derived), draws, rows)

@@ -21,6 +21,9 @@ from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import as_key
 from pp_stonet.runtime.rows import (
     EXTRAPOLATION,
+    MARGINAL,
+    POINT,
+    POINTS,
     WEIGHT,
     Rows,
     Values,
@@ -158,6 +161,9 @@ def observation(program: Program, values: Values, row: Rows, key: Array) -> Arra
 
 def mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
     """E[y | x], or the probability of each class."""
+    if MARGINAL in row and POINT not in row:
+        at = jax.vmap(lambda point: mean(program, values, {**row, POINT: point}, key))
+        return at(jnp.arange(POINTS)[:, None]).mean(axis=0)
 
     def given_latents(key: Array) -> Array:
         fn = response(program, values, row, key)

@@ -102,7 +102,7 @@ def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | No
         log_factor = jnp.concatenate([*(_log_factor(s, x) for s in own.block[:-1]), jnp.zeros(1)])
         standard = np.append(np.full(count, _WEIGHT_PRECISION), 1.0)
     curvature, score = _expansion(target, centre, zeroed, called)
-    precision = standard * jnp.exp(-2 * log_factor)
+    precision = jnp.exp(-2 * log_factor) * standard
 
     z, log_jacobian, columns = dict(x), -centre.shape[1] * log_factor.sum(), []
     for k in range(centre.shape[1]):
@@ -125,7 +125,7 @@ def _with_linear(block: Regression, own: Replaced, run: Run, x: Values) -> tuple
     design = jnp.hstack([block.design, *(_dense(run.linear[s.name], s) for s in own.linear)])
     xi = jnp.concatenate([block.xi, *(x[site.name].ravel() for site in own.linear)])
     precision = jnp.pad(block.precision, (0, len(xi) - len(block.xi)), constant_values=1)
-    rows, log_determinant = (design, block.curvature, block.score), 0.0
+    rows, log_determinant = (design, block.curvature, block.score), jnp.zeros(())
     for site in own.grouped:
         left = eliminate(run.linear[site.name], x[site.name], *rows)
         rows, log_determinant = left[:3], left.log_determinant

@@ -16,6 +16,9 @@ OFFSET, EXTRAPOLATION = "offset", "extrapolation"
 # Entries for a formula's terms, and for what goes with its response. No argument of a user's model
 # can have these names.
 DESIGN, GROUP, NEW_GROUP, SLOPES = "the design", "the group", "the new group", "the slopes"
+# With the first, a mean is over the population of groups, at points that the second numbers.
+MARGINAL, POINT = "over the groups", "the point"
+POINTS = 32
 TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
 
 

@@ -100,7 +100,7 @@ def test_the_same_seed_gives_the_same_numbers(linear, refit_linear):
         (None, {"drop": ["d"]}, "'d'"),
         (lambda t: t.assign(a=t["a"].mask(t.index == "case 3", np.inf)), {}, "'a'.*infinit"),
         (lambda t: t[:5], {}, "Too few rows"),
-        (None, {"family": "gamma"}, "family='gamma' is unknown.*gaussian"),
+        (None, {"family": "tweedie"}, "family='tweedie' is unknown.*gaussian"),
         (None, {"trainer": "adam"}, "trainer='adam' is unknown.*sghmc"),
         (None, {"penalty": -1}, "penalty must be finite and 0 or more"),
         (None, {"chains": 0}, "chains must be at least 1"),

@@ -118,7 +118,7 @@ def test_weights_are_frequencies():
 def test_copies_in_a_group_count_once(linear, refit_linear):
     fit, table, new = linear
     copies = table.loc[table.index.repeat(5)].rename_axis("case").reset_index()
-    grouped = refit_linear(copies, groups="case", sampler="langevin")
+    grouped = refit_linear(copies, groups="case")
     assert grouped.diagnostics["effective_rows"] == pytest.approx(len(table), rel=0.01)
     assert width(grouped.predict(new, of="mean")) == pytest.approx(
         width(fit.predict(new, of="mean")), rel=0.15

@@ -95,7 +95,7 @@ def test_a_sound_fit_says_so_and_an_unsound_one_warns_once(linear, refit_linear)
 def test_a_notebook_shows_the_summary_and_keeps_names_as_text(linear, refit_linear):
     page = refit_linear(linear[1].rename(columns={"a": "<b>$a$"}))._repr_html_()
     assert "<b>" not in page
-    assert page.count("&lt;b&gt;$a$") == 2  # among the selected inputs, and in the table
+    assert page.count("&lt;b&gt;$a$") == 3  # as a coefficient, as selected, and in the table
     assert page.index("This fit can") < page.index("prob_relevant")
 
 

@@ -12,16 +12,18 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from scipy.special import ndtri
 
 from pp_stonet.model.layout import Factor, tag
 from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.program import key_of_draw
 from pp_stonet.model.terms.base import AtRows, Term
 from pp_stonet.model.user_priors import Named, distribution
-from pp_stonet.runtime.rows import GROUP, NEW_GROUP, SLOPES
+from pp_stonet.runtime.rows import GROUP, NEW_GROUP, POINT, POINTS, SLOPES
 
 # A spread's joint mode with its effects is 0, so trainers hold it here.
 _HELD_SPREAD = 0.5
@@ -60,7 +62,9 @@ class GroupEffects(Term):
                 if not (shape or populations[k].centred):
                     announce(Linear(f"{stem(prefix, k)}z", design, code, len(prefix) > 0))
                 own = z[jnp.maximum(code, 0)]
-                if NEW_GROUP in given:
+                if POINT in given:
+                    own = _points(stem(prefix, k), z.shape[1:])[given[POINT]]
+                elif NEW_GROUP in given:
                     fresh = _fresh(stem(prefix, k), given[NEW_GROUP][:, k], z.shape[1:])
                     own = jnp.where(code < 0, fresh.T, own.T).T
                 summands.append((design * own).sum(axis=1))
@@ -94,6 +98,13 @@ def _held(prior: Named) -> dict[str, Any]:
         mean, sd = float(distribution(prior).mean), float(distribution(prior).variance) ** 0.5
     near = min(max(_HELD_SPREAD, mean - sd), mean + sd) if math.isfinite(sd) else _HELD_SPREAD
     return tag("parameter", near)
+
+
+def _points(stem: str, shape: tuple[int, ...]) -> Array:
+    """A Latin hypercube (point, ...) of normal quantiles, of mean 0 and variance 1."""
+    quantiles = ndtri((np.arange(POINTS) + 0.5) / POINTS)
+    table = np.multiply.outer(quantiles / quantiles.std(), np.ones(shape))
+    return jnp.asarray(np.random.default_rng(list(stem.encode())).permuted(table, axis=0))
 
 
 def _fresh(stem: str, code: Array, shape: tuple[int, ...]) -> Array:

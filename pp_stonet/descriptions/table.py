@@ -50,6 +50,11 @@ from pp_stonet.tables.scaling import LINEAR_RANGE
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
 
+_IF_TIED = (
+    "Many rows share a value: for ratings try family='ordinal', and for a limit of measurement "
+    "censored(y, status) in a formula."
+)
+
 
 def as_table(new: Any, names: Sequence[str]) -> pd.DataFrame:
     if isinstance(new, pd.Series) and new.index.isin(names).any():
@@ -65,11 +70,13 @@ class TableDescription(Description):
     named: Mapping[str, str | None]  # as in `Prepared`
     groups: Sequence[str] = ()  # the training rows', if a column named them
     varying: tuple[Varying, ...] = ()  # the model's group effects
+    tied: bool = False  # whether many rows share a value of a target that is taken as continuous
     suited: str | None = None  # the family that the target's support calls for, if it has another
 
     @property
     def remedies(self) -> Remedies:
-        return Remedies(check="Check them with ps.kfold.", family=self.family.advice)
+        advice = {**self.family.advice, **({"shape": _IF_TIED} if self.tied else {})}
+        return Remedies(check="Check them with ps.kfold.", family=advice)
 
     @property
     def discounts_groups(self) -> bool:

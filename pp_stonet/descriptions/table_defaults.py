@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pp_stonet import checks
-from pp_stonet.descriptions.default_family import default_family
+from pp_stonet.descriptions.default_family import default_family, is_tied
 from pp_stonet.descriptions.linear_terms import Varying
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.model.block import noise_by_layer
@@ -114,6 +114,7 @@ def describe_table(
         notes=table.notes,
         inputs=table.inputs,
         named=table.named,
+        tied=chosen.continuous and table.y.ndim == 1 and bool(is_tied(table.y, table.weights)),
         groups=Column("", table.given["groups"]).texts if table.named.get("groups") else (),
     )
 

@@ -14,7 +14,7 @@ _NO_PARAMETERS = ("prediction", "total_log_likelihood")
 
 
 def coefficient_table(
-    fitted: FittedModel, level: float, effects: bool | None = None
+    fitted: FittedModel, level: float, effects: bool | None = None, mixing: bool = True
 ) -> pd.DataFrame:
     """Group effects come last. With `effects`, there are only they, or only the others."""
     if not fitted.has_posterior:
@@ -38,5 +38,6 @@ def coefficient_table(
     draws = np.array(entries, float)
     ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(1, 2))
     figures = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2), ddof=1), *ends
-    found = np.column_stack([*figures, rhat(draws), sample_sizes(draws)[0]])
+    slow = (rhat(draws), sample_sizes(draws)[0]) if mixing else np.full((2, len(draws)), np.nan)
+    found = np.column_stack([*figures, *slow])
     return pd.DataFrame(found, index, _COLUMNS)

@@ -93,7 +93,7 @@ def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
 
 def _estimates(fitted: FittedModel) -> list[str]:
     """The parameters, and the group effects' range."""
-    table, effects = (coefficient_table(fitted, 0.9, effects) for effects in (False, True))
+    table, effects = (coefficient_table(fitted, 0.9, effects, False) for effects in (False, True))
     width = min(max(map(len, table.index), default=0), _WIDTH // 3)
     lines = [
         f"{name:<{width}}  {_number(mean, sd):>9}  [{_number(lower, sd)}, {_number(upper, sd)}]"

@@ -58,7 +58,7 @@ def test_the_manuals_three_additions_fit_save_load_and_report(tmp_path):
         "family logistic",
         "normal prior",
         "by plain HMC",
-        "negbinomial, logistic",
+        "hurdle_lognormal, logistic",
         ", plain",
     ):
         assert text in done.stdout

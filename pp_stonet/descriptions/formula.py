@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from pp_stonet.model.user_priors import Named
 from pp_stonet.runtime.rows import DESIGN, SLOPES, Rows, Values, count_rows
 from pp_stonet.tables.cells import Column, listing
 from pp_stonet.tables.censoring import read_censoring, read_trials
-from pp_stonet.tables.design import Regressor, design_matrix
+from pp_stonet.tables.design import INTERCEPT, Regressor, design_matrix
 from pp_stonet.tables.formula_syntax import Syntax, column_name, parse, text_of
 from pp_stonet.tables.formula_values import Reader
 from pp_stonet.tables.frames import has_columns
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 FORMULA_OFFSET = "offset(...)"
 # Of a default prior's standard deviation. A posterior that is bounded on one side only keeps 0.6.
 _MOST_OF_PRIOR = 0.45
+_MOST_MOVED = 0.5  # posterior standard deviations
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -88,6 +90,13 @@ class FormulaDescription(TableDescription):
         plain = self.target.support == "real" and "sigma" not in self.family.parameters
         return super().noise_summary(variance) if plain else {}
 
+    def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
+        found = super().parameters(program, draws, rows)
+        if "cutpoints" in found:  # as in R's polr, they hold the level
+            level = found.pop(INTERCEPT).draws[:, None]
+            found["cutpoints"] = Variable(found["cutpoints"].draws - level, {})
+        return found
+
     def coefficients(
         self, program: Program, draws: Rows, rows: Rows, values: Values
     ) -> dict[str, Variable]:
@@ -123,11 +132,10 @@ class FormulaDescription(TableDescription):
                 f"The data cannot identify the coefficients of {listing(twice)}, as a net reads "
                 "the same columns. Take each column out of one of the two terms."
             )
-        others = (own for own in self.regressors if own.term not in twice)
-        if vague := [own.name for own in others if self._is_vague(own, posterior)]:
+        if swayed := self._swayed_by_priors(posterior, twice):
             found.append(
-                f"The data say little of {listing(vague)}, so the default prior decides its size, "
-                "as when a level has one outcome only. Pool levels, or state one with prior=."
+                f"The default priors decide much of {listing(swayed)}, as when the terms separate "
+                "the classes or are nearly collinear. Simplify them, or state priors with prior=."
             )
         return found
 
@@ -167,16 +175,26 @@ class FormulaDescription(TableDescription):
             found[:, 0] += centre - np.einsum("k,dk...->d...", centres, found)
         return found
 
-    def _is_vague(self, regressor: Regressor, posterior: Mapping[str, Variable]) -> bool:
-        own = posterior.get(variable_name(regressor.term))
-        if own is None or not regressor.parts or regressor.name in self.own_priors:
-            return False
-        draws = own.draws
-        if regressor.label:
-            draws = draws[:, list(next(iter(own.axes.values()))).index(regressor.label)]
-        return (
-            draws.std(axis=0).max() > _MOST_OF_PRIOR * dict(self.priors[regressor.name][1])["scale"]
-        )
+    def _swayed_by_priors(self, posterior: Mapping[str, Variable], known: list[str]) -> list[str]:
+        """The coefficients that keep much of their default prior's width, or that such priors move.
+
+        To first order, normal priors move the means by the covariance times their own gradient.
+        """
+        names, columns = [], []
+        for regressor in self.regressors:
+            own = posterior.get(variable_name(regressor.term))
+            if own and regressor.parts and regressor.name not in self.own_priors:
+                draws = own.draws / dict(self.priors[regressor.name][1])["scale"]
+                if regressor.label:
+                    draws = draws[:, list(next(iter(own.axes.values()))).index(regressor.label)]
+                columns += list(draws.reshape(len(draws), -1).T)
+                names += [regressor] * (len(columns) - len(names))
+        if not names:
+            return []
+        covariance = np.atleast_2d(np.cov(columns))
+        sd, moved = np.sqrt(np.diag(covariance)), np.abs(covariance @ np.mean(columns, axis=1))
+        swayed = compress(names, (sd > _MOST_OF_PRIOR) | (moved > _MOST_MOVED * sd))
+        return list(dict.fromkeys(own.name for own in swayed if own.term not in known))
 
 
 def with_computed(syntax: Syntax, reader: Reader, frame: pd.DataFrame, response: bool) -> Any:

@@ -43,7 +43,7 @@ def describe_formula(
         arguments["constant"] = -centre / unit
 
     others = {name: prior for name, prior in priors.items() if name not in chooser.asked}
-    if "sigma" in plain.family.parameters or plain.target.support == "real":
+    if "sigma" in plain.family.parameters or plain.family.support == "real":
         sigma = chooser.standard(_half(unit), ["sigma"], 0.0, unit)
         others |= {"sigma": sigma} if "sigma" in priors else {}
     arguments["replaced"] = tuple((site, *prior) for site, prior in sorted(others.items()))

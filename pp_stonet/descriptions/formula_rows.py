@@ -23,7 +23,7 @@ from pp_stonet.model.families import FAMILIES
 from pp_stonet.runtime.rows import CENSORING, DESIGN, TRIALS
 from pp_stonet.tables import Prepared, as_frame
 from pp_stonet.tables.cells import fold, listing, quoted
-from pp_stonet.tables.censoring import read_censoring, read_trials
+from pp_stonet.tables.censoring import censoring_notes, read_censoring, read_trials
 from pp_stonet.tables.design import Regressor, learn_design
 from pp_stonet.tables.formula_syntax import REST, Bar, Syntax, column_name, parse, text_of
 from pp_stonet.tables.formula_values import Reader, factor_of
@@ -121,7 +121,7 @@ def prepare_formula(
         table,
         entries=entries,
         frame=table.frame.assign(**shown),
-        notes=(*table.notes, *reader.notes),
+        notes=(*table.notes, *reader.notes, *censoring_notes(entries)),
     )
     return table, Terms(syntax, reader, regressors, varying, nets, by_groups)
 

@@ -140,7 +140,7 @@ def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int
         if str(name) not in known:
             raise ValueError(
                 f"{argument}={name!r} is not an input of this fit. "
-                f"Use one of: {listing(list(known), 30)}."
+                f"Use one of: {listing(list(known), 30)}; or for a coefficient, coefficients()."
             )
     blocks, positions = zip(*(known[str(name)] for name in names), strict=True)
     if len(set(blocks)) > 1:

@@ -4,6 +4,7 @@ Weights are never diagnosed, since hidden units permute and change sign between 
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ RHAT_GOAL, ESS_GOAL = 1.01, 400
 _MOST_ENTRIES = 100  # rows, evenly spaced; or the entries of a variable that vary most
 _ENDS = (0.05, 0.95)
 _LEAST_PSIS_DRAWS = 25  # a tail of 5
+_EQUAL_WEIGHTS = 0.01  # the range of their logarithms
 
 
 def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
@@ -104,13 +106,14 @@ def psis(log_likelihood: np.ndarray, efficiency: Any) -> tuple[np.ndarray, np.nd
     for row, own in enumerate(log_likelihood.T.astype(float)):
         if len(own) < _LEAST_PSIS_DRAWS or not np.isfinite(own).all():
             continue
-        try:
-            with np.errstate(all="ignore"):
-                smoothed, k[row] = _arviz().psislw(own, r_eff=efficiency if known else 1.0)
-            weights[:, row] = np.exp(smoothed)
-        except ValueError:  # the tail is tied: by a stuck chain, unless all weights are equal
-            k[row] = np.inf if np.ptp(own) else -np.inf
-    return weights, np.where(np.isnan(k), np.inf, k)
+        with suppress(ValueError), np.errstate(all="ignore"):
+            smoothed, shape = _arviz().psislw(own, r_eff=efficiency if known else 1.0)
+            if np.isfinite(smoothed).all() and not np.isnan(shape):
+                weights[:, row], k[row] = np.exp(smoothed), shape
+                continue
+        # The tail is tied: by a stuck chain, unless the weights are all but equal.
+        k[row] = np.inf if np.ptp(own) > _EQUAL_WEIGHTS else -np.inf
+    return weights, k
 
 
 def high_share(k: np.ndarray, draws: int) -> float:

@@ -111,8 +111,8 @@ def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         lead = "The chains have not converged."
         missing.insert(0, f"the worst tenth of the predictions {worst:.3f} and {ess:.0f}")
     text = (
-        f"{lead} The goals are R-hat {RHAT_GOAL} and {ESS_GOAL} effective draws. Short of them: "
-        f"{'; '.join(missing)}. {remedy}"
+        f"{lead} The goals are R-hat {RHAT_GOAL} and {ESS_GOAL} effective draws, in bulk and "
+        f"tails. Short of them: {'; '.join(missing)}. {remedy}"
     )
     return [(False, text)]
 
@@ -162,7 +162,7 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
         found.append((True, f"{text} {_CONFORMALIZE}"))
     # So many unreliable rows could hide the shortfall that the check above looks for.
-    elif coverage is not None and figures["high_pareto_k"] > LOO_LEVEL - _LEAST_COVERAGE:
+    elif (figures["high_pareto_k"] or 0) > LOO_LEVEL - _LEAST_COVERAGE:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"
         found.append(
             (False, f"{text}, so leave-one-out cannot check the intervals. {remedies.check}")

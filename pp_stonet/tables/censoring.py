@@ -59,6 +59,12 @@ def read_censoring(
     return {CENSORING: side, UPPER: upper}
 
 
+def censoring_notes(entries: Values) -> list[str]:
+    counts = {name: int(np.sum(entries.get(CENSORING) == side)) for name, side in _STATUS.items()}
+    found = [f"{count:,} {name}" for name, count in counts.items() if count and name != "none"]
+    return [f"Censored rows: {', '.join(found)}."] if found else []
+
+
 def _column(reader: Reader, frame: pd.DataFrame, node: Node) -> Column:
     if (name := column_name(node)) is not None:
         return reader.column(frame, name)

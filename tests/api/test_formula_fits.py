@@ -7,6 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
 from scipy.special import expit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pp_stonet as ps
 from pp_stonet.cli import main
@@ -216,6 +217,21 @@ def test_a_treatment_that_only_removes_zeros_is_not_lost():
 
 
 @pytest.mark.slow
+def test_ordered_classes_get_polrs_cutpoints_and_separation_a_caution():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(3, 1, 300)})
+    table["y"] = np.digitize(table["x"] + rng.logistic(size=300), [2, 4])
+    fit = ps.fit(table, formula="y ~ x", family="ordinal", **QUICK)
+    truth = OrderedModel(table["y"], table[["x"]], distr="logit").fit(method="bfgs", disp=False)
+    ends = truth.model.transform_threshold_params(truth.params)[1:-1]
+    np.testing.assert_allclose(fit.coefficients()["mean"], [truth.params["x"], *ends], rtol=0.03)
+    assert fit.diagnostics["model_cautions"] == []
+    apart = table.assign(y=np.digitize(table["x"], [2.5, 3.5]))
+    fit = ps.fit(apart, formula="y ~ x", family="ordinal", **QUICK)
+    assert "default priors decide much of 'x'" in fit.diagnostics["model_cautions"][0]
+
+
+@pytest.mark.slow
 def test_a_slope_on_a_year_has_the_spread_of_one_on_its_count():
     table = visits().rename(columns={"the dose": "dose"}).assign(year=lambda t: t["dose"] + 2000)
     truth = smf.mixedlm("y ~ arm + dose", table, groups="who", re_formula="~dose").fit()
@@ -226,8 +242,9 @@ def test_a_slope_on_a_year_has_the_spread_of_one_on_its_count():
 
 
 @pytest.mark.slow
-def test_kfold_scores_a_formula_on_known_groups_or_on_whole_ones():
-    table, formula = visits(), "y ~ `the dose` + (1 | who)"
-    known, whole = (ps.kfold(table, formula=formula, k=2, groups=x, **QUICK) for x in (None, "who"))
-    assert whole.scores["width"] > 1.8 * known.scores["width"]
-    assert min(known.scores["coverage"], whole.scores["coverage"]) > 0.8
+def test_kfold_scores_a_formula_on_whole_groups():
+    table = visits()
+    found = ps.kfold(table, formula="y ~ `the dose`", k=2, groups="who", **QUICK)
+    assert (found.predictions["fold"].groupby(table["who"]).nunique() == 1).all()
+    assert found.scores["width"] > 2 * 1.645 * 20  # the intercepts' spread alone gives that
+    assert found.scores["coverage"] > 0.8

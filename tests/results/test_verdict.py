@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from pp_stonet.descriptions.base import Remedies
-from pp_stonet.posterior.diagnostics import leave_one_out, mixing_figures
+from pp_stonet.posterior.diagnostics import leave_one_out, mixing_figures, psis
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.results.verdict import judge
 
@@ -78,6 +78,14 @@ def test_the_error_of_the_ends_is_right_for_chains_that_swing():
     means = np.stack(draws, axis=1)
     true_error = np.quantile(means, 0.95, axis=(0, 1)).std() / (2 * norm.ppf(0.95))
     assert mixing_figures(means, {}, 1.0)["mcse_ends"] == pytest.approx(true_error, rel=0.2)
+
+
+def test_a_row_that_is_all_but_certain_keeps_finite_weights():
+    own = np.zeros((200, 2))
+    own[:8] = -np.outer(np.arange(1, 9), [1e-7, 1.0])
+    weights, k = psis(own, 1.0)
+    np.testing.assert_allclose(weights.sum(axis=0), 1)
+    assert k[0] < 0.7 < k[1]
 
 
 def test_a_sound_fit_says_so_and_an_unsound_one_warns_once(linear, refit_linear):

@@ -28,13 +28,14 @@ def eliminate(part: Linear, xi: Array, design: Array, curvature: Array, score: A
     """`xi` (group, effect) is L' times the effects' distance from their mean."""
     (groups, width), Z, code = xi.shape, part.design, jnp.asarray(part.group)
     weighted = jnp.column_stack([curvature[:, None] * jnp.hstack([Z, design]), score])
-    sums = jax.ops.segment_sum(Z[:, :, None] * weighted[:, None, :], code, groups)
+    # An effect at a time: XLA is slower on arrays of (row, effect, regressor).
+    sums = jnp.stack([jax.ops.segment_sum(z[:, None] * weighted, code, groups) for z in Z.T], 1)
     lower = jnp.linalg.cholesky(sums[..., :width] + jnp.eye(width)[None])
     identity = jnp.broadcast_to(jnp.eye(width), lower.shape)
     inverse = jax.lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
     solved = inverse.mT @ (inverse @ sums[..., width:])
     slopes, own = solved[..., :-1], solved[..., -1] + jnp.einsum("ga,gab->gb", xi, inverse)
-    within = design - (Z[:, :, None] * slopes[code]).sum(axis=1)
+    within = design - sum(Z[:, a, None] * slopes[:, a][code] for a in range(width))
     return Eliminated(
         jnp.vstack([within, slopes.reshape(xi.size, design.shape[1])]),
         jnp.append(curvature, jnp.ones(xi.size)),

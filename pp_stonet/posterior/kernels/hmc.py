@@ -39,6 +39,7 @@ _COOLING, _LEARNING, _LEAST_RATE = 0.1, 0.7, 0.03
 _ROUND, _OVERHEAD, _BUDGET = 150, 400, 360_000
 _LEAST_ROUNDS = 2  # after one, half of the time would have gone to warm-up
 _ROUNDS_WITHOUT_BLOCKS = (250, 250, 500, 500)  # a draw then takes a few cheap gradients
+_MOST_FOR_ROUNDS, _SHORT_ROUND = 20_000, 100  # beyond, one round already takes minutes
 _NEWTON_STEPS = 8
 # Coefficients and spreads need an exact sampler, and get it up to so many rows times weights.
 _MOST_WORK = 10**8
@@ -208,6 +209,8 @@ class Hamiltonian(Kernel):
     def rounds(self, program: Program, count: int) -> tuple[int, ...]:
         if not program.blocks:
             return _ROUNDS_WITHOUT_BLOCKS
+        if count > _MOST_FOR_ROUNDS:
+            return (_SHORT_ROUND,)
         return (_ROUND,) * max(round(_BUDGET / (count + _OVERHEAD) / _ROUND), _LEAST_ROUNDS)
 
     def steps(self, count: int) -> int:

@@ -1,7 +1,7 @@
 """Formulas on four textbook tables: ours beside maximum likelihood and bambi, and with nets.
 
 Each fit includes its compiling, so give each method a process of its own. Bambi needs an
-environment of its own too.
+environment of its own too, and its sampler does not start on gbsg's times.
 """
 
 import time
@@ -36,11 +36,6 @@ def bambi(table: pd.DataFrame, left: str, right: str, family: str) -> pd.DataFra
     import arviz as az
     import bambi as bmb
 
-    if family == "weibull":
-        left, table = (
-            "censored(rfstime, side)",
-            table.assign(side=np.where(table["status"], "none", "right")),
-        )
     family = family.replace("negbinomial", "negativebinomial")
     draws = bmb.Model(f"{left} ~ {right}", table, family=family).fit(
         chains=4, cores=2, random_seed=0, progressbar=False
@@ -142,9 +137,10 @@ def main(argv: list[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     folder, data = harness.out_folder(arguments), arguments.data
     warnings.simplefilter("ignore", UserWarning)
-    if cases := [
-        {"method": x, "table": t} for x in arguments.methods if x != "nets" for t in MODELS
-    ]:
+    pairs = [
+        (method, table) for method in arguments.methods if method != "nets" for table in MODELS
+    ]
+    if cases := [{"method": x, "table": t} for x, t in pairs if (x, t) != ("bambi", "gbsg")]:
         harness.run_cases(folder / "formulas.csv", cases, lambda **case: run(data, **case))
         print(
             compared(pd.read_csv(folder / "formulas.csv")).to_string(float_format="{:.3f}".format)

@@ -180,7 +180,7 @@ class FormulaDescription(TableDescription):
 
         To first order, normal priors move the means by the covariance times their own gradient.
         """
-        names, columns = [], []
+        names, columns = list[Regressor](), []
         for regressor in self.regressors:
             own = posterior.get(variable_name(regressor.term))
             if own and regressor.parts and regressor.name not in self.own_priors:

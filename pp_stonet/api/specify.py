@@ -1,5 +1,6 @@
 """From the arguments of `ps.fit` to encoded rows, and the description of their model."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,13 +17,20 @@ from pp_stonet.tables.formula_syntax import parse
 from pp_stonet.train.options import as_trainer
 
 
+class BySupport(str):
+    """A family that the target's support chose. Passed as `family`, it is the default again."""
+
+
 @dataclass(frozen=True)
 class Specified:
     table: Prepared
     family: str
     terms: Terms | None  # of a formula
     suited: str | None  # as in the description
-    by_support: bool  # whether the target's support chose the family
+
+    @property
+    def by_support(self) -> bool:
+        return isinstance(self.family, BySupport)
 
 
 def specify(
@@ -31,6 +39,7 @@ def specify(
     """`options` may hold the family, prior, trainer and draws; `columns` are as in `prepare`."""
     family, syntax = options.get("family"), None if formula is None else parse(formula)
     trainer, chains = as_trainer(options.get("trainer", "hmc")).name, options.get("draws") != 0
+    data = as_frame(data) if isinstance(data, str | os.PathLike) else data
     if syntax:
         if target is not None:
             raise ValueError("The formula names the response, so leave target out.")
@@ -58,9 +67,9 @@ def specify(
         table, terms = prepared(suited)
         note = f"The family is {suited}, as {table.target.name!r} {REASONS[suited]}."
         table = replace(table, notes=(f"{note} To choose another, use family=.", *table.notes))
-        return Specified(table, suited, terms, None, by_support=True)
+        return Specified(table, BySupport(suited), terms, None)
     usual = "gaussian" if syntax and not table.target.classes else default_family(table)
-    return Specified(table, family or usual, terms, suited, by_support=False)
+    return Specified(table, family or usual, terms, suited)
 
 
 def _presumes_normal_noise(table: Prepared, options: Mapping[str, Any]) -> bool:
@@ -90,7 +99,7 @@ def describe(
     if terms and isinstance(prior, Mapping):
         named = {k: x for k, x in prior.items() if k != "weights"}
         prior = prior.get("weights")
-    model = given.family, hidden, activation, prior, noise, temperature
+    model = str(given.family), hidden, activation, prior, noise, temperature
     description = describe_table(table, as_trainer(trainer), *model, in_formula=bool(terms))
     description = replace(
         description, suited=given.suited, by_support=given.by_support and not terms

@@ -84,10 +84,12 @@ class TableDescription(Description):
 
     @property
     def summaries(self) -> tuple[str, ...]:
-        own = self.target.support == "real" or (
-            self.family.gated and "sigma" in self.family.parameters
-        )
-        return () if own else ("sigma",)
+        return () if self.target.support == "real" or self._keeps_sigma else ("sigma",)
+
+    @property
+    def _keeps_sigma(self) -> bool:
+        """Whether the family's own sigma is reported, in place of the response's."""
+        return self.family.gated and "sigma" in self.family.parameters
 
     @property
     def family(self) -> Family:
@@ -183,8 +185,7 @@ class TableDescription(Description):
         return ["", "[psi]"] if self.family.gated else super().output_suffixes(block)
 
     def noise_summary(self, variance: np.ndarray) -> Values:
-        own = self.family.gated and "sigma" in self.family.parameters
-        return {} if own else super().noise_summary(variance)
+        return {} if self._keeps_sigma else super().noise_summary(variance)
 
     def cautions(self, parameters: Mapping[str, Variable]) -> list[str]:
         if self.suited is None:

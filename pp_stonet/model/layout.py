@@ -1,5 +1,6 @@
 """The shape of a StoNet block and the names of its sample sites."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -85,10 +86,25 @@ class Factor(NamedTuple):
     entry: tuple[int, ...] | None = None  # for each index of the first axis; else it broadcasts
 
 
-def tag(role: str, hold: float | None = None, factors: Sequence[Factor] = ()) -> dict[str, Any]:
+class Information(NamedTuple):
+    """A bound on the Fisher information of an unconstrained entry."""
+
+    constant: float = math.inf
+    by_observation: float = 0.0
+
+
+UNBOUNDED = Information()
+
+
+def tag(
+    role: str,
+    hold: float | None = None,
+    factors: Sequence[Factor] = (),
+    most: Information = UNBOUNDED,
+) -> dict[str, Any]:
     """The `infer` entry that tells our algorithms a site's role, as `Site` lists them.
 
     The trainer keeps a site at `hold`, if given, and leaves it to the chains. HMC adapts to a
-    site's `factors`.
+    site's `factors`, and to the `most` information that it can have.
     """
-    return {"stonet": role, "hold": hold, "factors": tuple(factors)}
+    return {"stonet": role, "hold": hold, "factors": tuple(factors), "most": most}

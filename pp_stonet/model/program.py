@@ -13,7 +13,7 @@ from numpyro.distributions import Distribution, ExpandedDistribution, Independen
 from numpyro.primitives import Messenger, apply_stack
 
 from pp_stonet.model.block import MESSAGE, Pass
-from pp_stonet.model.layout import Factor, Layout
+from pp_stonet.model.layout import Factor, Information, Layout
 from pp_stonet.model.linear import LINEAR, TOTAL, Linear
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_weights
 
@@ -29,12 +29,14 @@ class Site:
     shape: tuple[int, ...]
     per_row: bool
     # Of a block: "weight", "bias", "scale" or "latent". Of a family or a term: "parameter",
-    # "coefficient", or "effect" for the standardised level of a hierarchy. None for a user's own.
+    # "coefficient", "spread", or "effect" for the standardised level of a hierarchy. None for a
+    # user's own.
     role: str | None
     hold: float | None
     positive: bool
     separable: bool  # whether its prior makes the entries of its first axis independent
     factors: tuple[Factor, ...]
+    most: Information
 
 
 class Run:

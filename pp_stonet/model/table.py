@@ -73,19 +73,18 @@ def table_model(
         of_noise = varying_tail, steady_shape, least_noise, median_noise
         setting = Setting(layout, classes, gaps, spread, *of_noise, levelled, terms.get(TRIALS))
         respond = chosen.sample(setting)
-        added = [
-            (term, term.sample(terms, _shape(len(fed) if term.linear else outputs)))
-            for term in TERMS.values()
-            if term.is_in(terms)
-        ]
-        gates = [TERMS[name].sample(terms | psi_terms | {"prefix": PSI}, ()) for name in psi_terms]
+        present = [term for term in TERMS.values() if term.is_in(terms)]
+        added = [(x, x.sample(terms, _shape(outputs))) for x in present if not x.linear]
+    # The priors of these go by the names of the results, and come with their arguments.
+    linear = [term.sample(terms, _shape(len(fed))) for term in present if term.linear]
+    gates = [TERMS[name].sample(terms | psi_terms | {"prefix": PSI}, ()) for name in psi_terms]
     with numpyro.plate("row", len(X)):
         runs = [net.sample_layers(columns) for net, columns in blocks]
         parts = [run.output for run in runs] or [jnp.zeros((len(X), *_shape(outputs)))]
-        parts += [at(X) for term, at in added if term.standardised and not term.linear]
+        parts += [at(X) for term, at in added if term.standardised]
         output = sum(parts[1:], parts[0])
-        if linear := [at(X) for term, at in added if term.linear]:
-            summed = sum(linear, terms.get("constant", 0.0))
+        if linear:
+            summed = sum((at(X) for at in linear), terms.get("constant", 0.0))
             if chosen.gated and outputs > 1:
                 gate = sum((at(X) for at in gates), jnp.zeros(len(X)))
                 output = total(output + jnp.column_stack([summed, gate]))

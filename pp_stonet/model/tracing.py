@@ -11,6 +11,7 @@ from numpyro import handlers
 from numpyro.distributions import Unit, biject_to, constraints
 from numpyro.util import is_prng_key
 
+from pp_stonet.model.layout import UNBOUNDED
 from pp_stonet.model.program import Program, Recorder, Site, innermost, log_density
 from pp_stonet.runtime.rows import Rows, without_weights
 
@@ -49,8 +50,8 @@ def build_program(
             )
         if not site["observed"]:
             own = shape[1:] if per_row else shape
-            traits = (site[trait] for trait in ("role", "hold", "positive", "separable", "factors"))
-            sites.append(Site(name, own, per_row, *traits))
+            traits = "role", "hold", "positive", "separable", "factors", "most"
+            sites.append(Site(name, own, per_row, *(site[trait] for trait in traits)))
     fingerprint = _fingerprint(fixed), computation
     shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
     by_row = (
@@ -110,6 +111,7 @@ def _shapes(
                 "role": site["infer"].get("stonet"),
                 "hold": site["infer"].get("hold"),
                 "factors": site["infer"].get("factors", ()),
+                "most": site["infer"].get("most", UNBOUNDED),
                 "positive": _is_positive(site["fn"].support),
             }
         return [log_density(site) for site in trace.values() if site["type"] == "sample"]

@@ -1,7 +1,6 @@
 """A user's priors in place of the built-in model's, in a form that a saved fit can hold."""
 
 import inspect
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
+from pp_stonet.model.layout import UNBOUNDED
+
 Arguments = tuple[tuple[str, float], ...]
 Named = tuple[str, Arguments]  # a distribution
 Replacements = tuple[tuple[str, str, Arguments], ...]  # for each site: its name, and a distribution
 
-# The sites of coefficients and group effects, whose priors go by the names of the results.
-_OF_TERMS = re.compile(r"(psi_)?(coefficients_|group)\d")
 # A saved fit names one of these, and so can call nothing else.
 _KNOWN = ["Normal", "StudentT", "Cauchy", "Laplace", "Beta", "Kumaraswamy", "HalfNormal"]
 _KNOWN += ["HalfCauchy", "Exponential", "Gamma", "InverseGamma", "LogNormal", "Weibull"]
@@ -80,7 +79,7 @@ class ReplacePriors(Messenger):
         self.seen = list(others)
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample" or _OF_TERMS.match(msg["name"]):
+        if msg["type"] != "sample":
             return
         self.seen.append(msg["name"])
         if msg["name"] not in self.priors:
@@ -88,7 +87,7 @@ class ReplacePriors(Messenger):
         old, new = msg["fn"], distribution(self.priors[msg["name"]])
         require_range(msg["name"], new, old)
         msg["fn"] = new.expand(old.shape()).to_event(len(old.event_shape))
-        msg["replaced"] = True
+        msg["replaced"], msg["infer"] = True, msg["infer"] | {"most": UNBOUNDED}
 
     def __exit__(self, kind: Any, *rest: Any) -> None:
         super().__exit__(kind, *rest)

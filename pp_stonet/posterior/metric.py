@@ -6,7 +6,9 @@ depend on c. That is the non-centred form where the data say little, and the cen
 say much (Papaspiliopoulos, Roberts and Skold, 2007). Any a gives an exact change of variables.
 
 Masses are mean squared gradients, which equal mean curvatures at stationarity. Hidden units swap
-roles, so the entries of a site that lie under the same scales pool theirs.
+roles, so the entries of a site that lie under the same scales pool theirs. On the way to
+stationarity a gradient is far larger, and its mass would hold the site back. So a site may state a
+bound on its curvature.
 """
 
 import math
@@ -54,6 +56,7 @@ class Pools:
         # The places of each pool's log scales. One past the end stands for none.
         self.site, self.above = pools[:, 0], pools[:, 2:]
         self.whitened = np.array([site in whitened for site in sites])[self.site][self.of_entry]
+        self.most = np.array([site.most for site in sites])[self.site]
         self.scaled = (self.above < self.size).any(axis=1)
 
     def first_moments(self) -> Moments:
@@ -66,7 +69,7 @@ class Pools:
 class Metric:
     """The change of variables and the mass that some moments imply."""
 
-    def __init__(self, pools: Pools, moments: Moments) -> None:
+    def __init__(self, pools: Pools, moments: Moments, observations: Array | float) -> None:
         self.pools, self.moments = pools, moments
         # One a serves a whole site, so that inputs now near zero get that of the others.
         excess, scale = (
@@ -75,7 +78,8 @@ class Metric:
         )
         self.information = jnp.where(pools.scaled, excess / scale, 0)
         mass = jnp.maximum(moments.gradient, 1) / (1 + self.information * moments.scale)
-        self.mass = mass[pools.of_entry]
+        most = pools.most[:, 0] + observations * pools.most[:, 1]
+        self.mass = jnp.minimum(mass, most)[pools.of_entry]
 
     def centred(self, position: Array) -> Array:
         return position * self._stretch(position)[self.pools.of_entry]

@@ -35,7 +35,7 @@ def prior_table(fitted: FittedModel) -> pd.DataFrame:
         for name, (kind, arguments) in named.items()
     }
     for site in program.global_sites:
-        if named and (site.name in named or site.role == "coefficient" or "_spread" in site.name):
+        if named and (site.name in named or site.role in ("coefficient", "spread")):
             continue
         ((kind, arguments),) = found[site.name].items()
         shown = [
@@ -108,6 +108,6 @@ def _log_priors(program: Program, draws: Rows, row: Rows) -> Values:
 
 def _is_top_level(site: Site) -> bool:
     """Power-scaling is for the top of a hierarchy; the weights below it would dominate."""
-    return site.role in (None, "parameter", "coefficient") or (
+    return site.role in (None, "parameter", "coefficient", "spread") or (
         site.role == "scale" and not site.shape
     )

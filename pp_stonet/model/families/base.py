@@ -12,7 +12,7 @@ from jax import Array
 
 from pp_stonet import registry
 from pp_stonet.model.block import Pass
-from pp_stonet.model.layout import Factor, Layout, tag
+from pp_stonet.model.layout import Factor, Information, Layout, tag
 from pp_stonet.runtime.rows import Values
 
 # From the first block's pass, if there is a block, and the linear predictor to the response.
@@ -22,6 +22,7 @@ Response = Callable[[Any, Array], dist.Distribution]
 _LEAST_NOISE = 1e-4
 # Of log sigma, under `median_noise`.
 _NOISE_SPREAD = 0.5
+_OF_LOG_SIGMA = Information(_NOISE_SPREAD**-2, 2.0)
 # exp of this is near the largest count that single precision holds exactly.
 _LARGEST_LOG_RATE = 20.0
 
@@ -115,7 +116,8 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     prior = dist.HalfNormal(1.0)
     if setting.median_noise:
         prior = dist.LogNormal(np.log(setting.median_noise).squeeze(), _NOISE_SPREAD)
-    sigma = per_target(setting, "sigma", prior)
+    infer = tag("parameter", most=_OF_LOG_SIGMA)
+    sigma = numpyro.sample("sigma", prior.expand(setting.shape).to_event(), infer=infer)
     least = np.maximum(setting.least_noise or 0.0, _LEAST_NOISE).squeeze()
     if setting.gaps:
         added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))

@@ -18,7 +18,7 @@ import numpyro.distributions as dist
 from jax import Array
 from scipy.special import ndtri
 
-from pp_stonet.model.layout import Factor, tag
+from pp_stonet.model.layout import Factor, Information, tag
 from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.program import key_of_draw
 from pp_stonet.model.terms.base import AtRows, Term
@@ -76,13 +76,15 @@ class GroupEffects(Term):
 def _sample(stem: str, population: Population, shape: tuple[int, ...]) -> tuple[Array, ...]:
     """z (group, effect, ...), the spreads (effect, ...), and L."""
     width, hold = len(population.spreads), None if population.trained else 0.0
+    known = 2.0 * population.groups  # what the effects would say of a log spread, if they were seen
     spreads = [
-        numpyro.sample(f"{stem}spread{j}", distribution(x).expand(shape).to_event(), infer=_held(x))
-        for j, x in enumerate(population.spreads)
+        _spread(f"{stem}spread{j}", prior, shape, known)
+        for j, prior in enumerate(population.spreads)
     ]
     spread, root = numpyro.deterministic(f"{stem}spreads", jnp.stack(spreads)), jnp.eye(1)
     if width > 1:
-        root = numpyro.sample(f"{stem}root", dist.LKJCholesky(width), infer=tag("parameter"))
+        lkj = dist.LKJCholesky(width)
+        root = numpyro.sample(f"{stem}root", lkj, infer=tag("parameter", most=Information(known)))
     numpyro.deterministic(f"{stem}correlation", root @ root.T)
     size = spread[None] if population.centred else 1.0
     factors = [Factor(f"{stem}spread0")] if width == 1 and not population.centred else []
@@ -92,12 +94,15 @@ def _sample(stem: str, population: Population, shape: tuple[int, ...]) -> tuple[
     return z, spread, root
 
 
-def _held(prior: Named) -> dict[str, Any]:
+def _spread(name: str, prior: Named, shape: tuple[int, ...], known: float) -> Array:
     """Chains start where trainers hold a spread, so that must not be far out in its prior."""
     with jax.ensure_compile_time_eval():
         mean, sd = float(distribution(prior).mean), float(distribution(prior).variance) ** 0.5
-    near = min(max(_HELD_SPREAD, mean - sd), mean + sd) if math.isfinite(sd) else _HELD_SPREAD
-    return tag("parameter", near)
+    hold, own = _HELD_SPREAD, 1.0
+    if math.isfinite(sd):
+        hold, own = min(max(_HELD_SPREAD, mean - sd), mean + sd), (mean / sd) ** 2
+    infer = tag("spread", hold, most=Information(known + own))
+    return numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=infer)
 
 
 def _points(stem: str, shape: tuple[int, ...]) -> Array:

@@ -24,7 +24,7 @@ from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.kernels.base import Kernel, Target
 from pp_stonet.posterior.kernels.nuts import is_small
 from pp_stonet.posterior.metric import Metric, Moments, Pools
-from pp_stonet.runtime.rows import Values
+from pp_stonet.runtime.rows import WEIGHT, Values
 
 MOST_ROWS = 5000
 _MOST_STEPS = 16
@@ -106,7 +106,8 @@ class Transition(MCMCKernel):
         return output_layer.output_of(program, program.run(z, rows, called=called))
 
     def sample(self, state: State, model_args: Any, model_kwargs: Any) -> State:
-        metric, unravel = Metric(self.pools, state.moments), ravel_pytree(state.z)[1]
+        observations = (self.target.weight * self.target.rows.get(WEIGHT, 1)).sum()
+        metric, unravel = Metric(self.pools, state.moments, observations), ravel_pytree(state.z)[1]
 
         def sites(centred: Array) -> tuple[Values, Pass | None, Array]:
             position, log_jacobian = metric.restored(centred)

@@ -8,12 +8,15 @@ from pp_stonet.explain.effects import effect_table, interaction_table
 from pp_stonet.explain.network import sparse_network
 from pp_stonet.report import accuracy, traces
 from pp_stonet.report.calibration import check_calibration, read_held_out, shown_predictions
+from pp_stonet.report.contrasts import contrast_figure
 from pp_stonet.report.effects import effect_figure, importance_figure, interaction_figure
 from pp_stonet.report.network import network_figure
 from pp_stonet.results.fit import Fit, model_of
+from pp_stonet.tables.cells import short_name
 
 __all__ = [
     "calibration",
+    "contrast",
     "diagnostics",
     "effect",
     "importance",
@@ -75,6 +78,23 @@ def effect(
     """
     table = effect_table(model_of(fit), input, other, level, points)
     return effect_figure(table, model_of(fit).description.units()[0])
+
+
+def contrast(fit: Fit, input: str, first: Any = None, second: Any = None, **options: Any) -> Figure:
+    """Contrasts with their intervals, by group or by row. The arguments are `Fit.contrast`'s.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> by_sex = ps.fit(train, formula="target ~ bmi * C(sex)", progress=False)
+        >>> figure = ps.plots.contrast(by_sex, "bmi", 22, 30, by="sex")
+    """
+    model_of(fit)
+    table = fit.contrast(input, first, second, draws=False, **options)
+    scale = options.get("scale", "difference")
+    label = f"{scale.replace('_', ' ')} for {short_name(input)}"
+    return contrast_figure(table, label, float(scale != "difference"))
 
 
 def interactions(fit: Fit, *, level: float = 0.9) -> Figure:

@@ -28,7 +28,7 @@ FAMILIES = (  # in model/families
 )
 PRIORS = ("ard", "hierarchical", "laplace")  # in model/priors
 # In model/terms.
-TERMS = ("coefficients", "group_effects", "value_effects", "extrapolation", "offset")
+TERMS = ("coefficients", "treatment", "group_effects", "value_effects", "extrapolation", "offset")
 KERNELS = ("hmc", "nuts", "langevin")  # in posterior/kernels; "auto" takes the first that suits
 # The module for each kind of description that a saved fit may hold.
 DESCRIPTIONS = {

@@ -28,6 +28,7 @@ DATA_SETS = {
     "product": (1, 8),
     "friedman": (0, 8),
     "classes": (0, 8),
+    "blocks": (0, 20),
     "nothing": (2, 30),
     "nothing_classes": (0, 20),
     "protein": (1, 30),

@@ -72,6 +72,13 @@ def _classes(rng: np.random.Generator) -> Design:
     return _table(X, rng.random(ROWS) < expit(odds), range(0, 20, 4))
 
 
+def _blocks(rng: np.random.Generator) -> Design:
+    """Four blocks of five noisy copies of a factor. Two inputs of each of two blocks matter."""
+    X = rng.standard_normal((ROWS, 4)).repeat(5, axis=1) + 0.2 * rng.standard_normal((ROWS, 20))
+    true = np.array([0, 1, 5, 6])
+    return _table(X, 0.2 * X[:, true].sum(axis=1) + rng.standard_normal(ROWS), true)
+
+
 def _null(rng: np.random.Generator) -> Design:
     return _table(_chain(rng, 20), rng.standard_normal(ROWS), range(0))
 
@@ -86,6 +93,7 @@ SIMULATED: dict[str, Callable[[np.random.Generator], Design]] = {
     "product": _product,
     "friedman": _friedman,
     "classes": _classes,
+    "blocks": _blocks,
     "nothing": _null,
     "nothing_classes": _null_classes,
     "wide": lambda rng: _model8(rng, 1000),

@@ -11,6 +11,7 @@ import xarray as xr
 from pp_stonet.api.pipeline import fit_program
 from pp_stonet.api.specify import describe, specify
 from pp_stonet.descriptions.table_defaults import table_rows
+from pp_stonet.descriptions.treatment_defaults import with_treatment
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
@@ -24,6 +25,7 @@ def fit(
     target: Any = None,
     *,
     formula: str | None = None,
+    treatment: str | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     groups: Any = None,
@@ -54,6 +56,8 @@ def fit(
             targets, a list of names or a matrix.
         formula: In place of `target`: coefficients, group effects and StoNets, as in
             `"y ~ dose + net(age, weight) + (1 | clinic)"`. `net(.)` takes every other column.
+        treatment: An input, of levels or a dose, whose effect is wanted. Its average effect is not
+            shrunk, and a model of who gets it protects the confounders. `summary` gives the effect.
         drop, categorical: Columns to leave out, and columns to read as levels.
         groups: Rows that belong together, such as repeated measures: a column's name, or one label
             a row. Each group gets a random intercept, and held-out splits keep it whole. Intervals
@@ -69,9 +73,9 @@ def fit(
             outnumber rows), "student", "lognormal", "gamma", "weibull", "beta", "binomial",
             "poisson", "negbinomial" (the default for counts near 0), "zero_inflated_poisson",
             "zero_inflated_negbinomial", "hurdle_gamma" (the default for amounts with many zeros)
-            or "hurdle_lognormal". With a formula, "gaussian" replaces "adaptive" as the default.
-            For classes:
-            "bernoulli", "categorical" or "ordinal". Text, booleans and two-valued numbers are
+            or "hurdle_lognormal". With a formula or a treatment, "gaussian" replaces "adaptive"
+            as the default. For classes: "bernoulli",
+            "categorical" or "ordinal". Text, booleans and two-valued numbers are
             classes by default.
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's
             network. The default has two layers, sized by the rows, and a linear path to the output;
@@ -115,13 +119,25 @@ def fit(
     options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
     roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
     chosen = {"family": family, "prior": prior, "trainer": trainer, "draws": draws}
+    chosen["treatment"] = treatment
     given = specify(data, target, formula, chosen, drop=drop, categorical=categorical, **roles)
     model = trainer, hidden, activation, prior, noise, temperature
     table, description = describe(given, copies, draws, *model)
-    rows = table_rows(table)
-    training = TrainingData(rows, table.index, _constant_data(table), table.groups)
+    if treatment is not None:
+        table, description = with_treatment(table, description, treatment, options)
+    rows, kept = table_rows(table), [_plain(table.frame[x]) for x in description.kept_columns]
+    training = TrainingData(rows, table.index, _constant_data(table), table.groups, kept=kept)
     more = {name: description.arguments[name] for name in ("family", "temperature")}
     return fit_program(description, description.program(rows), training, options, **more)
+
+
+def _plain(column: pd.Series) -> np.ndarray:
+    """A column as netCDF can hold it. Missing text is empty."""
+    if pd.api.types.is_numeric_dtype(column):
+        return (
+            column.to_numpy(float, na_value=np.nan) if column.hasnans else np.array(column.tolist())
+        )
+    return column.astype("string").fillna("").to_numpy(str)
 
 
 def _constant_data(table: Prepared) -> xr.Dataset:

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from pp_stonet import checks
 from pp_stonet.checks import diverged
 from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
-from pp_stonet.explain.importance import gradient_by_input, sensitivity
+from pp_stonet.explain.importance import gradient_by_input
+from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.model import evaluate
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program
@@ -36,7 +37,8 @@ class RegularisationPath:
 
     Attributes:
         gradient: The paper's average output gradient, for one unit of each input, in the target's
-            units (NaN for levels). With more than two classes the columns are (input, class).
+            units (NaN for more than two levels). With more than two classes the columns are
+            (input, class).
         importance: The root mean square gradient, as in `Fit.importance`.
         held_out: loss (the mean negative log likelihood) and loss_se, rmse or accuracy, and
             weights_left.
@@ -126,7 +128,7 @@ def path(
         require_converged(trained)
 
     block, index = program.blocks[0], pd.Index(given, name="penalty")
-    found = sensitivity(program, block, trained.values, rows)
+    found = sensitivity(description, program, block, trained.values, rows)
     columns = pd.Index(block.inputs, name="input")
     importance = pd.DataFrame(table.target.output_scale * found.importance, index, columns)
     if block.outputs > 1:

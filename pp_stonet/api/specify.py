@@ -27,6 +27,7 @@ class Specified:
     family: str
     terms: Terms | None  # of a formula
     suited: str | None  # as in the description
+    treated: bool
 
     @property
     def by_support(self) -> bool:
@@ -36,17 +37,17 @@ class Specified:
 def specify(
     data: Any, target: Any, formula: str | None, options: Mapping[str, Any], **columns: Any
 ) -> Specified:
-    """`options` may hold the family, prior, trainer and draws; `columns` are as in `prepare`."""
+    """`options` may hold the family, prior, trainer, draws and treatment; see also `prepare`."""
     family, syntax = options.get("family"), None if formula is None else parse(formula)
     trainer, chains = as_trainer(options.get("trainer", "hmc")).name, options.get("draws") != 0
     data = as_frame(data) if isinstance(data, str | os.PathLike) else data
+    treated = options.get("treatment") is not None
+    if (syntax or treated) and (trainer != "hmc" or not chains):
+        what = "A formula" if syntax else "treatment="
+        raise ValueError(f"{what} needs chains, and the default trainer. Leave both as they are.")
     if syntax:
         if target is not None:
             raise ValueError("The formula names the response, so leave target out.")
-        if trainer != "hmc" or not chains:
-            raise ValueError(
-                "A formula needs chains, and the default trainer. Leave both as they are."
-            )
         family, data = implied_family(syntax, family), as_frame(data)
     elif isinstance(target, str) and "~" in target and target not in as_frame(data).columns:
         raise ValueError(f"The target looks like a formula. Pass it as formula={target!r}.")
@@ -67,9 +68,12 @@ def specify(
         table, terms = prepared(suited)
         note = f"The family is {suited}, as {table.target.name!r} {REASONS[suited]}."
         table = replace(table, notes=(f"{note} To choose another, use family=.", *table.notes))
-        return Specified(table, BySupport(suited), terms, None)
-    usual = "gaussian" if syntax and not table.target.classes else default_family(table)
-    return Specified(table, family or usual, terms, suited)
+        return Specified(table, BySupport(suited), terms, None, treated)
+    # Normal noise estimates a mean whatever the noise's true shape, and effects are on the mean.
+    usual = (
+        "gaussian" if (syntax or treated) and not table.target.classes else default_family(table)
+    )
+    return Specified(table, family or usual, terms, suited, treated)
 
 
 def _presumes_normal_noise(table: Prepared, options: Mapping[str, Any]) -> bool:
@@ -100,7 +104,8 @@ def describe(
         named = {k: x for k, x in prior.items() if k != "weights"}
         prior = prior.get("weights")
     model = str(given.family), hidden, activation, prior, noise, temperature
-    description = describe_table(table, as_trainer(trainer), *model, in_formula=bool(terms))
+    exact = bool(terms) or given.treated
+    description = describe_table(table, as_trainer(trainer), *model, exact=exact)
     description = replace(
         description, suited=given.suited, by_support=given.by_support and not terms
     )

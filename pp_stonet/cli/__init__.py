@@ -17,7 +17,17 @@ from pp_stonet.cli import cache
 
 # Each command's module has `configure(parser)` and `run(arguments)`, and its docstring is the help.
 # JAX and pandas are imported inside `run`, so that --help is quick.
-_COMMANDS = ("demo", "fit", "extend", "predict", "report", "path", "select", "calibrate")
+_COMMANDS = (
+    "demo",
+    "fit",
+    "extend",
+    "predict",
+    "contrast",
+    "report",
+    "path",
+    "select",
+    "calibrate",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -9,6 +9,7 @@ from pp_stonet.cli import shared
 
 _FITTING = ("penalty", "chains", "draws", "sampler", "copies", "formula")
 _ROLES = {
+    "treatment": "an input whose effect is wanted, and not shrunk",
     "groups": "says which rows belong together",
     "weights": "each row's frequency",
     "offset": "adds to the linear predictor",

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 import pp_stonet as ps
 from pp_stonet.cli import shared
 
-_DATA = ("drop", "categorical", "groups", "input_groups")
+_DATA = ("drop", "categorical", "groups", "weights", "input_groups")
 _TESTS = ("fdr", "collinear", "hidden", "penalty", "seed")
 
 
@@ -14,6 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_table(parser)
     parser.add_argument("--fdr", type=float, help="the false discovery rate; default 0.1")
     parser.add_argument("--groups", metavar="COLUMN", help="labels rows that belong together")
+    parser.add_argument("--weights", metavar="COLUMN", help="each row's frequency")
     parser.add_argument(
         "--input-group",
         dest="input_groups",

@@ -9,12 +9,14 @@ import jax
 import numpy as np
 import pandas as pd
 
+from pp_stonet.descriptions.changes import Changes
 from pp_stonet.descriptions.linear_terms import Variable
+from pp_stonet.descriptions.treatment import Treatment
 from pp_stonet.model.evaluate import constrained
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.model.user_priors import Named
-from pp_stonet.runtime.rows import Rows, Values, take, weights_of
+from pp_stonet.runtime.rows import Rows, Values, take
 from pp_stonet.tables import InputEncoder, TargetEncoder
 from pp_stonet.tables.cells import Column, quoted
 from pp_stonet.tables.encodings import Encoding
@@ -23,7 +25,11 @@ from pp_stonet.tables.roles import column_for
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
 
-_ENCODERS: dict[str, Any] = {"target": TargetEncoder, "inputs": InputEncoder}
+_ENCODERS: dict[str, Any] = {
+    "target": TargetEncoder,
+    "inputs": InputEncoder,
+    "treatment": Treatment,
+}
 
 
 def site_values(program: Program, names: tuple[str, ...], draws: Rows, rows: Rows) -> Values:
@@ -39,6 +45,7 @@ class Remedies(NamedTuple):
     check: str = "Check them on held-out rows, with fit.report(path, test)."  # the intervals
     funnel: str = ""
     family: Mapping[str, str] = {}  # as `Family.advice`
+    shrunk: str = "Give {!r} a coefficient of its own in the model."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -62,6 +69,7 @@ class Description(ABC):
     copies: int = 0  # the rows that were dropped as copies of others
     notes: Sequence[str] = ()  # on what was done to the data
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    treatment: Treatment | None = None
 
     @abstractmethod
     def program(self, rows: Rows) -> Program:
@@ -75,6 +83,34 @@ class Description(ABC):
 
         It takes `extras` by keyword. With `fitted`, the rows are ready for its predictions.
         """
+
+    def completed(self, rows: Values, fitted: "FittedModel | None" = None) -> Values:
+        """Rows whose inputs were changed, with the entries that follow from those made afresh.
+
+        With `fitted`, rows that are now far from its own get wider intervals, and a warning.
+        """
+        return rows
+
+    def slopes_beside(self, block: Layout, draws: Rows, rows: Rows) -> Any:
+        """A term that importances count with the block, if there is one.
+
+        It has regressors, with derivatives (row, regressor, column) in the block's inputs, and
+        coefficients (draw, regressor, output).
+        """
+        return None
+
+    def changes(self, fitted: "FittedModel") -> Changes:
+        """How contrasts and slopes set the inputs."""
+        return Changes({}, set())
+
+    @property
+    def kept_columns(self) -> list[str]:
+        """The user's columns that a fit must keep, as its rows cannot give them back."""
+        return []
+
+    def site_units(self, name: str) -> TargetEncoder:
+        """What takes a site with a row axis to the user's units."""
+        return TargetEncoder(name)
 
     @property
     def remedies(self) -> Remedies:
@@ -135,10 +171,6 @@ class Description(ABC):
         """Whether the chains' model takes `least_noise` and `median_noise` from held-out rows."""
         return False
 
-    def repeats(self, rows: Rows) -> bool:
-        """Whether groups or weights mean that leaving out one row leaves its repeats in."""
-        return self.discounts_groups or bool((weights_of(rows) != 1).any())
-
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
         """The groups or the weights of `count` held-out rows."""
         if given is None:
@@ -185,13 +217,13 @@ class Description(ABC):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        saved = {k: x.to_dict() if k in _ENCODERS else x for k, x in vars(self).items()}
+        saved = {k: x.to_dict() if k in _ENCODERS and x else x for k, x in vars(self).items()}
         return {"kind": self.kind, **saved}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         own = {f.name: saved[f.name] for f in fields(cls) if f.name in saved}
-        return cls(**own | {k: _ENCODERS[k].from_dict(own[k]) for k in own.keys() & _ENCODERS})
+        return cls(**own | {k: x.from_dict(own[k]) for k, x in _ENCODERS.items() if own.get(k)})
 
     def restored(self, model: Any, fixed: Mapping[str, Any]) -> Self:
         """After loading: with what a file cannot hold, which the user has passed back."""

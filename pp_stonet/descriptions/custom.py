@@ -1,5 +1,6 @@
 """A user's own NumPyro model, whose rows are a dict of arrays."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -8,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.descriptions.base import Description, Remedies
+from pp_stonet.descriptions.changes import Changes
 from pp_stonet.descriptions.json_form import LeftOut
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.model.tracing import build_program
 from pp_stonet.model.validation import check_indices, signature
-from pp_stonet.runtime.rows import Rows, Values, count_rows, take
+from pp_stonet.runtime.rows import Rows, Values, count_rows, evenly, take
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
+
+_COMPARED_ROWS = 64
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,6 +64,23 @@ class CustomDescription(Description):
             check_indices(fitted.program, take(fitted.best_values, 0), rows)
         frames = [given[name] for name in needed if isinstance(given[name], pd.DataFrame)]
         return rows, frames[0].index if frames else pd.RangeIndex(count_rows(rows))
+
+    def changes(self, fitted: "FittedModel") -> Changes:
+        """Its arrays of one number a row, and the inputs of a block that gets an array as it is."""
+        rows, shrunk = fitted.rows, set[str]()
+        given = {name: rows[name] for name in self.arrays if name != self.target.name}
+        places: Any = {name: (name, np.s_[:]) for name, value in given.items() if value.ndim == 1}
+        some = take(rows, evenly(count_rows(rows), _COMPARED_ROWS))
+        run = fitted.program.run(take(fitted.best_values, 0), some, draw=fitted.program.live_sites)
+        for block, name in itertools.product(fitted.program.blocks, given):
+            inputs, own = np.asarray(run.passes[block.name].inputs), some[name].astype(np.float32)
+            if own.ndim == 1 and (own == inputs.T).all(axis=1).any():
+                shrunk.add(name)
+            elif np.array_equal(inputs, own):
+                single = np.flatnonzero(np.bincount(block.owner)[list(block.owner)] == 1)
+                columns = {block.inputs[block.owner[j]]: (name, np.s_[:, j]) for j in single}
+                places, shrunk = columns | places, shrunk | (columns.keys() - places.keys())
+        return Changes(places, shrunk)
 
     def for_new_groups(self, fixed: Mapping[str, Any]) -> Self:
         if unknown := sorted(fixed.keys() - self.arguments.keys()):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pp_stonet.runtime.rows import evenly
+from pp_stonet.runtime.rows import WEIGHT, observations
 from pp_stonet.tables import Prepared, limits
 from pp_stonet.tables.cells import Column
 from pp_stonet.tables.numerals import read_numbers
@@ -33,7 +33,9 @@ def family_for_support(table: Prepared) -> str | None:
     if zeros >= _MANY_ZEROS and ones < _FEW_ONES * (1 - zeros) and zeros > 3 * ones:
         return "zero_inflated_negbinomial"
     near = mean**2 < _NEAR_ZERO**2 * np.average((y - mean) ** 2, weights=weights)
-    return "negbinomial" if near and _unexplained(table.X, y) >= _LEAST_DISPERSION * mean else None
+    rows = observations({"y": y} if weights is None else {WEIGHT: weights}, _MOST_ROWS)
+    dispersed = near and _unexplained(table.X, y, rows) >= _LEAST_DISPERSION * mean
+    return "negbinomial" if dispersed else None
 
 
 def default_family(table: Prepared) -> str:
@@ -53,9 +55,8 @@ def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:
     return counts.max() > max((_TIED_SHARE_IF_COARSE if coarse else _TIED_SHARE) * counts.sum(), 4)
 
 
-def _unexplained(X: np.ndarray, y: np.ndarray) -> float:
+def _unexplained(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> float:
     """The residual variance of least squares, on as many columns as the rows can bear."""
-    rows = evenly(len(y), _MOST_ROWS)
     design = np.column_stack([np.ones(len(rows)), X[rows, : len(rows) // 4]])
     solved, _, rank, _ = np.linalg.lstsq(design, y[rows])
     return float(((y[rows] - design @ solved) ** 2).sum() / (len(rows) - rank))

@@ -1,7 +1,7 @@
 """A description with its fitted values: what predictions, explanations and figures work on."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.changes import Cases, Changes
 from pp_stonet.descriptions.normal_eve import NormalEve
 from pp_stonet.intervals.eve import Eve
 from pp_stonet.intervals.extrapolation import TrainingRange
@@ -18,11 +19,12 @@ from pp_stonet.model.layout import Layout
 from pp_stonet.model.new_groups import with_new_groups
 from pp_stonet.model.program import Program
 from pp_stonet.model.regression import output_kind
-from pp_stonet.runtime.rows import Values, count_rows, evenly
+from pp_stonet.runtime.rows import Values, count_rows, evenly, take, without_weights
 from pp_stonet.tables import TargetEncoder
 from pp_stonet.train.options import Options, as_trainer
 
 OWN_GROUP = "pp_stonet"  # of the DataTree: the training rows, and each block's summaries
+LABELS, GIVEN = "row_label", "given_"  # in it: the rows' labels, and the description's kept columns
 
 
 class Record(NamedTuple):
@@ -66,13 +68,42 @@ class FittedModel:
         """The training rows, as the model takes them."""
         return stored_rows(self.tree[OWN_GROUP])
 
+    @cached_property
+    def changes(self) -> Changes:
+        return self.description.changes(self)
+
+    def training_cases(self, names: Sequence[str], kept: Any = slice(None)) -> Cases:
+        """Some training rows without their responses, and those of `names` that the fit knows."""
+        own, rows = self.tree[OWN_GROUP].dataset, take(without_weights(self.rows), kept)
+        del rows[self.program.target]
+        given = {
+            name: own[f"{GIVEN}{k}"].values[kept]
+            for k, name in enumerate(self.description.kept_columns)
+        }
+        frame = self.changes.columns(rows, pd.DataFrame(given).replace("", None), names)
+        labels = own[LABELS] if LABELS in own else self.tree["observed_data"].dataset["row"]
+        count = count_rows(self.rows)
+        index = labels.values if len(labels) == count else np.arange(count)
+        return Cases(rows, frame.set_axis(index[kept]))
+
+    @cached_property
+    def gradients(self) -> dict[str, np.ndarray]:
+        """By block, some draws (draw, column, output) of the average gradient, if they are kept."""
+        own, blocks = self.tree[OWN_GROUP].dataset, self.program.blocks
+        names = {b.name: self.description.variable(b, "gradient_draws") for b in blocks}
+        return {block: own[name].values for block, name in names.items() if name in own}
+
     @property
     def diagnosed(self) -> np.ndarray:
-        """The numbers of the training rows that ArviZ's groups hold."""
+        """The numbers of the training rows that ArviZ's groups hold, repeated by their weights."""
         own = self.tree[OWN_GROUP].dataset
         if "diagnosed" in own:
             return own["diagnosed"].values
         return evenly(count_rows(self.rows), self.tree["observed_data"].sizes["row"])
+
+    @property
+    def diagnosed_rows(self) -> Values:
+        return take(without_weights(self.rows), self.diagnosed)
 
     @cached_property
     def draws(self) -> Values:

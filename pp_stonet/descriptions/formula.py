@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.descriptions.linear_terms import Variable, by_term, variable_name
-from pp_stonet.descriptions.table import TableDescription, as_table
+from pp_stonet.descriptions.table import TableDescription
+from pp_stonet.descriptions.table_changes import FormulaChanges
 from pp_stonet.model import evaluate
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
@@ -22,7 +23,7 @@ from pp_stonet.tables.censoring import read_censoring, read_trials
 from pp_stonet.tables.design import INTERCEPT, Regressor, design_matrix
 from pp_stonet.tables.formula_syntax import Syntax, column_name, parse, text_of
 from pp_stonet.tables.formula_values import Reader
-from pp_stonet.tables.frames import has_columns
+from pp_stonet.tables.frames import as_table, has_columns
 from pp_stonet.tables.grouping import group_entries, joined
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class FormulaDescription(TableDescription):
         return ()
 
     def left_out_of_effect(self, name: str) -> list[str]:
-        own = self.syntax.columns_of([name])
+        own = set(self.changes().sources(name))
         columns = (
             (x.term, self.syntax.columns_of(part for part, _ in x.parts)) for x in self.regressors
         )
@@ -66,15 +67,33 @@ class FormulaDescription(TableDescription):
         frame, syntax, reader = as_table(new, self.inputs.layout), self.syntax, self.reader
         computed = with_computed(syntax, reader, frame, observed and y is None)
         rows, index = super().encode(computed, observed, y, fitted, **given)
-        rows |= design_entries(syntax, reader, frame, self.regressors, self.varying)
         rows |= read_trials(syntax, reader, frame, rows.get("y"))
         if observed:
             rows |= read_censoring(syntax, reader, frame, rows["y"], self.target)
         return rows, index
 
-    def group_entries(self, frame: pd.DataFrame) -> Values:
+    @property
+    def computed_inputs(self) -> dict[str, Any]:
+        """The nets' inputs that are no plain column, by name."""
+        nodes = (x for net in self.syntax.nets for x in net if not self.reader.names_levels(x))
+        return {text_of(node): node for node in nodes if column_name(node) is None}
+
+    def changes(self, fitted: Any = None) -> FormulaChanges:
+        return FormulaChanges(self)
+
+    @property
+    def kept_columns(self) -> list[str]:
+        changes, named = self.changes(), self.syntax.all_columns
+        return [
+            name
+            for name in dict.fromkeys([*changes.names, *sorted(changes.grouping)])
+            if name in named or name not in self.inputs.names
+        ]
+
+    def term_entries(self, frame: pd.DataFrame) -> Values:
         varying = [x._replace(labels=()) if x.title == self.by_groups else x for x in self.varying]
-        return factor_entries(self.reader, frame, varying)
+        entries = design_entries(self.syntax, self.reader, frame, self.regressors, self.varying)
+        return entries | factor_entries(self.reader, frame, varying)
 
     def variable(self, block: Layout, name: str) -> str:
         return name if len(self.arguments["nets"]) == 1 else f"{block.name}_{name}"
@@ -143,7 +162,7 @@ class FormulaDescription(TableDescription):
         return self.priors
 
     def model_lines(self) -> list[str]:
-        return [self.formula]
+        return [self.formula, *self._treatment_lines()]
 
     def data_table(self, rows: Rows) -> tuple[list[str], list[tuple[str, ...]]]:
         header, lines = super().data_table(rows)

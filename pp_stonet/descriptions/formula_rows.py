@@ -30,7 +30,7 @@ from pp_stonet.tables.formula_values import Reader, factor_of
 from pp_stonet.tables.frames import find_columns
 from pp_stonet.tables.grouping import group_labels
 from pp_stonet.tables.preparation import as_names
-from pp_stonet.tables.roles import column_for
+from pp_stonet.tables.roles import column_for, read_weights
 
 _LEAST_GROUPS = 2
 _FAR = 3  # standard deviations
@@ -91,14 +91,18 @@ def prepare_formula(
             f"{listing(twice)} cannot be both in a term and the response, or both in a net and in "
             "groups, weights or an offset. Take it out of one, or copy the column."
         )
-    computed = with_computed(syntax, reader, frame, response=True)
+    learner = reader
+    if roles.get("weights") is not None:
+        weights = read_weights(column_for(frame, roles["weights"], "weights", True)[0])
+        learner = replace(reader, weights=weights)
+    computed = with_computed(syntax, learner, frame, response=True)
     table = prepare_for(
         family,
         computed,
         target,
         drop=[name for name in computed.columns if name not in {*inputs, target}],
         categorical=[name for name in as_levels + inside if name in {*inputs, target}],
-        required=_missing_cells(syntax, reader, frame, terms),
+        required=_missing_cells(syntax, learner, frame, terms),
         **roles,
     )
     for net, names in zip(syntax.nets, nets, strict=True):
@@ -114,9 +118,10 @@ def prepare_formula(
     entries |= read_censoring(syntax, cut, kept, table.y, table.target)
     _check_constant(entries, bool(nets))
     if TRIALS in entries:
-        share = (table.y.sum() + 0.5) / (entries[TRIALS].sum() + 1)
+        each = 1 if table.weights is None else table.weights
+        share = (np.sum(each * table.y) + 0.5) / (np.sum(each * entries[TRIALS]) + 1)
         table = replace(table, level=table.level + float(np.round(logit(share))))
-    shown = {name: kept[name] for name in kept.columns if name in named and name != target}
+    shown = {name: kept[name] for name in kept.columns if name in {*named, *used} - {target}}
     table = replace(
         table,
         entries=entries,

@@ -16,7 +16,7 @@ FACTOR_AXIS = "__factor_dim"
 # The names that `posterior` has other uses for.
 _TAKEN = {"chain", "draw", "row", "sample", "input", "probe_row", "target", "predictor", "."}
 _TAKEN |= {"importance", "prediction", "total_log_likelihood", "coefficient", "hazard_ratio"}
-_TAKEN |= {"sigma", "df", "dispersion", "cutpoints", "alpha", "kappa", "psi"}
+_TAKEN |= {"sigma", "df", "dispersion", "cutpoints", "alpha", "kappa", "psi", "average_effect"}
 _MOST_VARIABLES = 100  # more terms share one
 
 

@@ -16,7 +16,7 @@ from pp_stonet.train.estimate import estimate
 from pp_stonet.train.options import Options
 from pp_stonet.train.search import Rule
 
-_LEFT_OUT = ("group_effects", PSI_TERMS)
+_LEFT_OUT = ("group_effects", "treatment", "arms", PSI_TERMS)
 _READ = ("X", EXTRAPOLATION, WEIGHT)
 
 

@@ -19,12 +19,14 @@ from pp_stonet.descriptions.linear_terms import (
     by_term,
     group_variables,
 )
+from pp_stonet.descriptions.table_changes import TableChanges
 from pp_stonet.model.evaluate import output_layers
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, use
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.model.table import table_model
+from pp_stonet.model.terms import treatment
 from pp_stonet.model.terms.base import PSI, PSI_TERMS
 from pp_stonet.model.terms.coefficients import VALUES
 from pp_stonet.model.tracing import build_program
@@ -33,16 +35,17 @@ from pp_stonet.runtime.rows import (
     MARGINAL,
     OFFSET,
     SLOPES,
+    TREATMENT,
     Rows,
     Values,
     count_rows,
     take,
 )
-from pp_stonet.tables import InputEncoder, as_frame
+from pp_stonet.tables import InputEncoder, TargetEncoder, as_frame
 from pp_stonet.tables.cells import Column, counted, listing, quoted, short_name
 from pp_stonet.tables.design import Regressor
 from pp_stonet.tables.encodings import Date, Encoding, Scaled
-from pp_stonet.tables.frames import find_columns, has_columns, is_bare
+from pp_stonet.tables.frames import as_table, find_columns, has_columns, is_bare
 from pp_stonet.tables.grouping import group_entries
 from pp_stonet.tables.roles import OFFSETS, column_for, read_offset
 from pp_stonet.tables.scaling import LINEAR_RANGE
@@ -50,16 +53,11 @@ from pp_stonet.tables.scaling import LINEAR_RANGE
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
 
+_IF_SHRUNK = "For an effect that is not shrunk, fit with treatment={!r}."
 _IF_TIED = (
     "Many rows share a value: for ratings try family='ordinal', and for a limit of measurement "
     "censored(y, status) in a formula."
 )
-
-
-def as_table(new: Any, names: Sequence[str]) -> pd.DataFrame:
-    if isinstance(new, pd.Series) and new.index.isin(names).any():
-        new = new.to_frame().T.infer_objects()  # one row, as from table.iloc[0]
-    return as_frame(new)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -76,7 +74,7 @@ class TableDescription(Description):
     @property
     def remedies(self) -> Remedies:
         advice = {**self.family.advice, **({"shape": _IF_TIED} if self.tied else {})}
-        return Remedies(check="Check them with ps.kfold.", family=advice)
+        return Remedies(check="Check them with ps.kfold.", family=advice, shrunk=_IF_SHRUNK)
 
     @property
     def discounts_groups(self) -> bool:
@@ -103,7 +101,7 @@ class TableDescription(Description):
     ) -> tuple[Values, pd.Index]:
         frame = as_table(new, self.inputs.layout)
         X, unseen = self.inputs.encode(frame)
-        rows = {"X": X} | self.group_entries(frame)
+        rows = self.completed({"X": X} | self.term_entries(frame))
         roles = [role for role in OFFSETS if role in self.named or role in given]
         offset = read_offset({role: self._column(frame, role, given.get(role)) for role in roles})
         if offset is not None:
@@ -118,12 +116,45 @@ class TableDescription(Description):
             if len(rows["y"]) != len(frame):
                 raise ValueError(f"y has {len(rows['y'])} values for {len(frame)} rows.")
         if fitted is not None and self.inputs.names:
-            rows[EXTRAPOLATION], far, column = fitted.training_range.extrapolation(X, unseen)
-            if far.any():
-                self._warn_of_far_rows(frame.index[far], column[far][0])
+            rows[EXTRAPOLATION] = self._doubt(fitted, X, unseen, frame.index)
         return rows, frame.index
 
-    def group_entries(self, frame: pd.DataFrame) -> Values:
+    def completed(self, rows: Values, fitted: "FittedModel | None" = None) -> Values:
+        if self.treatment and "treatment" in self.arguments:
+            rows = rows | {TREATMENT: self.treatment.entry(rows)}
+        if fitted is None or not self.inputs.names:
+            return rows
+        unseen = np.zeros((count_rows(rows), len(self.inputs.names)), bool)
+        doubt = self._doubt(fitted, rows["X"], unseen, None)
+        rows = {name: x for name, x in rows.items() if name != EXTRAPOLATION}
+        return rows | {EXTRAPOLATION: doubt} if doubt.any() else rows
+
+    def slopes_beside(self, block: Layout, draws: Rows, rows: Rows) -> Any:
+        if not (self.treatment and "treatment" in self.arguments):
+            return None
+        own = np.atleast_3d(draws[treatment.SITE])
+        if self.family.gated:
+            own = np.dstack([own, draws[PSI + treatment.SITE]])
+        own = np.pad(own, [(0, 0), (0, 0), (block.outputs - own.shape[2], 0)])
+        return self.treatment.slopes(rows)[..., self.columns(block)], treatment.WEAK * own
+
+    def changes(self, fitted: Any = None) -> TableChanges:
+        return TableChanges(self)
+
+    def site_units(self, name: str) -> TargetEncoder:
+        """The only such site is the link."""
+        target = self.target
+        if self.family.link == "identity":
+            return target
+        own = TargetEncoder("link", centre=float(np.log(target.scale)))
+        if self.family.gated:
+            parts = replace(own, name=target.name), TargetEncoder("psi")
+            return TargetEncoder("link", parts=parts)
+        if self.arguments["outputs"] > 1:
+            return TargetEncoder("link", parts=tuple(TargetEncoder(str(c)) for c in target.labels))
+        return own
+
+    def term_entries(self, frame: pd.DataFrame) -> Values:
         """Under `groups`, every new row is of a new group, and its mean is the population's."""
         if not self.varying:
             return {}
@@ -150,8 +181,8 @@ class TableDescription(Description):
     def coefficients(
         self, program: Program, draws: Rows, rows: Rows, values: Values
     ) -> dict[str, Variable]:
-        """Those of a block with no hidden layer."""
-        if self.arguments["hidden"]:
+        """Those of a block with no hidden layer, unless a propensity shares the inputs' effects."""
+        if self.arguments["hidden"] or self.treatment:
             return {}
         weight, bias = jax.device_get(output_layers(program, dict(draws), take(rows, slice(1))))
         regressors, found = block_contrasts(self.inputs, weight.astype(float))
@@ -194,7 +225,16 @@ class TableDescription(Description):
         return [f"{text} {use(self.suited)}"]
 
     def model_lines(self) -> list[str]:
-        return [f"An intercept for each of {len(own.labels):,} groups" for own in self.varying]
+        lines = [f"An intercept for each of {len(own.labels):,} groups" for own in self.varying]
+        return lines + self._treatment_lines()
+
+    def _treatment_lines(self) -> list[str]:
+        if not (self.treatment and "treatment" in self.arguments):
+            return []
+        name = self.treatment.name
+        terms = [name] * bool(self.treatment.own)
+        terms += [f"the propensity for {name}"] * bool(self.treatment.propensity)
+        return [f"Coefficients that are not shrunk, for {' and '.join(terms)}"]
 
     def as_trained(self, variances: Sequence[float]) -> Self:
         # Appendix E regresses on the latents that the trainer imputed.
@@ -239,7 +279,8 @@ class TableDescription(Description):
         less = "".join(term for role, term in terms.items() if role in self.named)
         sides, centre, unit = self.link_scale()
         gate = self.family.gated  # no offset moves it
-        return [side + less * (k == 0 or not gate) for k, side in enumerate(sides)], centre, unit
+        sides = [side + less * (k == 0 or not gate) for k, side in enumerate(sides)]
+        return ["the net's part of " * bool(self.treatment) + x for x in sides], centre, unit
 
     def conventions(self, rows: Rows, inputs: set[int]) -> list[str]:
         lines = []
@@ -290,11 +331,16 @@ class TableDescription(Description):
             given = np.full(len(frame), given)
         return column_for(frame, given, role, not is_bare(frame))[0]
 
-    def _warn_of_far_rows(self, index: pd.Index, column: int) -> None:
-        cause = repr(self.inputs.columns[column]) if column >= 0 else "a combination of inputs"
-        warnings.warn(
-            f"Found {counted(len(index), 'row')} far outside the training data, first at index "
-            f"{index[:1].tolist()[0]!r}, in {cause}. Their intervals are wider, but no data check "
-            "them.",
-            stacklevel=5,
-        )
+    def _doubt(self, fitted: "FittedModel", X: Any, unseen: Any, index: pd.Index | None) -> Any:
+        """Each row's further uncertainty. Far rows get a warning."""
+        size, far, columns = fitted.training_range.extrapolation(X, unseen)
+        if far.any():
+            column = columns[far][0]
+            cause = repr(self.inputs.columns[column]) if column >= 0 else "a combination of inputs"
+            first = "" if index is None else f" first at index {index[far][:1].tolist()[0]!r},"
+            warnings.warn(
+                f"Found {counted(int(far.sum()), 'row')} far outside the training data,{first} in "
+                f"{cause}. Their intervals are wider, but no data check them.",
+                stacklevel=5,
+            )
+        return size

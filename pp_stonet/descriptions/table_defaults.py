@@ -25,7 +25,7 @@ from pp_stonet.tables.grouping import group_entries, group_labels
 from pp_stonet.train.base import Trainer
 
 _SMALL_WIDTHS, _LARGE_WIDTHS = (16, 48), (64, 64)
-_FORMULA_WIDTHS = 8, 16  # on a large table, where a formula's chains still read every row
+_EXACT_WIDTHS = 8, 16  # on a large table whose chains still read every row
 # A prior that names such a site is for the model that has them.
 _OF_HIERARCHICAL = "f_unit_scale"
 _MOST_FIRST_WEIGHTS = 2**15
@@ -62,9 +62,12 @@ def describe_table(
     prior: str | Mapping[str, Any] | None,
     noise: float | Sequence[float],
     temperature: float,
-    in_formula: bool = False,
+    exact: bool = False,
 ) -> TableDescription:
-    """The built-in model for a table, with every default filled in from the training rows."""
+    """The built-in model for a table, with every default filled in from the training rows.
+
+    With `exact`, it stays small enough for exact HMC on a large table.
+    """
     family, target = family or default_family(table), table.target
     chosen, classes = FAMILIES[family], target.classes or ()
     chosen.check(target.name, classes, table.offset is not None)
@@ -77,8 +80,8 @@ def describe_table(
         )
     replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
     kind, large = replaced.pop("weights", None), len(table.y) > MOST_ROWS
-    usual = _SMALL_WIDTHS if not large else _FORMULA_WIDTHS if in_formula else _LARGE_WIDTHS
-    large = large and not in_formula
+    usual = _SMALL_WIDTHS if not large else _EXACT_WIDTHS if exact else _LARGE_WIDTHS
+    large = large and not exact
     if kind is None:
         named = any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
         kind = "ard" if trainer.prior == "hierarchical" and not (large or named) else trainer.prior

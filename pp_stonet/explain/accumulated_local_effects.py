@@ -35,6 +35,7 @@ class Axis:
     points: np.ndarray  # (point, column)
     position: np.ndarray  # (row,)
     ordered: bool
+    weights: np.ndarray  # (row,): frequencies
 
     @property
     def size(self) -> int:
@@ -52,29 +53,32 @@ class Axis:
         return np.maximum(np.stack([below, above], axis=1), -1).astype(int)
 
 
-def number_axis(X: np.ndarray, column: int, present: np.ndarray, points: int) -> Axis:
+def number_axis(
+    X: np.ndarray, column: int, present: np.ndarray, points: int, weights: np.ndarray
+) -> Axis:
     """A grid of observed values: all of them if there are few, and otherwise their quantiles."""
-    values = X[present, column]
-    grid = np.unique(values)
+    grid, codes = np.unique(X[present, column], return_inverse=True)
     if len(grid) > points:
-        grid = np.unique(np.quantile(values, np.linspace(0, 1, points), method="nearest"))
+        ends = np.cumsum(np.bincount(codes, weights[present]))
+        ranks = np.linspace(0, ends[-1] - 1, points).round()
+        grid = np.unique([*grid[np.searchsorted(ends[:-1], ranks[:-1], side="right")], grid[-1]])
     position = np.where(present, np.interp(X[:, column], grid, np.arange(len(grid))), np.nan)
-    return Axis(np.array([column]), grid[:, None], position, ordered=True)
+    return Axis(np.array([column]), grid[:, None], position, True, weights)
 
 
-def level_axis(X: np.ndarray, columns: np.ndarray) -> Axis:
+def level_axis(X: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> Axis:
     """A grid of the distinct values of `columns`, where neighbours are alike in the other inputs.
 
     The order is that of the first principal component of the levels' means.
     """
     levels, codes = np.unique(X[:, columns], axis=0, return_inverse=True)
     codes = codes.ravel()
-    members = sparse.csr_array((np.ones(len(X), X.dtype), (codes, np.arange(len(X)))))
-    means = (members @ X) / np.bincount(codes)[:, None]
+    members = sparse.csr_array((weights.astype(X.dtype), (codes, np.arange(len(X)))))
+    means = (members @ X) / np.bincount(codes, weights)[:, None]
     means[:, columns] = 0
     component = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[0][:, 0]
     order = np.argsort(component, kind="stable")
-    return Axis(columns, levels[order], np.argsort(order)[codes].astype(float), ordered=False)
+    return Axis(columns, levels[order], np.argsort(order)[codes].astype(float), False, weights)
 
 
 def accumulated(
@@ -94,7 +98,7 @@ def accumulated(
         first = _own_effect(effect, *axes)
         second = _own_effect(effect.swapaxes(1, 2), *axes[::-1])
         effect = effect - first[:, :, None] - second[:, None]
-    share = interpolation(axes).mean(axis=0)
+    share = _shares(axes) @ interpolation(axes)
     centre = np.einsum("p,dpo->do", share, effect.reshape(len(effect), len(share), -1))
     return effect - np.expand_dims(centre, tuple(range(1, len(axes) + 1)))
 
@@ -109,7 +113,7 @@ def interaction_strength(
     """
     effect = accumulated(predict, X, pair, most_rows, jitter)
     weights = interpolation(pair)
-    moments = weights.T @ weights / weights.shape[0]
+    moments = weights.T @ (weights * _shares(pair)[:, None])
     by_point = effect.reshape(len(effect), weights.shape[1], -1).swapaxes(0, 1)
     flat = by_point.reshape(len(by_point), -1)
     squares = (flat * (moments @ flat)).sum(axis=0).reshape(by_point.shape[1:])
@@ -140,6 +144,20 @@ def observed(axes: Sequence[Axis]) -> np.ndarray:
     return ndimage.maximum_filter(seen, [2 * points + 1 for points in reach], mode="constant")
 
 
+def _shares(axes: Sequence[Axis]) -> np.ndarray:
+    """The frequencies of the rows of `interpolation`, which sum to 1."""
+    weights = axes[0].weights[np.isfinite([axis.position for axis in axes]).all(axis=0)]
+    return weights / weights.sum()
+
+
+def _thinned(cells: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
+    """The weights of a systematic sample of `most` from each cell with more rows. Cells rise."""
+    before = np.cumsum(weights) - weights
+    ends = before - before[np.searchsorted(cells, cells)] + np.outer([0, 1], weights)
+    taken = np.diff(np.round(most * ends / np.bincount(cells, weights)[cells] + 1e-6), axis=0)[0]
+    return np.where(np.bincount(cells)[cells] > most, taken, weights)
+
+
 def _members(axes: Sequence[Axis]) -> tuple[np.ndarray, np.ndarray]:
     """Each pairing of a row with a cell of the grid that it belongs to: the rows and the cells."""
     rows, cells = [], []
@@ -161,10 +179,11 @@ def _local_effects(
     counts = np.bincount(cells, minlength=math.prod(shape))
     order = np.lexsort((rng.random(len(rows)), cells))
     rows, cells = rows[order], cells[order]
+    weights = axes[0].weights[rows]
     if len(rows) > most_rows:
-        rank = np.arange(len(cells)) - np.searchsorted(cells, cells)
-        keep = rank < max(most_rows // int(np.count_nonzero(counts)), 2)
-        rows, cells = rows[keep], cells[keep]
+        weights = _thinned(cells, weights, max(most_rows // int(np.count_nonzero(counts)), 2))
+        rows, cells, weights = (x[weights > 0] for x in (rows, cells, weights))
+    shares = weights / np.bincount(cells, weights)[cells]
 
     sums = None
     for first in range(0, len(rows), CHUNK_ROWS):
@@ -173,11 +192,12 @@ def _local_effects(
         if sums is None:
             sums = np.zeros((2, len(change), len(counts), change.shape[2]))
         present, starts = np.unique(cells[chunk], return_index=True)
-        sums[:, :, present] += np.add.reduceat(np.stack([change, change**2]), starts, axis=2)
+        terms = np.stack([change, change**2]) * shares[chunk, None]
+        sums[:, :, present] += np.add.reduceat(terms, starts, axis=2)
     if sums is None:
         raise ValueError("No row has a value for both inputs, so they have no joint effect.")
     used = np.maximum(np.bincount(cells, minlength=len(counts)), 1)[:, None]
-    mean, square = sums / used
+    mean, square = sums
     if jitter:
         unused = 1 - used / np.maximum(counts, 1)[:, None]
         variance = np.maximum(square - mean**2, 0) / np.maximum(used - 1, 1) * unused
@@ -218,11 +238,11 @@ def _accumulate(local: np.ndarray, dimension: int) -> np.ndarray:
 def _own_effect(surface: np.ndarray, along: Axis, across: Axis) -> np.ndarray:
     """The accumulated effect of `along` within a surface (draw, along, across, output)."""
     rows, steps = _members([along])
-    entries = np.ones(len(rows)), (steps, rows)
+    entries = along.weights[rows], (steps, rows)
     members = sparse.csr_array(entries, shape=(along.size - 1, len(along.position)))
     spread = interpolation([across])
     # A step that missing values left without rows takes the spread of all rows.
     weights = (members[:, np.isfinite(along.position)] @ spread).toarray()
-    weights[weights.sum(axis=1) == 0] = spread.mean(axis=0)
+    weights[weights.sum(axis=1) == 0] = _shares([across]) @ spread
     weights /= weights.sum(axis=1, keepdims=True)
     return _accumulate(np.einsum("dsao,sa->dso", np.diff(surface, axis=1), weights), 1)

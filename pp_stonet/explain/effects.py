@@ -60,9 +60,9 @@ def effect_table(
         x for k in positions for x in fitted.description.left_out_of_effect(block.inputs[k])
     ]:
         text = f"This is the net's effect alone, without that of {listing(others)}."
-        warnings.warn(f"{text} For the whole, compare predict_draws at two values.", stacklevel=3)
+        warnings.warn(f"{text} For the whole, use contrast or slope.", stacklevel=3)
     X = block_inputs(fitted, block, fitted.rows)
-    grids = [input_grid(fitted.description, block, X, position, points) for position in positions]
+    grids = [input_grid(fitted, block, X, position, points) for position in positions]
     if reason := _obstacle(grids):
         raise NotApplicable(reason)
     draws = _draws(fitted, _MOST_DRAWS)
@@ -101,7 +101,7 @@ def _pairs(fitted: FittedModel, block: Layout, level: float) -> pd.DataFrame:
     varied = {block.inputs[i] for i in np.array(block.owner)[np.ptp(X, axis=0) > 0]}
     top = [name for name in importance.index if name in varied][:PAIRED_INPUTS]
     grids = [
-        input_grid(fitted.description, block, X, position, _RANKING_POINTS)
+        input_grid(fitted, block, X, position, _RANKING_POINTS)
         for position in sorted(map(block.inputs.index, top))
     ]
     draws = _draws(fitted, _RANKING_DRAWS)
@@ -196,7 +196,7 @@ def _prediction(fitted: FittedModel, block: Layout, draws: Rows) -> tuple[Predic
         keys = np.stack([rows, np.zeros_like(rows)], axis=1).astype(np.uint32)
         own = take(given, rows)
         own[entry][:, fitted.description.columns(block)] = X
-        return evaluate.over_chunks(at_chunk, own, keys, axis=1)
+        return evaluate.over_chunks(at_chunk, fitted.description.completed(own), keys, axis=1)
 
     def predict(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         values = in_units(means(X, rows), target)

@@ -1,25 +1,32 @@
-"""The importance of each input, from the gradient of a block's output."""
+"""The table of importances, and the inputs that a fit selects."""
 
-from typing import NamedTuple
-
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.model.evaluate import is_categorical, map_draws
+from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.model.layout import Layout
-from pp_stonet.model.program import Program
-from pp_stonet.runtime.compiled import compiled
-from pp_stonet.runtime.rows import Rows, Values, sample_of
+from pp_stonet.runtime.rows import weights_of
+from pp_stonet.tables.encodings import Levels
+from pp_stonet.tables.scaling import find_outliers, moments
 
 # In the block's own units: 5% of the target's standard deviation, or 0.05 on a link's scale.
-DEFAULT_THRESHOLD = 0.05
-# Averages over rows use an evenly spaced subset of at most this many.
-_MOST_ROWS = 2048
+_THRESHOLD = 0.05
+# An input is selected if it is relevant with the first probability, and undecided above the second.
+SURE, LIKELY = 0.9, 0.5
+
+
+def default_threshold(fitted: FittedModel) -> float:
+    """The least importance that is relevant. Extreme outliers of a table's target do not count."""
+    target, share = fitted.target, 1.0
+    if fitted.description.inputs_entry and target.support == "real" and not target.classes:
+        y, weights, shares = fitted.rows["y"].astype(float), weights_of(fitted.rows), []
+        for own in y.reshape(len(y), -1).T:
+            if (far := find_outliers(own, weights)).any():
+                shares.append(moments(own[~far], weights[~far])[1] / moments(own, weights)[1])
+        share = min(shares, default=1.0)
+    return _THRESHOLD * share * target.output_scale
 
 
 def selected_names(fitted: FittedModel) -> list[str]:
@@ -36,18 +43,27 @@ def importance_table(
     """One row for each input, the most important first."""
     scale = fitted.target.output_scale
     gradient = gradient_by_input(fitted.summary_of(block, "gradient"), fitted.description, block)
-    names = [f"gradient{suffix}" for suffix in fitted.description.output_suffixes(block)]
-    gradients = dict(zip(names, gradient.T, strict=True))
+    suffixes, ends = fitted.description.output_suffixes(block), ((1 - level) / 2, (1 + level) / 2)
+    gradients = {f"gradient{suffix}": gradient[:, k] for k, suffix in enumerate(suffixes)}
     if fitted.has_posterior:
         draws = fitted.summary_of(block, "importance", "posterior").reshape(-1, len(block.inputs))
-        lower, median, upper = np.quantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
-        relevant = draws > (DEFAULT_THRESHOLD * scale if threshold is None else threshold)
+        median, lower, upper = np.quantile(draws, [0.5, *ends], axis=0)
+        relevant = draws > (default_threshold(fitted) if threshold is None else threshold)
         columns = {"importance": median, "lower": lower, "upper": upper, **gradients}
         columns["prob_relevant"] = relevant.mean(axis=0)
     else:
         sparse = fitted.summary_of(block, "sparse_importance")
         columns = {"importance": scale * np.median(sparse, axis=0), **gradients}
     columns["selected"] = fitted.summary_of(block, "selected")
+    if fitted.has_posterior:
+        if block.name not in fitted.gradients:  # version 0.1.0 did not save them
+            given = fitted.description, fitted.program, block, fitted.draws, fitted.rows
+            fitted.gradients[block.name] = sensitivity(*given).gradient
+        band = np.quantile(fitted.gradients[block.name], ends, axis=0)
+        lower, upper = gradient_by_input(band, fitted.description, block)
+        for k, suffix in enumerate(suffixes):
+            columns[f"gradient_lower{suffix}"] = lower[:, k]
+            columns[f"gradient_upper{suffix}"] = upper[:, k]
     table = pd.DataFrame(columns, index=pd.Index(block.inputs, name="input"))
     return table.sort_values("importance", ascending=False, kind="stable")
 
@@ -55,65 +71,13 @@ def importance_table(
 def gradient_by_input(gradient: np.ndarray, description: Description, block: Layout) -> np.ndarray:
     """Gradients (..., column, output) as (..., input, output), in the user's units.
 
-    An input made of levels has no derivative, and gets NaN.
+    For two levels it is the change from the first to the second. More levels get NaN.
     """
     owner, per_unit, target = np.array(block.owner), description.per_unit(block), description.target
+    for position, encoding in enumerate(description.encodings(block)):
+        if isinstance(encoding, Levels) and len(encoding.levels) == 2:
+            per_unit[np.argmax(owner == position)] = 1.0
     numeric = np.isfinite(per_unit)
     result = np.full((*gradient.shape[:-2], len(block.inputs), block.outputs), np.nan)
     result[..., owner[numeric], :] = gradient[..., numeric, :] * per_unit[numeric, None]
     return (target.scales if target.parts else target.output_scale) * result
-
-
-class Sensitivity(NamedTuple):
-    """Averages over rows, at each draw, in the block's own units."""
-
-    importance: np.ndarray  # (draw, input)
-    gradient: np.ndarray  # (draw, column, output): the paper's average output gradient
-
-
-def sensitivity(program: Program, block: Layout, draws: Rows, rows: Rows) -> Sensitivity:
-    """The average gradient, and an importance that does not cancel for effects such as x^2.
-
-    With g the gradient of the output in an input's columns, and C their covariance over rows,
-
-        importance = sqrt(mean over rows of g' C g).
-
-    In a linear model this is the standard deviation of the input's term, for a number and for a
-    set of levels alike. Several outputs are averaged, and the logits of classes centred first.
-    """
-    sample, share = sample_of(rows, _MOST_ROWS)
-    found = _sensitivity(program, block, dict(draws), sample, jnp.asarray(share))
-    return Sensitivity(*(np.asarray(value, float) for value in found))
-
-
-@compiled(static=2)
-def _sensitivity(
-    program: Program, block: Layout, draws: Rows, rows: Rows, share: Array
-) -> tuple[Array, Array]:
-    owner = np.array(block.owner)
-    sizes = np.bincount(owner)
-
-    def at_draw(values: Values) -> tuple[Array, Array]:
-        run = program.run(values, rows, draw=program.own_row_sites)
-        called = run.passes[block.name]
-
-        def outputs(x: Array) -> Array:
-            value = called.net.forward(x).layers[-1].value
-            logits = is_categorical(run.response) and block.outputs > 1
-            return value - value.mean(1, keepdims=True) if logits else value
-
-        value, pull_back = jax.vjp(outputs, called.inputs)
-        centred = called.inputs - share @ called.inputs
-
-        def for_output(direction: Array) -> tuple[Array, Array]:
-            g = pull_back(jnp.broadcast_to(direction, value.shape))[0]
-            squares = jax.ops.segment_sum((share @ g**2) * (share @ centred**2), owner, len(sizes))
-            for i in np.flatnonzero(sizes > 1):
-                own, x = g[:, owner == i], centred[:, owner == i]
-                squares = squares.at[i].set((((own.T * share) @ own) * ((x.T * share) @ x)).sum())
-            return squares, share @ g
-
-        squares, gradient = jax.lax.map(for_output, jnp.eye(block.outputs, dtype=value.dtype))
-        return jnp.sqrt(jnp.maximum(squares.mean(axis=0), 0)), gradient.T
-
-    return map_draws(at_draw, draws)

@@ -1,4 +1,4 @@
-"""Which inputs the sparse estimates really use.
+"""Which inputs the sparse estimates really use, for a fit that has no posterior.
 
 A penalty that predicts best leaves a few false inputs with small weights. So an input is chosen
 only if the fit would miss it, by the extended BIC.
@@ -54,17 +54,21 @@ def choose_inputs(
     margin = {i: rise[i] / needed[i] for i in candidates if rise[i] > needed[i]}
     X = np.asarray(inputs, float)[share > 0]
     while margin:
-        own = _unexplained(X, owner, list(margin)) * np.array(list(margin.values()))
+        own = _unexplained(X, share[share > 0], owner, list(margin)) * np.array(
+            list(margin.values())
+        )
         if own.min() > 1:
             break
         del margin[list(margin)[int(np.argmin(own))]]
     return np.isin(np.arange(len(block.inputs)), list(margin))
 
 
-def _unexplained(X: np.ndarray, owner: np.ndarray, inputs: list[int]) -> np.ndarray:
+def _unexplained(
+    X: np.ndarray, share: np.ndarray, owner: np.ndarray, inputs: list[int]
+) -> np.ndarray:
     """For each input, the share of its variance left after regressing it on the others."""
     columns = np.isin(owner, inputs)
-    covariance = np.atleast_2d(np.cov(X[:, columns], rowvar=False))
+    covariance = np.atleast_2d(np.cov(X[:, columns], rowvar=False, aweights=share))
     # The ridge keeps copies, and levels that sum to one, invertible.
     precision = np.linalg.inv(covariance + 1e-10 * covariance.max() * np.eye(len(covariance)))
     blocks = [np.ix_(owner[columns] == i, owner[columns] == i) for i in inputs]

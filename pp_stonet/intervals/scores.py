@@ -28,29 +28,40 @@ def interval_terms(table: Any, suffix: str, y: np.ndarray, level: float) -> dict
     }
 
 
-def class_scores(probabilities: np.ndarray, codes: np.ndarray) -> dict[str, float]:
+def class_scores(
+    probabilities: np.ndarray, codes: np.ndarray, top_label: bool = True
+) -> dict[str, float]:
     """Accuracy, log loss, Brier score and ECE of probabilities (row, class) for class `codes`.
 
-    The ECE is top-label, in 15 equal bins. `ece_floor` is its expected value on these rows if the
+    The ECE is in 15 equal bins of the likeliest class's probability; or for two classes, without
+    `top_label`, of the second's. `ece_floor` is its expected value on these rows if the
     probabilities were exactly right.
     """
     probabilities = np.asarray(probabilities, float)
     own = probabilities[np.arange(len(codes)), codes]
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == codes
+    confidence, right = _forecasts(probabilities, codes, top_label)
     rng = np.random.default_rng(0)
     by_chance = [_ece(confidence, rng.random(len(codes)) < confidence) for _ in range(_FLOOR_DRAWS)]
     return {
-        "accuracy": float(right.mean()),
+        "accuracy": float(np.mean(probabilities.argmax(axis=1) == codes)),
         "log_loss": float(-np.log(np.maximum(own, 1e-30)).mean()),
-        "brier": float(((probabilities**2).sum(axis=1) - 2 * own + 1).mean()),
+        "brier": float(brier_scores(probabilities, codes).mean()),
         "ece": _ece(confidence, right),
         "ece_floor": float(np.mean(by_chance)),
     }
 
 
-def reliability(probabilities: np.ndarray, codes: np.ndarray) -> dict[str, np.ndarray]:
+def brier_scores(probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each row's squared error, summed over the classes; of two classes, for one of them."""
+    errors = (probabilities**2).sum(axis=1) - 2 * probabilities[np.arange(len(codes)), codes] + 1
+    return errors / 2 if probabilities.shape[1] == 2 else errors
+
+
+def reliability(
+    probabilities: np.ndarray, codes: np.ndarray, top_label: bool
+) -> dict[str, np.ndarray]:
     """The rows, mean confidence and accuracy of each of the ECE's bins that is not empty."""
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == codes
+    confidence, right = _forecasts(probabilities, codes, top_label)
     bins = np.unique(_bins(confidence), return_inverse=True)[1]
     rows = np.bincount(bins)
     return {
@@ -58,6 +69,13 @@ def reliability(probabilities: np.ndarray, codes: np.ndarray) -> dict[str, np.nd
         "confidence": np.bincount(bins, confidence) / rows,
         "accuracy": np.bincount(bins, right) / rows,
     }
+
+
+def _forecasts(probabilities: np.ndarray, codes: np.ndarray, top_label: bool) -> tuple[Any, Any]:
+    """The probability of one event in each row, and whether it happened."""
+    if probabilities.shape[1] == 2 and not top_label:
+        return probabilities[:, 1], codes == 1
+    return probabilities.max(axis=1), probabilities.argmax(axis=1) == codes
 
 
 def _bins(confidence: np.ndarray) -> np.ndarray:

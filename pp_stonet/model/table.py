@@ -17,8 +17,9 @@ from pp_stonet.model.linear import total
 from pp_stonet.model.terms import TERMS
 from pp_stonet.model.terms.base import PSI, PSI_TERMS
 from pp_stonet.model.user_priors import Replacements, ReplacePriors
-from pp_stonet.runtime.rows import CENSORING, TRIALS, UPPER, Values
+from pp_stonet.runtime.rows import CENSORING, TREATMENT, TRIALS, UPPER, Values
 
+LINK = "link"
 # For each block: its name, and the columns of the inputs that it reads.
 Nets = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -46,6 +47,7 @@ def table_model(
     least_noise: tuple[float, ...] = (),
     median_noise: tuple[float, ...] = (),
     nets: Nets | None = None,
+    arms: int = 0,
     **terms: Any,
 ) -> None:
     """A StoNet on encoded inputs `X`, for an encoded response `y`.
@@ -54,7 +56,7 @@ def table_model(
     size near 1 under a log link. `terms` holds the argument of each further term, by its name.
 
     With `nets` there may be any number of blocks. Each is then 0 at the average row, and leaves the
-    level to the coefficients.
+    level to the coefficients. The first `arms` columns of a treatment also move the noise's size.
 
     For classes the output variance of equation (2) is a temperature, which divides the
     cross-entropy.
@@ -72,6 +74,8 @@ def table_model(
         levelled = nets is not None and "coefficients" not in psi_terms
         of_noise = varying_tail, steady_shape, least_noise, median_noise
         setting = Setting(layout, classes, gaps, spread, *of_noise, levelled, terms.get(TRIALS))
+        if arms:
+            setting = setting._replace(arms=terms[TREATMENT][:, :arms])
         respond = chosen.sample(setting)
         present = [term for term in TERMS.values() if term.is_in(terms)]
         added = [(x, x.sample(terms, _shape(outputs))) for x in present if not x.linear]
@@ -96,6 +100,7 @@ def table_model(
     else:
         predictor = sum(offsets, level + spread * output)
     fn = respond(runs[0] if runs else None, predictor)
+    numpyro.deterministic(LINK, chosen.linked(predictor, fn))
     if CENSORING in terms:
         fn = Censored(fn, terms[CENSORING], terms.get(UPPER))
     with numpyro.handlers.scale(scale=1 / temperature):

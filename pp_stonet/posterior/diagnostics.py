@@ -106,6 +106,9 @@ def psis(log_likelihood: np.ndarray, efficiency: Any) -> tuple[np.ndarray, np.nd
     for row, own in enumerate(log_likelihood.T.astype(float)):
         if len(own) < _LEAST_PSIS_DRAWS or not np.isfinite(own).all():
             continue
+        if row and np.array_equal(own, log_likelihood[:, row - 1]):  # a weighted row's repeat
+            weights[:, row], k[row] = weights[:, row - 1], k[row - 1]
+            continue
         with suppress(ValueError), np.errstate(all="ignore"):
             smoothed, shape = _arviz().psislw(own, r_eff=efficiency if known else 1.0)
             if np.isfinite(smoothed).all() and not np.isnan(shape):

@@ -11,7 +11,7 @@ from numpyro.distributions import constraints
 from pp_stonet.model import evaluate
 from pp_stonet.model.censored import Censored
 from pp_stonet.model.program import Program
-from pp_stonet.runtime.rows import Rows, Values, count_rows, evenly
+from pp_stonet.runtime.rows import Rows, Values, observations
 
 # Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
 _MOST_VALUES = 10_000_000
@@ -51,11 +51,11 @@ def randomised_pit(found: Pointwise, y: np.ndarray, weights: np.ndarray) -> np.n
 
 
 def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> np.ndarray:
-    """The numbers of the rows to keep, at so many draws like `values`."""
+    """The row numbers of the observations to keep, at so many draws like `values`."""
     fn = evaluate.response_shape(program, values, rows)
     width = jax.eval_shape(lambda fn: fn.probs, fn).size if evaluate.is_categorical(fn) else 1
     # Means are kept for each class, and with many classes they are the largest array.
-    return evenly(count_rows(rows), max(_MOST_VALUES // draws // max(width // 4, 1), 100))
+    return observations(rows, max(_MOST_VALUES // draws // max(width // 4, 1), 100))
 
 
 def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array | None, ...]:

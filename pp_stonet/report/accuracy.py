@@ -26,7 +26,7 @@ def calibration_figure(found: Calibration) -> Figure:
     """Coverage against the stated level; for classes, the reliability diagram."""
     title = f"{found.rows:,} {'held-out rows' if found.held_out else 'rows, each left out'}"
     if found.coverage is None:
-        return reliability_figure({title: found.probabilities}, found.codes)
+        return reliability_figure({title: found.probabilities}, found.codes, found.event)
     figure = blank(4.3, 3.8)
     axes = figure.subplots()
     axes.plot([40, 100], [40, 100], color=GREY, lw=0.8, ls=":")
@@ -96,19 +96,21 @@ def _draw_classes(axes: Axes, table: pd.DataFrame, codes: np.ndarray) -> None:
     axes.set(ylabel="probability of the likeliest class", ylim=(0, 1.02))
 
 
-def reliability_figure(named: Mapping[str, Any], codes: Any) -> Figure:
+def reliability_figure(named: Mapping[str, Any], codes: Any, event: str | None = None) -> Figure:
     """One panel for each named set of probabilities, above the number of rows in each bin.
 
     Probabilities are (row, class), and `codes` number each
     row's true class from 0. A grey bar spans the accuracies that its bin would show nine times in
     ten if the probabilities were right, so that a thin bin's scatter is not read as a fault.
+    With `event`, the second of two classes in words, bins are of its probability and not of the
+    likeliest class's.
     """
     figure = blank(0.6 + 3.7 * len(named), 4.8)
     grid = figure.subplots(
         2, len(named), sharex=True, sharey="row", height_ratios=(4, 1), squeeze=False
     )
     for (name, probabilities), (top, bottom) in zip(named.items(), grid.T, strict=True):
-        bins, scores = reliability(probabilities, codes), class_scores(probabilities, codes)
+        bins, scores = (x(probabilities, codes, not event) for x in (reliability, class_scores))
         rows, confidence = bins["rows"], bins["confidence"]
         low, high = binom.interval(_BAND, rows, np.minimum(confidence, 1 - 1e-12))
         top.axline((1, 1), slope=1, color=GREY, lw=0.8, ls=":")
@@ -123,9 +125,14 @@ def reliability_figure(named: Mapping[str, Any], codes: Any) -> Figure:
             parse_math=False,
         )
         bottom.vlines(confidence, 0.5, rows, color=BLUE, lw=6)
-        bottom.set(xlabel="probability of the likeliest class", yscale="log")
-    least = min(1 / probabilities.shape[1] for probabilities in named.values())
-    grid[0, 0].set(xlim=(least - 0.02, 1.02), ylim=(-0.02, 1.02), ylabel="accuracy")
+        bottom.set_yscale("log")
+        bottom.set_xlabel(f"probability of {event or 'the likeliest class'}", parse_math=False)
+    least = 0 if event else min(1 / probabilities.shape[1] for probabilities in named.values())
+    grid[0, 0].set(
+        xlim=(least - 0.02, 1.02),
+        ylim=(-0.02, 1.02),
+        ylabel="observed share" if event else "accuracy",
+    )
     grid[0, 0].legend(frameon=False, loc="lower right")
     grid[1, 0].set_ylabel("rows")
     return figure

@@ -14,8 +14,16 @@ from pp_stonet.posterior.diagnostics import high_share, psis
 from pp_stonet.posterior.pointwise import Pointwise, pointwise, randomised_pit
 from pp_stonet.results.conformal import frequencies, require_unseen
 from pp_stonet.results.predictions import interval_table
-from pp_stonet.runtime.rows import CENSORING, Values, count_rows, evenly, take
+from pp_stonet.runtime.rows import (
+    CENSORING,
+    Values,
+    count_rows,
+    observations,
+    take,
+    without_weights,
+)
 from pp_stonet.tables import read_table
+from pp_stonet.tables.cells import short_name
 from pp_stonet.tables.outputs import both_classes, in_units, suffixes
 
 LEVEL = 0.9
@@ -47,13 +55,14 @@ class Calibration(NamedTuple):
     probabilities: np.ndarray | None = None
     codes: np.ndarray | None = None
     unsure: float = 0.0  # the share of rows whose Pareto k is too high
+    event: str | None = None  # of two classes, the second in words
 
 
 def shown_predictions(fitted: FittedModel, test: HeldOut | None) -> Predictions:
     """Intervals for the rows of `test`, or without it for some of the training rows."""
     shown = test
     if shown is None:
-        rows = take(fitted.rows, evenly(count_rows(fitted.rows), _SHOWN_ROWS))
+        rows = take(without_weights(fitted.rows), observations(fitted.rows, _SHOWN_ROWS))
         y = rows.pop(fitted.program.target)
         shown = HeldOut(rows, _in_units(fitted, y), np.arange(len(y)), y)
     censoring = shown.rows[CENSORING][shown.each] if CENSORING in shown.rows else None
@@ -67,7 +76,7 @@ def check_calibration(fitted: FittedModel, test: HeldOut | None) -> Calibration:
     if fitted.target.classes is not None:
         table = _predict(fitted, test, LEVEL)
         probabilities = table[[f"mean{suffix}" for suffix in suffixes(table)]].to_numpy()
-        return Calibration(True, len(y), probabilities=probabilities, codes=y)
+        return Calibration(True, len(y), None, probabilities, y, event=_event(fitted))
     if CENSORING in test.rows:
         rows = test.rows | {fitted.program.target: test.y}
         found = pointwise(fitted.program, fitted.draws, rows, fitted.seed)
@@ -107,6 +116,11 @@ def read_held_out(fitted: FittedModel, test: Any, y: Any = None, **given: Any) -
     return HeldOut(rows, _in_units(fitted, y)[each], each, y)
 
 
+def _event(fitted: FittedModel) -> str | None:
+    name, classes = fitted.target.name, fitted.target.labels
+    return f"{short_name(name)} = {short_name(classes[1])}" if len(classes) == 2 else None
+
+
 def _in_units(fitted: FittedModel, y: np.ndarray) -> np.ndarray:
     target = fitted.target
     if target.classes is not None:
@@ -139,12 +153,12 @@ def _left_out(fitted: FittedModel) -> Calibration:
             "held-out rows were given. Pass them as test."
         )
     settings, figures, *_ = fitted.record
-    if fitted.description.repeats(fitted.rows):
+    if fitted.description.discounts_groups:
         raise NotApplicable(
-            "Calibration was not checked: with groups or weights, leaving out one row leaves its "
-            "repeats in. Pass held-out rows as test, or use ps.kfold."
+            "Calibration was not checked: with groups, leaving out one row leaves the rest of its "
+            "group in. Pass held-out rows as test, or use ps.kfold."
         )
-    rows = take(fitted.rows, fitted.diagnosed)
+    rows = take(without_weights(fitted.rows), observations(fitted.rows, len(fitted.diagnosed)))
     found, y = (
         pointwise(fitted.program, fitted.draws, rows, fitted.seed),
         rows[fitted.program.target],
@@ -155,7 +169,9 @@ def _left_out(fitted: FittedModel) -> Calibration:
     if fitted.target.classes is not None:
         means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
         probabilities = np.einsum("dr,drc->rc", weights, means)
-        return Calibration(False, len(y), None, probabilities, y.astype(int), unsure)
+        return Calibration(
+            False, len(y), None, probabilities, y.astype(int), unsure, _event(fitted)
+        )
     return Calibration(
         False, len(y), _by_pit(fitted, found, y, weights, slice(None)), unsure=unsure
     )

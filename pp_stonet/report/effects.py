@@ -46,7 +46,7 @@ def effect_figure(table: pd.DataFrame, units: str) -> Figure:
     figure = blank(4.3, 3.2 + 0.2 * len(shown) * (shown != [""]))
     axes = figure.subplots()
     axes.set(xlabel=short_name(table.index.name), ylabel=f"effect on {units}")
-    ordered = table.index.dtype.kind in "fM"
+    ordered = table.index.dtype.kind in "fM" and len(table) > 2
     (_draw_curves if ordered else _draw_levels)(axes, table, shown)
     axes.axhline(0, color=GREY, lw=0.8, ls=":")
     if shown != [""]:
@@ -101,7 +101,7 @@ def _draw_levels(axes: Axes, table: pd.DataFrame, shown: list[str]) -> None:
         if f"lower{suffix}" in table:
             axes.vlines(x, table[f"lower{suffix}"], table[f"upper{suffix}"], color=colour)
     axes.set_xlim(-0.5, len(table) - 0.5)
-    names = [short_name(level) for level in table.index]
+    names = _tick_names(table.index)
     if max(map(len, names)) * len(names) > 36:
         axes.set_xticks(place, names, rotation=30 + 2 * len(names), ha="right", fontsize="x-small")
     else:

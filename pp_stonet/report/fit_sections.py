@@ -58,7 +58,7 @@ def judgement(fitted: FittedModel, found: Calibration | NotApplicable) -> Iterat
     elif held_out and style == "good":
         yield Text("This fit can be trusted: its chains and held-out rows raise no alarm.", style)
     else:
-        yield Text(verdict(figures), style)
+        yield Text(verdict(figures, checked_below=isinstance(found, Calibration)), style)
     yield from (Text(text) for text in figures["cautions"])
     yield from (text for text in held_out if text not in alarms)
 
@@ -107,7 +107,7 @@ def _held_out(found: Calibration) -> list[Text]:
         return [Text(f"Its {text}.")]
     if found.probabilities is None or found.codes is None:
         return []
-    scores = class_scores(found.probabilities, found.codes)
+    scores = class_scores(found.probabilities, found.codes, top_label=False)
     text = (
         f"On {rows} its accuracy is {scores['accuracy']:.0%}, and its calibration error "
         f"{scores['ece']:.3f}, where chance alone gives about {scores['ece_floor']:.3f}."

@@ -11,6 +11,7 @@ from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.report import fit_sections, result_sections
 from pp_stonet.report.calibration import Calibration, HeldOut, check_calibration, read_held_out
+from pp_stonet.report.contrasts import treatment_section
 from pp_stonet.report.parts import Part, Table, Text
 from pp_stonet.runtime.files import check_writable, replacing
 
@@ -35,8 +36,10 @@ def _render(fitted: FittedModel, test: HeldOut | None) -> str:
         checked: Calibration | NotApplicable = check_calibration(fitted, test)
     except NotApplicable as reason:
         checked = reason
+    treatment = fitted.description.treatment
     sections = {
         "Verdict": fit_sections.judgement(fitted, checked),
+        **({"Treatment": treatment_section(fitted, treatment)} if treatment else {}),
         "Estimates": result_sections.estimates(fitted),
         "Calibration": result_sections.calibration(fitted, checked),
         "Predictions": result_sections.predictions(fitted, test),

@@ -20,6 +20,7 @@ from pp_stonet.report.network import network_figure
 from pp_stonet.report.parts import Part, Text, frame_table, picture, table
 from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.priors import prior_table
+from pp_stonet.results.summary import selection_rule
 from pp_stonet.runtime.rows import CENSORING
 from pp_stonet.tables.cells import listing
 
@@ -64,7 +65,8 @@ def calibration(fitted: FittedModel, found: Calibration | NotApplicable) -> Iter
             yield Text("A censored row counts by the chance that its response is inside.", "note")
     elif found.probabilities is not None and found.codes is not None:
         header = ["accuracy", "log loss", "Brier score", "calibration error", "its floor"]
-        yield table(header, [list(class_scores(found.probabilities, found.codes).values())])
+        scores = class_scores(found.probabilities, found.codes, top_label=False)
+        yield table(header, [list(scores.values())])
         yield Text("The floor is the error that exact probabilities would show by chance.", "note")
 
 
@@ -84,10 +86,11 @@ def importances(fitted: FittedModel) -> Iterator[Part]:
     found = by_block(fitted, partial(importance_table, fitted))
     selected, units = selected_names(fitted), fitted.description.units()[1]
     yield Text(
-        f"Selected: {len(selected):,} of {len(found):,} inputs. This choice carries no error "
-        "guarantee. An importance is the typical change of the output, in "
-        f"{units}, for one standard deviation of the input. {_bands(fitted, 'Lines')}"
+        f"An importance is the typical change of the output, in {units}, for one standard "
+        f"deviation of the input. {_bands(fitted, 'Lines')}"
     )
+    yield Text(f"Selected: {len(selected):,} of {len(found):,} inputs.")
+    yield from (Text(line, "note") for line in selection_rule(fitted))
     yield [picture(importance_figure(found, units), "The inputs' importances")]
     gradients = found.columns[found.columns.str.startswith("gradient")]
     if len(gradients) > _MOST_GRADIENTS:

@@ -36,7 +36,7 @@ def family_figures(
     misfits = figures["misfits"]
     if target.classes is not None:
         means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
-        scores = class_scores(expected(means), y.astype(int))
+        scores = class_scores(expected(means), y.astype(int), top_label=False)
         misfits += ["classes"] * bool(scores["ece"] > 2 * scores["ece_floor"] + _ECE)
         return figures | {"loo_ece": scores["ece"]}
     if target.support in ("count", "successes"):

@@ -1,6 +1,7 @@
 """The result of fitting, as users see it. Other modules do the work, on its `FittedModel`."""
 
 import copy
+import math
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,7 +21,7 @@ from pp_stonet.explain.effects import effect_table, interaction_table
 from pp_stonet.explain.formula import Formula, formula
 from pp_stonet.explain.importance import importance_table, selected_names
 from pp_stonet.intervals.conformal import likeliest
-from pp_stonet.results import predictions, storage
+from pp_stonet.results import contrasts, predictions, storage
 from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.conformal import CONFORMAL_GROUP, Conformal, with_held_out
 from pp_stonet.results.posterior import extended
@@ -63,8 +64,8 @@ class Fit:
         Args:
             new: A table or its path, or for a model of your own a dict of arrays.
             level: The probability that an interval should cover.
-            of: "observation" for a new response, "mean" for E[y | x], or in a model of your own
-                the name of a site that has a row axis.
+            of: "observation" for a new response, "mean" for E[y | x], "link" for the linear
+                predictor, or in a model of your own the name of a site that has a row axis.
             method: "posterior"; "eve" for the paper's Eve's-law formula; or "conformal", on the
                 fit that `conformalize` returns.
             fixed: For a model of your own, changes to its fixed arguments. A larger count of
@@ -74,7 +75,7 @@ class Fit:
 
         Returns:
             The columns mean, median, lower and upper, or mean[t] and so on for each target t. For
-            classes, whatever `of` says, label, and mean[c], lower[c] and upper[c] for the
+            classes, unless `of` is "link", label, and mean[c], lower[c] and upper[c] for the
             probability of each class c.
 
         Examples:
@@ -229,9 +230,75 @@ class Fit:
         """
         return coefficient_table(self._fitted, checks.level(level))
 
+    def contrast(
+        self,
+        input: str,
+        first: Any = None,
+        second: Any = None,
+        scale: str = "difference",
+        by: Any = None,
+        rows: Any = None,
+        average: bool = True,
+        level: float = 0.9,
+        *,
+        draws: bool = False,
+        **given: Any,
+    ) -> Any:
+        """How the mean response differs when an input is set to `second` in place of `first`.
+
+        Args:
+            input: A column of the table.
+            first, second: Two of its values or levels. If it has only two, they may be left out.
+            scale: "difference", "ratio" or "odds_ratio". The means are averaged over the rows
+                first, and then compared.
+            by: Average within the groups of a column, of a list of columns, or of one label a row.
+            rows: The rows to compare in, as `predict` takes them. By default the training rows.
+            average: False gives each row's own contrast.
+            level: The probability that an interval should cover.
+            draws: Return the posterior draws, for ArviZ, in place of their summary.
+            **given: What goes with `rows`, as in `predict`, and their `weights`.
+
+        Returns:
+            The columns mean, lower and upper; for two classes, of the second's probability. With
+            more classes or targets, mean[c] and so on. With `draws`, an array (chain, draw, ...).
+
+        Examples:
+            >>> by_sex = ps.fit(train, formula="target ~ bmi * C(sex)", progress=False)
+            >>> by_sex.contrast("bmi", 22, 30, by="sex").shape
+            (2, 3)
+        """
+        request = contrasts.Request(input, by, rows, average, level, draws, given)
+        return contrasts.contrast(self._fitted, request, first, second, scale)
+
+    def slope(
+        self,
+        input: str,
+        by: Any = None,
+        rows: Any = None,
+        average: bool = True,
+        level: float = 0.9,
+        *,
+        draws: bool = False,
+        **given: Any,
+    ) -> Any:
+        """The derivative of the mean response in a numeric input. The arguments are `contrast`'s.
+
+        Returns:
+            As from `contrast`, for one unit of the input. A row that lacks the input has no slope.
+
+        Examples:
+            >>> by_sex.slope("bmi", draws=True).dims
+            ('chain', 'draw')
+        """
+        request = contrasts.Request(input, by, rows, average, level, draws, given)
+        return contrasts.slope(self._fitted, request)
+
     @property
     def selected(self) -> list[str]:
-        """The inputs that the sparse network uses, in the table's order. No error guarantee."""
+        """The inputs whose `prob_relevant` is at least 0.9, in the table's order.
+
+        Without a posterior, those that the sparse estimates need. There is no error guarantee.
+        """
         return selected_names(self._fitted)
 
     def importance(self, threshold: float | None = None, *, level: float = 0.9) -> pd.DataFrame:
@@ -242,7 +309,8 @@ class Fit:
 
             - importance, lower, upper: the root mean square change of the output for one standard
               deviation of the input, in the target's units or on the link's scale.
-            - gradient: the paper's average output gradient, for one unit. NaN for levels.
+            - gradient: the paper's average output gradient, for one unit, or from the first of two
+              levels to the second; NaN for more. Its interval is gradient_lower, gradient_upper.
             - prob_relevant: the probability that the importance exceeds `threshold`, by default
               5% of the target's standard deviation (0.05 for classes and your own models).
             - selected: whether the input is in `selected`.
@@ -363,6 +431,16 @@ class Fit:
             >>> fit.to_arviz()["posterior"]["importance"].dims
             ('chain', 'draw', 'input')
         """
+        figures = self._fitted.record.diagnostics
+        if (held := figures.get("diagnosed_rows", math.inf)) < (
+            count := round(figures["observations"])
+        ):
+            warnings.warn(
+                f"ArviZ's groups hold {held:,} of the {count:,} observations. So loo's totals are "
+                f"{held / count:.3g} of the table's, and psense finds too little sensitivity to "
+                "the likelihood.",
+                stacklevel=2,
+            )
         return self._whole.copy(deep=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,6 +1,7 @@
 """Add the chains' draws to a fit: ArviZ's groups, the diagnostics and the verdict."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, pooled
-from pp_stonet.explain.importance import sensitivity
+from pp_stonet.explain.importance import SURE, default_threshold
+from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
 from pp_stonet.posterior.diagnostics import (
     leave_one_out,
@@ -19,10 +21,19 @@ from pp_stonet.posterior.diagnostics import (
 from pp_stonet.posterior.pointwise import affordable_rows, pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
 from pp_stonet.results.family_check import family_figures
+from pp_stonet.results.treatment import (
+    EFFECT,
+    average_effects,
+    effect_variable,
+    overlap_figures,
+    subgroups,
+)
 from pp_stonet.results.verdict import judge
-from pp_stonet.runtime.rows import DESIGN, WEIGHT, Values, count_rows, take
+from pp_stonet.runtime.rows import DESIGN, WEIGHT, Values, count_rows, evenly, take, without_weights
 
 _STATE = "sampler_state"
+_PER_POSTERIOR = ("diagnosed_row", "gradient_draw")
+_MOST_GRADIENTS, _LEAST_GRADIENT_DRAWS = 1_000_000, 200
 # These have a value for each draw, and are made when first asked for.
 _LAZY = ("log_prior", "prior", "prior_predictive")
 
@@ -32,22 +43,27 @@ def with_posterior(
 ) -> FittedModel:
     """The fit with the first of ever longer chains that have converged, or else with the last."""
     description, program, rows = fitted.description, fitted.program, fitted.rows
-    parts, done, kept = [], 0, None
+    parts, done, kept, treatment = [], 0, None, description.treatment
     for chains in rounds:
         shape, draws = chains.stats["lp"].shape, pooled(chains.draws)
         if kept is None:
             held = take(rows, fitted.diagnosed)
+            if "diagnosed" in fitted.tree[OWN_GROUP].dataset:  # its rows are already repeated
+                held = without_weights(held)
             kept = affordable_rows(program, take(draws, 0), held, count_rows(draws))
-            shown = take(held, kept)
+            shown = take(without_weights(held), kept)
         new = pooled({name: x[:, done:] for name, x in chains.draws.items()})
         by_row = pointwise(program, new, shown, fitted.seed + done)
-        parts.append((by_row, [sensitivity(program, block, new, rows) for block in program.blocks]))
-        (by_row, by_block), done = _joined(parts, shape[0]), shape[1]
+        by_block = [sensitivity(description, program, x, new, rows) for x in program.blocks]
+        parts.append((by_row, by_block, treatment and average_effects(fitted, treatment, new)))
+        (by_row, by_block, effects), done = _joined(parts, shape[0]), shape[1]
         importances = {
             description.variable(block, "importance"): fitted.target.output_scale * own.importance
             for block, own in zip(program.blocks, by_block, strict=True)
         }
         parameters = description.parameters(program, draws, rows)
+        if treatment:
+            parameters = {EFFECT: effect_variable(fitted, treatment, effects)} | parameters
         groups = draw_groups(description, program, shown, shape, by_row, parameters, importances)
         posterior, means = _arrays(groups["posterior"]), by_row.mean
         means = means.reshape(*shape, *means.shape[1:])
@@ -58,12 +74,15 @@ def with_posterior(
 
     figures = figures or mixing_figures(*given)
     settings = fitted.record.settings
-    temperature = None if description.repeats(rows) else settings.get("temperature", 1.0)
+    temperature = None if description.discounts_groups else settings.get("temperature", 1.0)
     found, weights = leave_one_out(by_row, shown[program.target], posterior, temperature)
     figures |= found | family_figures(
         by_row, shown[program.target], fitted.target, weights, shown.get(DESIGN)
     )
     figures["model_cautions"] = description.cautions(parameters)
+    figures["relevance_threshold"] = threshold = default_threshold(fitted)
+    if treatment:
+        figures |= {"subgroups": subgroups(fitted, treatment, draws)} | overlap_figures(treatment)
     figures |= {"chains": shape[0], "draws": shape[1], "warmup": chains.warmup}
     figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
     figures |= {"failed_chains": chains.failed}
@@ -73,15 +92,25 @@ def with_posterior(
     groups[_STATE] = as_dataset(chains.state, ("chain",))
 
     old = {name: x.to_dataset() for name, x in fitted.tree.children.items() if name not in _LAZY}
-    for name in ("observed_data", "constant_data"):
-        old[name] = old[name].isel(row=kept, missing_dims="ignore")
-    own = old[OWN_GROUP] = old[OWN_GROUP].drop_dims("diagnosed_row", errors="ignore")
+    for title in ("observed_data", "constant_data"):
+        old[title] = old[title].isel(row=kept, missing_dims="ignore")
+    own = old[OWN_GROUP] = old[OWN_GROUP].drop_dims(_PER_POSTERIOR, errors="ignore")
     own["diagnosed"] = "diagnosed_row", fitted.diagnosed[kept]
+    width = sum(sizes.gradient[0].size for sizes in by_block)
+    gradient_draws = max(_MOST_GRADIENTS // max(width, 1), _LEAST_GRADIENT_DRAWS)
     for block, sizes in zip(program.blocks, by_block, strict=True):
-        name = description.variable(block, "gradient")
-        own[name] = own[name].dims, sizes.gradient.mean(axis=0)
+        name = partial(description.variable, block)
+        axes, some = own[name("gradient")].dims, evenly(count_rows(draws), gradient_draws)
+        own[name("gradient")] = axes, sizes.gradient.mean(axis=0)
+        own[name("gradient_draws")] = ("gradient_draw", *axes), sizes.gradient[some].astype("f")
+        relevant = importances[name("importance")] > threshold
+        own[name("selected")] = name("input"), relevant.mean(axis=0) >= SURE
     index = pd.Index(old["observed_data"]["row"].values)
-    groups = labelled(groups, {**coords, **coords_of(description, program, index)})
+    labels = coords_of(description, program, index)
+    if not index.is_unique:
+        for title in ("observed_data", "constant_data"):
+            old[title] = old[title].assign_coords(row=labels["row"], table_row=("row", index))
+    groups = labelled(groups, {**coords, **labels})
     judged = judge(fitted.record.diagnostics | figures, description.remedies)
     record = fitted.record._replace(diagnostics=judged)
     return FittedModel(description, program, xr.DataTree.from_dict(old | groups), record)

@@ -26,9 +26,9 @@ OF = ("observation", "mean")
 
 
 def target_of(fitted: FittedModel, of: str) -> TargetEncoder:
-    """The units of what `of` names: the target's, or none for a site of a user's model."""
+    """The units of what `of` names."""
     checks.one_of("of", of, (*OF, *fitted.program.by_row))
-    return fitted.target if of in OF else TargetEncoder(of)
+    return fitted.target if of in OF else fitted.description.site_units(of)
 
 
 def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: str) -> Interval:

@@ -61,7 +61,7 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
     except NotImplementedError:
         warnings.warn("A prior is improper, so there is no prior group to check.", stacklevel=5)
     else:
-        description, rows = fitted.description, take(fitted.rows, fitted.diagnosed)
+        description, rows = fitted.description, fitted.diagnosed_rows
         by_row = pointwise(program, draws, rows, fitted.seed)
         with np.errstate(all="ignore"):  # heavy-tailed priors overflow now and then
             parameters = description.parameters(program, draws, fitted.rows)

@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 
 from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.explain.importance import selected_names
+from pp_stonet.explain.importance import LIKELY, SURE, importance_table, selected_names
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.conformal import CONFORMAL_GROUP
+from pp_stonet.results.treatment import treatment_lines
 from pp_stonet.results.verdict import verdict
 
 _WIDTH = 96
@@ -51,7 +52,7 @@ def as_html(lines: Mapping[str, list[str]], importance: pd.DataFrame | None) -> 
 
 
 def leading_inputs(importance: pd.DataFrame) -> pd.DataFrame:
-    return importance.loc[:, ~importance.columns.str.startswith("gradient[")].head(_SHOWN_INPUTS)
+    return importance.loc[:, ~importance.columns.str.match(r"gradient[\[_]")].head(_SHOWN_INPUTS)
 
 
 def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
@@ -74,6 +75,7 @@ def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
             *(f"StoNet {block}" for block in blocks),
             *_counting(diagnostics, fitted.description.discounts_groups),
         ],
+        "Treatment": treatment_lines(fitted),
         "Estimates": _estimates(fitted) if fitted.has_posterior else [],
         "Training": [
             f"{settings['chains']} starts of the {settings['trainer']} trainer; penalty "
@@ -82,13 +84,36 @@ def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
         * bool(blocks),
         "Selected": [
             f"{len(selected)} of {inputs} inputs: {named or 'none'}",
-            "This choice carries no error guarantee; ps.select gives one that does.",
+            *selection_rule(fitted),
         ]
         * bool(blocks),
         "Posterior": _posterior(diagnostics, settings),
         "Conformal": [f'method="conformal" is adjusted on {conformal}'] if conformal else [],
         "Data": [*notes[:_MOST_NOTES], *more],
     }
+
+
+def selection_rule(fitted: FittedModel) -> list[str]:
+    """What it took to be selected, and the inputs that came near."""
+    lines = ["This choice carries no error guarantee; ps.select gives one that does."]
+    if (threshold := fitted.record.diagnostics.get("relevance_threshold")) is None:
+        return lines
+    rule = (
+        f"An input is selected if, with probability {SURE} or more, its importance exceeds "
+        f"{threshold:.2g} {fitted.description.units()[1]}."
+    )
+    chances = pd.Series()
+    for block in fitted.program.blocks:
+        own = importance_table(fitted, block)["prob_relevant"]
+        chances = own.combine(chances, max, 0.0)
+    chances = chances[chances.between(LIKELY, SURE, "left")].sort_values(ascending=False)
+    near = [f"{name} ({chance:.2f})" for name, chance in chances.head(_MOST_NAMED).items()]
+    more = ", ..." * (len(chances) > _MOST_NAMED)
+    return [
+        rule,
+        *[f"Undecided, with their probabilities: {', '.join(near)}{more}"] * bool(near),
+        *lines,
+    ]
 
 
 def _estimates(fitted: FittedModel) -> list[str]:
@@ -152,8 +177,8 @@ def _posterior(diagnostics: Mapping[str, Any], settings: Mapping[str, Any]) -> l
         )
     if diagnostics["restarts"]:
         lines.append(f"Restarted {diagnostics['restarts']} chain(s) that diverged or got stuck")
-    if diagnostics["diagnosed_rows"] < diagnostics["rows"]:
-        lines.append(f"ArviZ's groups hold {diagnostics['diagnosed_rows']:,} evenly spaced rows")
+    if (held := diagnostics["diagnosed_rows"]) < round(diagnostics["observations"]):
+        lines.append(f"ArviZ's groups hold {held:,} evenly spaced observations")
     if settings.get("temperature", 1) != 1:
         lines.append(f"The likelihood is tempered, at temperature {settings['temperature']:g}")
     return lines

@@ -1,6 +1,6 @@
 """The data and the sparse estimates of a fit, as an `xarray.DataTree` in ArviZ's layout."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,9 +10,9 @@ import xarray as xr
 
 import pp_stonet
 from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, Record
-from pp_stonet.explain.importance import sensitivity
+from pp_stonet.descriptions.fitted_model import GIVEN, LABELS, OWN_GROUP, FittedModel, Record
 from pp_stonet.explain.selected_inputs import choose_inputs
+from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.model.program import Program
 from pp_stonet.results.arviz_groups import (
     as_dataset,
@@ -35,6 +35,7 @@ class TrainingData(NamedTuple):
     constant: xr.Dataset  # the inputs as given, along "row"
     groups: np.ndarray | None = None  # each row's, numbered from 0
     coords: Mapping[str, Any] = {}
+    kept: Sequence[np.ndarray] = ()  # the description's `kept_columns`
 
 
 def summarise_estimates(
@@ -64,10 +65,11 @@ def summarise_estimates(
     dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)
     for block in program.blocks:
         name, values = partial(description.variable, block), trained.values
-        found = sensitivity(program, block, values, rows)
+        found = sensitivity(description, program, block, values, rows)
         own[name("sparse_importance")] = ("start", name("input")), found.importance
-        chosen = choose_inputs(program, block, values, counted, found.importance, dispersion)
-        own[name("selected")] = name("input"), chosen
+        if not settings["draws"]:
+            chosen = choose_inputs(program, block, values, counted, found.importance, dispersion)
+            own[name("selected")] = name("input"), chosen
         own[name("gradient")] = (name("column"), name("output")), found.gradient.mean(axis=0)
     if description.discounts_groups:
         own["chain_weight"] = "training_row", weights_of(counted)
@@ -75,6 +77,8 @@ def summarise_estimates(
     groups["observed_data"] = as_dataset(observed, ("row",), dims_of(description, program))
     groups["constant_data"] = data.constant
     coords = {**data.coords, **coords_of(description, program, data.labels)}
+    own[LABELS] = "training_row", coords["row"]
+    own = own.assign({f"{GIVEN}{k}": ("training_row", x) for k, x in enumerate(data.kept)})
     tree = xr.DataTree.from_dict({**labelled(groups, coords), OWN_GROUP: own})
     judged = judge(figures, description.remedies)
     record = Record(settings, judged, estimates.variances, pp_stonet.__version__)

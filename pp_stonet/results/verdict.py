@@ -29,17 +29,15 @@ _LEAST_COVERAGE = 0.85
 _CONFORMALIZE = "Use conformalize on held-out rows, then method='conformal'."
 
 
-def verdict(diagnostics: Mapping[str, Any]) -> str:
+def verdict(diagnostics: Mapping[str, Any], checked_below: bool = False) -> str:
     if diagnostics["problems"]:
         return "This fit cannot be trusted. " + " ".join(diagnostics["problems"])
     if diagnostics["cautions"]:
         return "This fit can be used, with care."
     state = "have converged" if diagnostics["converged"] else "agree"  # version 0.1.0 asked less
     if diagnostics["loo_coverage"] is None and diagnostics.get("loo_ece") is None:
-        return (
-            f"This fit's chains can be trusted: they {state}. Its calibration was not checked: "
-            "use held-out rows."
-        )
+        unchecked = " Its calibration was not checked: use held-out rows." * (not checked_below)
+        return f"This fit's chains can be trusted: they {state}.{unchecked}"
     return f"This fit can be trusted: its chains {state}, and left-out rows raise no alarm."
 
 
@@ -75,7 +73,8 @@ def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
             "There are more inputs than rows, where intervals can cover far too little and the "
             f"training rows cannot show it. {_CONFORMALIZE}"
         )
-    cautions += figures.get("model_cautions", ())
+    problems += figures.get("overlap_problems", ())
+    cautions += [*figures.get("overlap_cautions", ()), *figures.get("model_cautions", ())]
     if misfit := misfit_caution(figures, remedies.family, remedies.check):
         cautions.append(misfit)
     if "chains" not in figures:

@@ -20,6 +20,7 @@ DESIGN, GROUP, NEW_GROUP, SLOPES = "the design", "the group", "the new group", "
 MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32
 TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
+TREATMENT = "the treatment"
 
 
 def count_rows(rows: Rows) -> int:
@@ -41,6 +42,15 @@ def take(rows: Rows, index: Array | np.ndarray | slice | int) -> dict[str, Any]:
 def evenly(count: int, most: int) -> np.ndarray:
     """The numbers of at most `most` evenly spaced rows out of `count`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def observations(rows: Rows, most: int) -> np.ndarray:
+    """The row numbers of at most `most` evenly spaced observations. A weight of 2 is two."""
+    if WEIGHT not in rows:
+        return evenly(count_rows(rows), most)
+    ends = np.cumsum(weights_of(rows))
+    count = min(round(ends[-1]), most)
+    return np.searchsorted(ends[:-1], (np.arange(count) + 0.5) * ends[-1] / count, side="right")
 
 
 def step_factor(count: int) -> float:
@@ -70,8 +80,11 @@ def sample_of(rows: Rows, most: int) -> tuple[dict[str, Array], np.ndarray]:
 
     The shares are 0 for the padding, and sum to 1.
     """
-    subset = take(rows, evenly(count_rows(rows), most))
-    weights = weights_of(subset)
+    subset, weights = rows, weights_of(rows)
+    if count_rows(rows) > most:
+        scaled = {**rows, WEIGHT: weights / weights.mean()} if WEIGHT in rows else rows
+        kept, weights = np.unique(observations(scaled, most), return_counts=True)
+        subset = take(rows, kept)
     share = np.pad(weights, (0, padded_size(len(weights)) - len(weights))) / weights.sum()
     return pad(without_weights(subset)), share
 

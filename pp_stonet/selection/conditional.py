@@ -4,7 +4,7 @@ Two score tests share the error rate. One looks for a slope, and is nearly the t
 model. The other looks for the effect, of any shape, that networks learnt from other rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,22 +47,24 @@ def conditional_tests(
     strength: np.ndarray,
     rng: np.random.Generator,
     tick: Callable[[], object] = lambda: None,
+    blocks: Sequence[Sequence[int]] = (),
 ) -> Evidence:
     """Test the columns of `X` (row, column), by their `group`, against `response` (row, output).
 
-    `strength` ranks the columns, and is zero for those that `predict` ignores.
+    `strength` ranks the columns, and is zero for those that `predict` ignores. The tests of
+    `blocks`, which are sets of groups, follow those of the groups.
     """
     terms = Terms(X - X.mean(axis=0), clusters.effective_rows(response), strength)
     whole = predict(np.zeros(len(group), bool), np.empty((1, len(X), 0)))[0]
     used = np.bincount(group, strength)
     used[np.argsort(-used)[_MOST_REDRAWN:]] = 0
     found = []
-    for number in range(group.max() + 1):
-        tested = group == number
+    for numbers in (*([number] for number in range(group.max() + 1)), *map(list, blocks)):
+        tested = np.isin(group, numbers)
         own = X[:, tested]
         controls = Controls(terms, tested)
         without, effect = whole, np.zeros_like(whole)
-        if used[number]:
+        if used[numbers].any():
             redrawn = predict(tested, _redraw(own, controls.residual(own), rng))
             # Simulation error that the two shared would look like an effect.
             without, effect = redrawn[::2].mean(axis=0), whole - redrawn[1::2].mean(axis=0)

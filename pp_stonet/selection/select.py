@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
 
 from pp_stonet import checks
 from pp_stonet.checks import diverged
@@ -19,10 +19,12 @@ from pp_stonet.runtime.loops import progress_bar
 from pp_stonet.selection.collinear import collinear_sets, merge
 from pp_stonet.selection.conditional import conditional_tests
 from pp_stonet.selection.crossfit import FOLDS, cross_fit, default_penalties
+from pp_stonet.selection.hierarchy import containing, correlated_blocks, q_values
 from pp_stonet.selection.result import Selection, checked_fdr
 from pp_stonet.selection.significance import Clusters
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.tables.cells import counted, listing
+from pp_stonet.tables.limits import check_size
 
 InputGroups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
 
@@ -30,6 +32,7 @@ _LEAST_INDEPENDENT = 2 * FOLDS
 _REPEATED_SHARE = 0.05
 _REDRAW = 12
 _NAMED = 30
+_MOST_OBSERVATIONS = 2_000_000
 
 
 def select(
@@ -40,6 +43,7 @@ def select(
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     groups: Any = None,
+    weights: Any = None,
     input_groups: InputGroups | None = None,
     collinear: float = 0.99,
     hidden: Sequence[int] = (32, 16),
@@ -50,13 +54,15 @@ def select(
     """Select the inputs that matter given all the others, at a false discovery rate of `fdr`.
 
     Each input is tested for a slope, and for the effect that sparse StoNets learnt from other
-    rows. Benjamini and Hochberg's rule then selects. The result's `summary()` says what it assumes.
+    rows. So is each block of correlated inputs, which is selected if it matters and no part of it
+    does alone. The result's `summary()` says what it assumes.
 
     Args:
         data, target, drop, categorical: As in `ps.fit`. Name a target of classes in digits in
             `categorical`.
         fdr: The expected share of false discoveries to allow.
         groups: A column's name, or one label a row, for rows that belong together.
+        weights: Whole frequencies, by name or by value. The result is that of the rows written out.
         input_groups: Inputs to test together: lists of names, or a dict from a group's name to its
             list.
         collinear: An input is tested together with others that explain this share of its variance
@@ -79,11 +85,14 @@ def select(
     if not 0.5 <= checks.number("collinear", collinear) <= 1:
         raise ValueError(f"collinear must lie between 0.5 and 1, such as 0.99, not {collinear}.")
     checks.penalty(penalty)
-    table = prepare(data, target, drop=drop, categorical=categorical, groups=groups)
+    table = prepare(
+        data, target, drop=drop, categorical=categorical, groups=groups, weights=weights
+    )
     if table.target.parts:
         raise ValueError("select takes one target. Call it once for each.")
+    named, as_given = _named_groups(input_groups, table), table.inputs.names
+    table = _sorted_by_content(_written_out(table))
     names, owner, X = table.inputs.names, np.array(table.inputs.owner), table.X.astype(float)
-    named = _named_groups(input_groups, table)
     clusters = _clusters(table)
     sets = [[names.index(name) for name in members] for _, members in named]
     group = merge(len(names), sets + collinear_sets(X, owner, collinear))
@@ -98,25 +107,29 @@ def select(
     with diverged():
         networks = cross_fit(_program(table, widths), rows, clusters.codes, penalties, seed, label)
     rng = np.random.default_rng(raw_key(seed, _REDRAW))
-    with progress_bar("testing" if progress else None, int(group.max()) + 1) as bar:
-        learnt = networks.predict, networks.strength()
-        found = conditional_tests(X, response, group[owner], clusters, *learnt, rng, bar.update)
+    blocks = correlated_blocks(X, group[owner])
+    tests = [*((number,) for number in range(group.max() + 1)), *blocks]
+    with progress_bar("testing" if progress else None, len(tests)) as bar:
+        learnt = networks.predict, networks.strength(), rng, bar.update, blocks
+        found = conditional_tests(X, response, group[owner], clusters, *learnt)
 
-    members = _members(names, group, named)
+    members = _members(as_given, pd.Series(group, names)[list(as_given)].to_numpy(), tests, named)
     figures = {
         "group": np.array(list(members), object),
         "importance": table.target.scale * found.importance,
         "p_linear": found.p_linear,
         "p_network": found.p_network,
         "p_value": found.p_value,
-        "q_value": false_discovery_control(found.p_value),
+        "q_value": q_values(found.p_value, containing(list(members.values()))),
     }
     result = Selection(
         fdr,
-        {name: inputs for name, inputs in members.items() if len(inputs) > 1},
+        {k: own for k, own in list(members.items())[: group.max() + 1] if len(own) > 1},
         # Copies are tested together here, so the note that a fit picks one of them is not true.
         (*(note for note in table.notes if "copies of each other" not in note), *_repeats(table)),
-        pd.DataFrame(figures).iloc[group].set_axis(pd.Index(names, name="input")),
+        pd.DataFrame(figures),
+        list(members.values()),
+        as_given,
         table.target.name,
         len(clusters),
         table.groups is not None,
@@ -124,6 +137,30 @@ def select(
     )
     result._warn()
     return result
+
+
+def _written_out(table: Prepared) -> Prepared:
+    if (weights := table.weights) is None:
+        return table
+    if (weights % 1).any() or weights.sum() > _MOST_OBSERVATIONS:
+        raise ValueError(
+            f"select needs weights that are whole frequencies, with a sum of at most "
+            f"{_MOST_OBSERVATIONS:,}. Round them, or draw a sample of the observations."
+        )
+    check_size(int(weights.sum()), table.X.shape[1], "The table with its rows written out")
+    arrays = {name: getattr(table, name) for name in ("X", "y", "groups")}
+    repeats = weights.astype(int)
+    return replace(table, **{k: x.repeat(repeats, 0) for k, x in arrays.items() if x is not None})
+
+
+def _sorted_by_content(table: Prepared) -> Prepared:
+    """The inputs in an order that their values decide, so that the table's own has no say."""
+    inputs, owner = table.inputs, np.array(table.inputs.owner)
+    probe = np.random.default_rng(0).normal(size=len(table.y))
+    order = np.argsort(np.bincount(owner, np.abs(probe @ table.X)), kind="stable")
+    encodings = tuple(inputs.encodings[k] for k in order)
+    columns = np.argsort(np.argsort(order)[owner], kind="stable")
+    return replace(table, X=table.X[:, columns], inputs=replace(inputs, encodings=encodings))
 
 
 def _named_groups(given: Any, table: Prepared) -> list[tuple[str | None, list[str]]]:
@@ -160,13 +197,16 @@ def _named_groups(given: Any, table: Prepared) -> list[tuple[str | None, list[st
 
 
 def _members(
-    names: Sequence[str], group: np.ndarray, named: list[tuple[str | None, list[str]]]
+    names: Sequence[str],
+    group: np.ndarray,
+    tests: Sequence[Sequence[int]],
+    named: list[tuple[str | None, list[str]]],
 ) -> dict[str, list[str]]:
     """Each test's inputs, in the tests' order, under a name of its own."""
     alias = {member: name for name, members in named if name for member in members}
     result: dict[str, list[str]] = {}
-    for number in range(group.max() + 1):
-        members = [names[int(i)] for i in np.flatnonzero(group == number)]
+    for numbers in tests:
+        members = [names[int(i)] for i in np.flatnonzero(np.isin(group, numbers))]
         label = " & ".join(dict.fromkeys(alias.get(member, member) for member in members))
         while label in result or (label in names and label not in members):
             label += " (group)"
@@ -211,7 +251,8 @@ def _program(table: Prepared, widths: tuple[int, ...]) -> Program:
 def _repeats(table: Prepared) -> list[str]:
     """A note if many rows are copies, which the tests would count as fresh evidence."""
     repeats = int(pd.DataFrame(table.X).assign(y=table.y).duplicated().sum())
-    if table.groups is not None or repeats <= _REPEATED_SHARE * len(table.y):
+    declared = table.groups is not None or table.weights is not None
+    if declared or repeats <= _REPEATED_SHARE * len(table.y):
         return []
     return [
         f"{counted(repeats, 'row')} repeat an earlier row exactly. If they are copies and not "

@@ -67,6 +67,7 @@ class Column:
     name: str
     values: pd.Series
     rows: np.ndarray | None = None
+    weights: np.ndarray | None = None  # the rows' frequencies
 
     @cached_property
     def storage(self) -> str:
@@ -108,8 +109,9 @@ class Column:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """The number of cells that hold each distinct value."""
-        return np.bincount(self.distinct[0] + 1, minlength=len(self.distinct[1]) + 1)[1:]
+        """The number of cells that hold each distinct value. A heavier row counts as several."""
+        repeats = None if self.weights is None else np.maximum(np.floor(self.weights), 1)
+        return np.bincount(self.distinct[0] + 1, repeats, len(self.distinct[1]) + 1)[1:]
 
     def spread(self, by_value: Any, null: Any) -> np.ndarray:
         """Turn one result for each distinct value into one for each cell."""

@@ -18,6 +18,7 @@ from pp_stonet.tables.frames import find_columns
 from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.levels import MISSING, UNSEEN, find_levels, match_levels
 from pp_stonet.tables.numerals import read_numbers
+from pp_stonet.tables.scaling import moments
 
 FACTORS = ("C", "T")
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
@@ -42,6 +43,7 @@ class Reader:
     categorical: list[str] = field(default_factory=list)  # columns to be read as levels
     notes: list[str] = field(default_factory=list)
     positions: Any = None  # of the frame's rows in the user's table, if rows were cut
+    weights: Any = None  # of the rows that it learns from
 
     def for_rows(self, positions: np.ndarray | None) -> "Reader":
         """A reader that shares what this one learns."""
@@ -125,8 +127,9 @@ class Reader:
         if function in _FUNCTIONS:
             return _FUNCTIONS[function](values)
         if (text := text_of(node)) not in self.moments:
-            spread = 1.0 if function == "center" else float(np.nanstd(values))
-            self.moments[text] = [float(np.nanmean(values)), spread]
+            seen = np.isfinite(values)
+            mean, sd = moments(values[seen], None if self.weights is None else self.weights[seen])
+            self.moments[text] = [mean, 1.0 if function == "center" else sd]
         return (values - self.moments[text][0]) / self.moments[text][1]
 
     def _operate(self, frame: pd.DataFrame, node: Node) -> Any:

@@ -37,6 +37,13 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
+def as_table(new: Any, names: Sequence[str]) -> pd.DataFrame:
+    """As `as_frame`, but a series that is labelled by some of `names` is one row."""
+    if isinstance(new, pd.Series) and new.index.isin(names).any():
+        new = new.to_frame().T.infer_objects()
+    return as_frame(new)
+
+
 def is_bare(frame: pd.DataFrame) -> bool:
     """Whether `as_frame` made up the frame's column names, so that only positions count."""
     return bool(frame.attrs.get(_BARE)) and all(

@@ -13,7 +13,7 @@ from pp_stonet.tables.dates import is_day_first, looks_like_date, read_days
 from pp_stonet.tables.encodings import Date, Encoding, Levels, Number
 from pp_stonet.tables.levels import find_levels, match_levels
 from pp_stonet.tables.numerals import read_numbers, split_number
-from pp_stonet.tables.scaling import LINEAR_RANGE, find_outliers, is_constant, moments
+from pp_stonet.tables.scaling import LINEAR_RANGE, among, find_outliers, is_constant, moments
 
 _IDENTIFIER_WORDS = {"id", "pid", "uid", "uuid", "key", "identifier", "unnamed"}
 _IDENTIFIER_NAMES = {"index", "idx", "order", "row", "rownames", "no", "nr", "number", "serial"}
@@ -84,7 +84,8 @@ def choose_encoding(
         values = read_numbers(column, unit, remedy)
         if unit:
             notes.append(f"Read {name!r} as numbers in {unit!r}.")
-    seen = values[~np.isnan(values)]
+    present = ~np.isnan(values)
+    seen, weights = values[present], among(column.weights, present)
     if not seen.size:
         raise SetAside("empty")
     if is_constant(seen):
@@ -95,8 +96,8 @@ def choose_encoding(
         raise SetAside("identifier-like")
     if may_be_counter and column.values.dtype.kind in "iu" and _is_counter(name, seen):
         raise SetAside("a row counter (write its values as 1.0, 2.0, ... to keep it)")
-    outliers = find_outliers(seen)
-    centre, scale = moments(seen[~outliers])
+    outliers = find_outliers(seen, weights)
+    centre, scale = moments(seen[~outliers], among(weights, ~outliers))
     if outliers.any():
         notes.append(f"Scaled {name!r} without {counted(int(outliers.sum()), 'extreme outlier')}.")
     far = int((np.abs(seen / 2 - centre / 2) > LINEAR_RANGE / 2 * scale).sum())
@@ -107,7 +108,8 @@ def choose_encoding(
         )
     absent = len(values) - len(seen)
     build = Date if kind == "date" else Number
-    encoding = build(name=name, missing=absent / len(values), centre=centre, scale=scale, **extra)
+    missing = float(np.average(~present, weights=column.weights))
+    encoding = build(name=name, missing=missing, centre=centre, scale=scale, **extra)
     return encoding, notes + _filled(name, absent)
 
 
@@ -131,11 +133,12 @@ def _levels(
     absent = len(codes) - len(seen)
     if len(levels) == 1 and not absent:
         raise SetAside("constant")
+    totals = np.bincount(seen, among(column.weights, codes >= 0), len(levels))
     encoding = Levels(
         name=column.name,
-        missing=absent / len(codes),
+        missing=float(np.average(codes < 0, weights=column.weights)),
         levels=tuple(tidy(level) for level in levels),
-        shares=tuple((np.bincount(seen, minlength=len(levels)) / len(seen)).tolist()),
+        shares=tuple((totals / totals.sum()).tolist()),
     )
     return encoding, notes + _filled(column.name, absent)
 

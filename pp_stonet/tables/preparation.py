@@ -24,6 +24,7 @@ from pp_stonet.tables.roles import (
     read_weights,
     split_targets,
 )
+from pp_stonet.tables.scaling import among
 from pp_stonet.tables.target import TargetEncoder, learn_target
 
 
@@ -108,13 +109,13 @@ def prepare(
             )
 
     notes = list(frame.attrs.get(NOTES, ()))
-    rows = np.arange(len(frame))
+    rows, every = np.arange(len(frame)), None
     if "weights" in found:
-        rows = np.flatnonzero(read_weights(found["weights"][0]))
+        rows = np.flatnonzero(every := read_weights(found["weights"][0]))
         if len(rows) < len(frame):
             notes.append(f"Dropped {counted(len(frame) - len(rows), 'row')} of weight 0.")
     learnt = [
-        learn_target(_cut(column, rows), name in as_levels or classes, name in as_levels)
+        learn_target(_cut(column, rows, every), name in as_levels or classes, name in as_levels)
         for column, name in targets
     ]
     kept = np.all([present for _, present, _ in learnt], axis=0)
@@ -130,7 +131,7 @@ def prepare(
     if len(rows) < len(frame):
         frame = frame.iloc[rows]
     columns = {role: _cut(column, rows) for role, (column, _) in found.items()}
-    responses = [_cut(column, rows) for column, _ in targets]
+    responses = [_cut(column, rows, every) for column, _ in targets]
     shift = read_offset(columns)
     parts = [adapt(e, own, support, shift) for (e, *_), own in zip(learnt, responses, strict=True)]
     encoder = together([part for part, _ in parts])
@@ -138,13 +139,15 @@ def prepare(
         raise ValueError(
             "exposure needs a family with a log link, such as 'poisson' or 'lognormal'."
         )
-    frequencies = read_weights(columns["weights"]) if "weights" in columns else None
+    frequencies = among(every, rows)
     if frequencies is not None:
         check_total(frequencies)
 
     taken = {*named.values(), *(name for _, name in targets)}
     layout = [name for name in frame.columns if name not in taken]
-    inputs, input_notes = _learn_inputs(frame, rows, layout, dropped, as_levels, required is None)
+    inputs, input_notes = _learn_inputs(
+        frame, rows, frequencies, layout, dropped, as_levels, required is None
+    )
     frame = frame[list(inputs.names)]
     X = inputs.transform(frame)
     values = pd.concat({own.name: own.values for own in responses}, axis=1)
@@ -168,8 +171,8 @@ def prepare(
     )
 
 
-def _cut(column: Column, rows: np.ndarray) -> Column:
-    return Column(column.name, column.values.iloc[rows], rows)
+def _cut(column: Column, rows: np.ndarray, weights: np.ndarray | None = None) -> Column:
+    return Column(column.name, column.values.iloc[rows], rows, among(weights, rows))
 
 
 def as_names(names: Any) -> list[Any]:
@@ -179,6 +182,7 @@ def as_names(names: Any) -> list[Any]:
 def _learn_inputs(
     frame: pd.DataFrame,
     rows: np.ndarray,
+    weights: np.ndarray | None,
     layout: list[str],
     dropped: set[str],
     as_levels: set[str],
@@ -192,7 +196,7 @@ def _learn_inputs(
     for name in candidates:
         try:
             encoding, remarks = choose_encoding(
-                Column(name, frame[name], rows),
+                Column(name, frame[name], rows, weights),
                 as_levels=name in as_levels,
                 missing_words=() if name in as_levels else missing_words,
                 may_be_counter=may_be_counter,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import logit, logsumexp
@@ -9,7 +10,7 @@ from scipy.special import logit, logsumexp
 from pp_stonet.tables.cells import Column, listing
 from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.numerals import read_numbers
-from pp_stonet.tables.scaling import is_constant, moments
+from pp_stonet.tables.scaling import among, is_constant, moments
 from pp_stonet.tables.target import TargetEncoder, check_support
 
 
@@ -20,10 +21,12 @@ def adapt(
 
     The level and the spread are rounded, so that similar tables share compiled code.
     """
+    weights = column.weights
+    mean = partial(np.average, weights=weights)
     if support == "ordered":
         _check_order(encoder, column)
     if encoder.classes is not None:
-        return encoder, 0.0 if offset is None else float(np.round(-offset.mean()))
+        return encoder, 0.0 if offset is None else float(np.round(-mean(offset)))
     y = read_numbers(column, encoder.unit)
     shift = np.zeros(len(y)) if offset is None else offset
     check_support(column, y, support or "real")
@@ -32,28 +35,29 @@ def adapt(
     if support == "count":
         if not y.any():
             raise ValueError(f"{column.name!r} is 0 in every row, so it has no rate to learn.")
-        level = np.round(2 * (np.log(y.sum()) - logsumexp(shift))) / 2
+        share = 1 / len(y) if weights is None else weights / weights.sum()
+        level = np.round(2 * (np.log(mean(y)) - logsumexp(shift, b=share))) / 2
         return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
     if support in ("unit", "successes"):
-        level = np.round(np.mean((logit(y) if support == "unit" else 0) - shift))
+        level = np.round(mean((logit(y) if support == "unit" else 0) - shift))
         return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
     if support == "nonnegative":
         if len(np.unique(y[y > 0])) < 2:
             raise ValueError(
                 f"{column.name!r} has under two values above 0. Use family='bernoulli'."
             )
-        y, shift = y[y > 0], shift[y > 0]
+        y, shift, weights = y[y > 0], shift[y > 0], among(weights, y > 0)
     logged = support in ("positive", "nonnegative")
     rest = (np.log(y) if logged else y) - shift
     if is_constant(rest):
         raise ValueError(
             f"{column.name!r} is constant, but for any offset: nothing is left to fit."
         )
-    centre, scale = moments(rest)
+    centre, scale = moments(rest, weights)
     if not logged:
         return replace(encoder, centre=centre, scale=scale), 0.0
     # y is divided by its geometric mean, which leaves the offset's mean in the predictor.
-    level = float(np.round(-shift.mean()))
+    level = float(np.round(-np.average(shift, weights=weights)))
     # A hurdle's second predictor is a logit, whose unit is 1.
     spread = float(2 ** np.round(np.log2(scale))) if support == "positive" else 1.0
     unit = float(np.exp(centre - level))

@@ -12,7 +12,7 @@ from pp_stonet.tables.frames import as_frame, as_series, find_columns, is_bare
 from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.levels import MISSING, UNSEEN, find_levels, match_levels
 from pp_stonet.tables.numerals import read_numbers
-from pp_stonet.tables.scaling import find_outliers, is_constant, moments
+from pp_stonet.tables.scaling import among, find_outliers, is_constant, moments
 
 # A constant target has no scale of its own. This share of its size hides what the network adds.
 _CONSTANT_SCALE = 1e-9
@@ -169,12 +169,13 @@ def learn_target(
         count = len(np.unique(seen))
         labels_in_digits = not (column.is_numeric or unit) and count <= min(20, len(seen) / 2)
         if classes is False or (classes is None and count != 2 and not labels_in_digits):
-            outliers = int(find_outliers(seen).sum())
+            weights = among(column.weights, present)
+            outliers = int(find_outliers(seen, weights).sum())
             note = (
                 f"The target {column.name!r} has {counted(outliers, 'extreme outlier')}, which "
                 "will weigh heavily on the fit; check them, or transform the target."
             )
-            encoder = TargetEncoder(column.name, None, *moments(seen), unit)
+            encoder = TargetEncoder(column.name, None, *moments(seen, weights), unit)
             return encoder, present, [note] if outliers else []
     if exact or column.is_categorical:
         return _learn_classes(column, (), exact=True)
@@ -195,7 +196,8 @@ def _learn_classes(
     _check_rows(column, present)
     if len(labels) == 1:
         raise _constant(column, labels[0])
-    if len(labels) == present.sum():
+    sizes = np.bincount(codes[present], among(column.weights, present))
+    if len(labels) == present.sum() and sizes.max() <= 1:
         raise ValueError(
             f"The target {column.name!r} has a different class in every row "
             f"({listing(labels, 3)}). Check that it is the right column."
@@ -203,7 +205,7 @@ def _learn_classes(
     labels = [label if isinstance(label, str | int | float) else tidy(label) for label in labels]
     if not present.all() and all(isinstance(x, float) and x.is_integer() for x in labels):
         labels = [int(label) for label in labels]  # a gap makes pandas store integers as floats
-    lone = [labels[code] for code in np.flatnonzero(np.bincount(codes[present]) == 1)]
+    lone = [labels[code] for code in np.flatnonzero(sizes == 1)]
     if lone:
         notes.append(f"Classes with one row, from which little can be learnt: {listing(lone)}.")
     return TargetEncoder(column.name, tuple(labels)), present, notes

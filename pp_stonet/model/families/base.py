@@ -40,6 +40,7 @@ class Setting(NamedTuple):
     median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
     own_psi: bool = False  # whether neither a block's bias nor a coefficient sets the level of psi
     trials: Any = None  # (row,)
+    arms: Any = None  # (row, column): a treatment's levels, each with a size of noise of its own
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,6 +71,10 @@ class Family(registry.Registered, ABC):
     def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
         """What each of a target's linear predictors is. The block has an output for each."""
         return [self.predictor.format(target)]
+
+    def linked(self, predictor: Array, response: Any) -> Array:
+        """The predictors, in a form that no convention of the model's can shift."""
+        return predictor
 
     def linear_outputs(self, outputs: int) -> range:
         """The predictors that coefficients and group effects add to."""
@@ -122,8 +127,13 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     if setting.gaps:
         added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))
 
+    by_arm: Any = 1.0
+    if setting.arms is not None:
+        shift = per_target(setting, "noise_arm", dist.Normal(0, 0.25), 0.0, setting.arms.shape[1])
+        by_arm = jnp.exp(setting.arms @ shift)
+
     def size(run: Pass, factor: Array | float = 1.0) -> Array:
-        variance = (sigma * factor) ** 2 + jnp.broadcast_to(least**2, setting.shape)
+        variance = (sigma * factor * by_arm) ** 2 + jnp.broadcast_to(least**2, setting.shape)
         if setting.gaps:
             variance = variance + (run.inputs[:, np.array(setting.gaps)] > 0) @ added**2
         return jnp.sqrt(variance)

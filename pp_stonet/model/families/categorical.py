@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpyro.distributions as dist
+from jax import Array
 
 from pp_stonet.model.families.base import Family, Response, Setting
 
@@ -17,6 +18,9 @@ class Categorical(Family):
 
     def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
         return [f"logit[{target} = {label!r}]" for label in classes]
+
+    def linked(self, predictor: Array, response: Any) -> Array:
+        return predictor - predictor[:, :1]
 
     def linear_outputs(self, outputs: int) -> range:
         return range(1, outputs)  # against the first class

@@ -1,5 +1,7 @@
 """Ordered classes, by proportional odds: P(y <= k) = sigmoid(cutpoint[k] - predictor)."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -31,3 +33,7 @@ class Ordinal(Family):
             return dist.Categorical(logits=logits)
 
         return respond
+
+    def linked(self, predictor: Array, response: Any) -> Array:
+        """The log-odds of any class above the lowest."""
+        return jax.nn.logsumexp(response.logits[:, 1:], axis=1) - response.logits[:, 0]

@@ -7,6 +7,7 @@ family's. A network has a second output, which adds to the log-odds of `psi`, as
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import logit
@@ -36,6 +37,10 @@ class TwoPart(Family):
             return join(rest(run, own), -level - change)
 
         return respond
+
+    def linked(self, predictor: Array, response: Any) -> Array:
+        own = predictor[:, 0] if predictor.ndim == 2 else predictor
+        return jnp.column_stack([own, -response.gate_logits])
 
     def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
         return [self.rest.predictor.format(f"{target} | psi"), "logit(psi)"]

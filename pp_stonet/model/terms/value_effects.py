@@ -23,6 +23,7 @@ Repeated = tuple[tuple[int, np.ndarray], ...]
 
 # New values share this many further effects, which no training row informs.
 _SPARE = 64
+EFFECTS = "value_effect"
 
 
 class ValueEffects(Term):
@@ -32,7 +33,7 @@ class ValueEffects(Term):
         prior = dist.HalfCauchy(0.05).expand((len(repeated),)).to_event()
         scale = numpyro.sample("value_scale", prior, infer=tag("parameter", 0.05))
         unit = dist.Normal(0.0, 1.0).expand((int(starts[-1]), *shape)).to_event()
-        effect = numpyro.sample("value_effect", unit, infer=tag("effect", 0.0))
+        effect = numpyro.sample(EFFECTS, unit, infer=tag("effect", 0.0))
 
         def total(X: Array) -> Array:
             terms = []

@@ -1,0 +1,72 @@
+"""How a model's rows change when one of the user's inputs does."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.runtime.rows import Rows, Values, count_rows
+
+
+class Cases(NamedTuple):
+    """Encoded rows, and those of the user's columns that a change needs."""
+
+    rows: Values
+    frame: pd.DataFrame
+
+
+class Changes:
+    """For a model whose rows are the user's own arrays. Each input is one, or a column of one."""
+
+    grouping: frozenset[str] = frozenset()  # the columns by which effects vary
+
+    def __init__(self, places: Mapping[str, tuple[str, Any]], shrunk: set[str]) -> None:
+        """`places` holds each input's array, and its index in that."""
+        self.places, self.shrunk = places, shrunk
+
+    @property
+    def names(self) -> list[str]:
+        """The inputs that can be changed."""
+        return list(self.places)
+
+    def levels_of(self, name: str) -> Sequence[Any]:
+        return ()
+
+    def shrinks(self, name: str) -> bool:
+        """Whether a sparse prior pulls the input's effect towards 0."""
+        return name in self.shrunk
+
+    def columns(self, rows: Rows, kept: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+        """Those of `names` that training rows give back, beside the columns that the fit `kept`."""
+        own = {name: self.places[name] for name in names if name in self.places}
+        found = {k: rows[entry][at] for k, (entry, at) in own.items() if entry in rows}
+        return pd.DataFrame(found, range(count_rows(rows)))
+
+    def with_column(self, new: Any, name: str, value: Any) -> Any:
+        """New rows, with this value for an input that they lack."""
+        return new
+
+    def frame_of(self, new: Any, rows: Rows) -> pd.DataFrame:
+        return self.columns(rows, pd.DataFrame(), self.names)
+
+    def to(self, cases: Cases, name: str, value: Any) -> Values:
+        """The entries that change when every row gets this value."""
+        entry, at = self.places[name]
+        changed = np.array(cases.rows[entry])
+        if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
+            raise ValueError(f"{name!r} takes finite numbers, not {value!r}.")
+        if changed.dtype.kind != "f" and float(value) % 1:
+            raise ValueError(f"{name!r} held whole numbers in training. Pass whole numbers.")
+        changed[at] = value
+        return {entry: changed}
+
+    def direction(self, cases: Cases, name: str) -> Values:
+        """Their derivatives in the input, which are NaN where its cell is missing."""
+        entry, at = self.places[name]
+        if cases.rows[entry].dtype.kind != "f":
+            raise ValueError(f"{name!r} holds whole numbers, so it has no slope. Use contrast.")
+        unit = np.zeros(cases.rows[entry].shape)
+        unit[at] = 1
+        return {entry: unit}

@@ -30,9 +30,9 @@ from pp_stonet.posterior.kernels.base import Target
 from pp_stonet.runtime.devices import shared_out
 from pp_stonet.runtime.rows import WEIGHT, Values
 
-# A step costs the square of the regressors, so a skip path with more columns stays in theta, as do
-# the effects of a second grouping factor.
-_MOST_REGRESSORS = 160
+# A step costs the square of the regressors. So beyond these counts they stay in theta: a layer's or
+# a second grouping factor's, and sooner a skip path's, which does not move with the hidden layers.
+_MOST_REGRESSORS, _MOST_WITH_SKIP = 160, 100
 # Of a standard weight: the Laplace's inverse variance, and the smooth Laplace's Fisher information.
 _WEIGHT_PRECISION = 0.5
 
@@ -72,7 +72,7 @@ def _block_sites(program: Program) -> list[str]:
     small = block.outputs <= 1 + program.two_parts and ends[0] <= _MOST_REGRESSORS
     if not (small and program.called_once and block.prior.is_linear(block)):
         return []
-    names = [path.weight for path, end in zip(paths, ends, strict=True) if end <= _MOST_REGRESSORS]
+    names = [path.weight for path in paths[: 1 + int(ends[-1] <= _MOST_WITH_SKIP)]]
     return [*names, block.bias(block.depth + 1)]
 
 

@@ -14,6 +14,7 @@ from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
 from pp_stonet.runtime.rows import Values, evenly
 
 LOO_LEVEL = 0.9
+MOST_LEFT_OUT = 5000  # rows, which measure a coverage to within half a point
 # The thresholds of Vehtari et al. (2021), which ArviZ uses.
 RHAT_GOAL, ESS_GOAL = 1.01, 400
 _MOST_ENTRIES = 100  # rows, evenly spaced; or the entries of a variable that vary most
@@ -78,7 +79,6 @@ def leave_one_out(
     entries, draws = np.concatenate([_varying(x) for x in posterior.values()]), len(found.mean)
     ess = _each("ess", entries, method="mean")
     figures: Values = {
-        "diagnosed_rows": found.mean.shape[1],
         "relative_efficiency": float(ess.mean()) / draws if len(ess) else np.nan,
     } | dict.fromkeys(("loo_coverage", "high_pareto_k", "max_pareto_k"))
     weights = None

@@ -14,6 +14,7 @@ from pp_stonet.explain.importance import SURE, default_threshold
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
 from pp_stonet.posterior.diagnostics import (
+    MOST_LEFT_OUT,
     leave_one_out,
     may_have_converged,
     mixing_figures,
@@ -75,10 +76,13 @@ def with_posterior(
     figures = figures or mixing_figures(*given)
     settings = fitted.record.settings
     temperature = None if description.discounts_groups else settings.get("temperature", 1.0)
+    some = evenly(len(kept), MOST_LEFT_OUT)
+    by_row, shown = jax.tree.map(lambda x: x[:, some], by_row), take(shown, some)
     found, weights = leave_one_out(by_row, shown[program.target], posterior, temperature)
     figures |= found | family_figures(
         by_row, shown[program.target], fitted.target, weights, shown.get(DESIGN)
     )
+    figures["diagnosed_rows"] = len(kept)
     figures["model_cautions"] = description.cautions(parameters)
     figures["relevance_threshold"] = threshold = default_threshold(fitted)
     if treatment:

@@ -11,6 +11,7 @@ from pp_stonet.descriptions.base import Remedies
 from pp_stonet.posterior.diagnostics import (
     ESS_GOAL,
     LOO_LEVEL,
+    MOST_LEFT_OUT,
     RHAT_GOAL,
     meets_goals,
     unconverged,
@@ -156,7 +157,8 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         )
         found.append((share > _MOST_DIVERGENT, f"{text} {remedies.funnel or remedies.check}"))
     coverage = figures["loo_coverage"]
-    allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / figures["diagnosed_rows"])
+    left_out = min(figures["diagnosed_rows"], MOST_LEFT_OUT)
+    allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / left_out)
     if coverage is not None and coverage < _LEAST_COVERAGE - allowance:
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
         found.append((True, f"{text} {_CONFORMALIZE}"))

@@ -46,6 +46,14 @@ def test_a_mixed_model_agrees_with_statsmodels(mixed):
     assert mixed.to_arviz()["posterior"]["1|who"].sel(who__factor_dim="p3").shape == (2, 300)
 
 
+def test_a_slope_is_the_populations_unless_it_is_by_group(mixed):
+    found = mixed.coefficients()[["mean", "lower", "upper"]]
+    np.testing.assert_allclose(mixed.slope("the dose"), found.loc[["the dose"]], rtol=2e-3)
+    by_group = mixed.slope("the dose", by="who")["mean"]
+    own = found["mean"]["the dose"] + found["mean"]["the dose|who[p3]"]
+    assert by_group["p3"] == pytest.approx(own, abs=0.01)
+
+
 def test_a_known_group_has_its_effect_and_a_new_one_the_populations(mixed):
     new = pd.DataFrame({"the dose": 0.0, "arm": "a", "who": ["p3", "new", "new", "other", None]})
     draws = mixed.predict_draws(new, of="mean").values.reshape(-1, 5)

@@ -4,6 +4,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import pp_stonet as ps
+from pp_stonet.api.specify import describe, specify
 
 LINEAR = {"hidden": (), "family": "gaussian", "penalty": 0.0, "chains": 2, "progress": False}
 
@@ -22,6 +23,14 @@ def test_kfold_is_least_squares_on_the_same_folds(linear):
     )
     assert found.se["coverage"] == pytest.approx(np.sqrt(0.09 / 180), rel=0.3)
     assert abs(found.scores["coverage"] - 0.9) < 3 * found.se["coverage"]
+
+
+def test_a_fold_gets_the_whole_default_model():
+    rng = np.random.default_rng(0)
+    table = {"x": rng.normal(size=200), "y": rng.poisson(20, 200) * (rng.random(200) < 0.6)}
+    family = specify(table, None, "y ~ x", {}).family
+    fold = specify(table, None, "y ~ x", {"family": family})
+    assert "psi_terms" in describe(fold, "auto", 1, "hmc", None, None, None, 0.001, 1)[1].arguments
 
 
 def test_kfold_keeps_groups_whole(linear):

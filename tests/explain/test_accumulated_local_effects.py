@@ -17,7 +17,9 @@ def as_predict(fn, draws=1):
 
 
 def numbers(X, *columns, points=20):
-    return [number_axis(X, column, np.ones(len(X), bool), points) for column in columns]
+    return [
+        number_axis(X, column, np.ones(len(X), bool), points, np.ones(len(X))) for column in columns
+    ]
 
 
 def correlated(rows, rho):
@@ -63,7 +65,7 @@ def test_levels_are_compared_with_the_most_alike():
     rng = np.random.default_rng(0)
     code = rng.integers(4, size=400)
     X = np.column_stack([np.eye(4)[code], np.array([0, 9, 3, 6])[code] + rng.normal(size=400)])
-    axis = level_axis(X, np.arange(4))
+    axis = level_axis(X, np.arange(4), np.ones(400))
     order = axis.points.argmax(axis=1)
     assert order.tolist() in ([0, 2, 3, 1], [1, 3, 2, 0])
     worth = np.array([1.0, 5, -2, 0])
@@ -79,6 +81,18 @@ def test_the_error_of_using_few_rows_is_in_the_draws():
     # Each of ten steps averages its width times b over 50 rows.
     expected = np.sqrt((axes[0].widths ** 2).sum() / 50)
     assert (effect[:, -1] - effect[:, 0]).std() == pytest.approx(expected, rel=0.2)
+
+
+@pytest.mark.parametrize(("most", "error"), [(10**6, 1e-9), (2000, 0.1)])
+def test_weights_act_as_repeated_rows(most, error):
+    X = correlated(3000, 0.5)
+    weights = np.where(X[:, 1] > 1, 20, 1)
+    whole, predict = X.repeat(weights, axis=0), as_predict(lambda a, b: np.sin(a) * b)
+    axes = [number_axis(X, k, np.ones(3000, bool), 6, weights * 1.0) for k in (0, 1)]
+    for count in (1, 2):
+        expected = accumulated(predict, whole, numbers(whole, 0, 1, points=6)[:count], 10**6, False)
+        found = accumulated(predict, X, axes[:count], most, False)
+        np.testing.assert_allclose(found[:, 1:-1], expected[:, 1:-1], atol=error)
 
 
 def test_strength_is_the_spread_of_the_interaction():

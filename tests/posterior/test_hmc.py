@@ -50,7 +50,8 @@ def test_the_changes_of_variables_keep_the_programs_density(fixed):
         target, point = target_and_point(**fixed)
         flat, unravel = ravel_pytree(point)
         pools = Pools(target.program, output_layer.replaced_sites(target.program))
-        metric = Metric(pools, Moments(*jnp.asarray(RNG.uniform(1, 9, (2, len(pools.counts))))))
+        moments = Moments(*jnp.asarray(RNG.uniform(1, 9, (2, len(pools.counts)))))
+        metric = Metric(pools, moments, 30)
 
         @jax.jit
         def at(centred):

@@ -63,6 +63,30 @@ def test_too_few_groups_for_the_rate_is_said(table):
     assert result.input_groups["rest"] == ["e", "f"]
 
 
+def test_a_block_is_found_where_no_member_stands_alone_in_any_order_of_the_columns():
+    rng = np.random.default_rng(0)
+    factor = rng.standard_normal((400, 1))
+    X = np.hstack([factor + 0.2 * rng.standard_normal((400, 5)), rng.standard_normal((400, 3))])
+    table = pd.DataFrame(X, columns=list("abcdefgh"))
+    table["y"] = 0.4 * factor[:, 0] + 0.4 * table["f"] + rng.standard_normal(400)
+    found = ps.select(table, "y", fdr=0.05, **QUICK)
+    assert found.discoveries == [list("abcde"), ["f"]]
+    assert found.table["group"]["c"] == "a & b & c & d & e"
+    assert found.table["selected"].equals(found.table["q_value"] <= 0.05)
+    assert "Selected as a block" in found.summary()
+    turned = ps.select(table.iloc[:, ::-1], "y", fdr=0.05, **QUICK).table
+    pd.testing.assert_series_equal(
+        turned["p_value"].sort_index(), found.table["p_value"].sort_index()
+    )
+
+
+def test_weights_give_the_result_of_the_rows_written_out(table):
+    short, repeats = table[:200], np.tile([1, 3], 100)
+    long = ps.select(short.loc[short.index.repeat(repeats)], "y", **QUICK).table
+    found = ps.select(short, "y", weights=repeats, **QUICK).table.loc[long.index]
+    np.testing.assert_allclose(np.log(found["p_linear"]), np.log(long["p_linear"]), 0.05, 0.05)
+
+
 def test_classes_and_levels():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.standard_normal(300), "noise": rng.standard_normal(300)})
@@ -76,6 +100,7 @@ def test_classes_and_levels():
     ("options", "message"),
     [
         ({"fdr": 10}, "For 10%, use 0.1"),
+        ({"weights": np.full(400, 1.5)}, "whole frequencies"),
         ({"fdr": "0.1"}, "fdr must be a number"),
         ({"collinear": 99}, "collinear must lie"),
         ({"penalty": "cv"}, "penalty must be"),

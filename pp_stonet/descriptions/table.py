@@ -132,10 +132,12 @@ class TableDescription(Description):
     def slopes_beside(self, block: Layout, draws: Rows, rows: Rows) -> Any:
         if not (self.treatment and "treatment" in self.arguments):
             return None
-        own = np.atleast_3d(draws[treatment.SITE])
-        if self.family.gated:
-            own = np.dstack([own, draws[PSI + treatment.SITE]])
-        own = np.pad(own, [(0, 0), (0, 0), (block.outputs - own.shape[2], 0)])
+        parts = []
+        for site, count in zip(treatment.SITES, self.arguments["treatment"], strict=True):
+            held = np.zeros((count_rows(draws), count), np.float32)
+            own = np.dstack([draws.get(x + site, held) for x in ("", PSI)[: 1 + self.family.gated]])
+            parts.append(np.pad(own, [(0, 0), (0, 0), (block.outputs - own.shape[2], 0)]))
+        own = np.hstack(parts)
         return self.treatment.slopes(rows)[..., self.columns(block)], treatment.WEAK * own
 
     def changes(self, fitted: Any = None) -> TableChanges:

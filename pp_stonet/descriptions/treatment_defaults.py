@@ -55,7 +55,7 @@ def with_treatment(
     description = replace(description, treatment=treatment)
     if not (standard and table.inputs.names):  # a model with no net shrinks nothing
         return table, description
-    term: dict[str, Any] = {"treatment": len(standard)}
+    term: dict[str, Any] = {"treatment": (len(own), len(standard) - len(own))}
     if description.family.gated:
         term[PSI_TERMS] = {**description.arguments.get(PSI_TERMS, {}), **term}
     description = description.with_arguments(**term, arms=len(own) * bool(levels))

@@ -32,7 +32,7 @@ from pp_stonet.runtime.rows import WEIGHT, Values
 
 # A step costs the square of the regressors. So beyond these counts they stay in theta: a layer's or
 # a second grouping factor's, and sooner a skip path's, which does not move with the hidden layers.
-_MOST_REGRESSORS, _MOST_WITH_SKIP = 160, 100
+_MOST_REGRESSORS, _MOST_WITH_SKIP = 160, 80
 # Of a standard weight: the Laplace's inverse variance, and the smooth Laplace's Fisher information.
 _WEIGHT_PRECISION = 0.5
 

@@ -18,25 +18,31 @@ from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.terms.base import AtRows, Term
 from pp_stonet.runtime.rows import TREATMENT
 
-SITE = "treatment_coefficients"
+# Each site, and where trainers hold it. Beside the propensity they would drop the confounders, and
+# chains are slow to find what their start lacks.
+SITES = {"treatment_coefficients": None, "propensity_coefficients": 0.0}
 # The prior's scale, in units of the block's output for a standard deviation of the treatment.
 WEAK = 2.5
 
 
 class Treatment(Term):
-    """Its argument is the number of the rows' columns."""
+    """Its argument is the number of the rows' columns for each site."""
 
     linear = True
 
     def sample(self, given: Mapping[str, Any], shape: tuple[int, ...]) -> AtRows:
-        prefix = given.get("prefix", "")
-        prior = dist.Normal(0.0, 1.0).expand((given[self.name], *shape)).to_event()
-        z = numpyro.sample(prefix + SITE, prior, infer=tag("parameter"))
+        prefix, found = given.get("prefix", ""), {}
+        for (site, hold), count in zip(SITES.items(), given[self.name], strict=True):
+            if count:
+                prior = dist.Normal(0.0, 1.0).expand((count, *shape)).to_event()
+                infer = tag("parameter", hold)
+                found[prefix + site] = numpyro.sample(prefix + site, prior, infer=infer)
 
         def at_rows(X: Array) -> Array:
-            design = WEAK * jnp.asarray(given[TREATMENT])
-            if not shape:
-                announce(Linear(prefix + SITE, design, None, len(prefix) > 0))
-            return design @ z
+            design, start = WEAK * jnp.asarray(given[TREATMENT]), 0
+            for site, z in () if shape else found.items():
+                announce(Linear(site, design[:, start : start + len(z)], None, len(prefix) > 0))
+                start += len(z)
+            return design @ jnp.concatenate(list(found.values()))
 
         return at_rows

@@ -11,7 +11,7 @@ from pp_stonet import checks
 from pp_stonet.api.fit import fit as fit_table
 from pp_stonet.api.specify import specify
 from pp_stonet.descriptions.table_defaults import table_rows
-from pp_stonet.intervals.scores import brier_scores, interval_terms
+from pp_stonet.intervals.scores import interval_terms
 from pp_stonet.results.fit import Fit, model_of
 from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
 from pp_stonet.runtime.keys import raw_key
@@ -133,7 +133,7 @@ def _score(
         return found, {
             "accuracy": 1.0 * (p.argmax(axis=1) == table.y[fold]),
             "log_loss": -np.log(np.maximum((p * truth).sum(axis=1), 1e-30)),
-            "brier": brier_scores(p, table.y[fold]),
+            "brier": ((p - truth) ** 2).sum(axis=1),
             "coverage": [
                 1.0 * (target.classes[c] in s) for c, s in zip(table.y[fold], sets, strict=True)
             ],

@@ -21,6 +21,7 @@ class Changes:
     """For a model whose rows are the user's own arrays. Each input is one, or a column of one."""
 
     grouping: frozenset[str] = frozenset()  # the columns by which effects vary
+    weights: str | None = None  # the column of frequencies
 
     def __init__(self, places: Mapping[str, tuple[str, Any]], shrunk: set[str]) -> None:
         """`places` holds each input's array, and its index in that."""

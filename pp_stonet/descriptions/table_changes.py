@@ -1,6 +1,7 @@
 """Changes of an input of a table, or of a column that a formula reads."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from pp_stonet.tables.cells import Column
 from pp_stonet.tables.decoding import decoded
 from pp_stonet.tables.design import Regressor, design_matrix
 from pp_stonet.tables.encodings import Levels, Scaled
-from pp_stonet.tables.formula_syntax import columns_in
+from pp_stonet.tables.formula_syntax import columns_in, text_of
+from pp_stonet.tables.formula_values import comparisons_in
 from pp_stonet.tables.frames import as_table, find_columns, has_columns, is_bare
 from pp_stonet.tables.scaling import LINEAR_RANGE
 
@@ -36,6 +38,7 @@ class TableChanges(Changes):
     def __init__(self, description: "TableDescription") -> None:
         self.description, self.inputs = description, description.inputs
         self.grouping = frozenset(name for own in description.varying for name in own.factor)
+        self.weights = description.named.get("weights")
         self.encodings = dict(zip(self.inputs.names, self.inputs.encodings, strict=True))
         self.owner = np.array(self.inputs.names, object)[list(self.inputs.owner)]
 
@@ -137,7 +140,8 @@ class FormulaChanges(TableChanges):
         parts = (x for own in self.designs.values() for k in own for x in k.parts)
         factors = (part for part, level in parts if level >= 0)
         own = (self.reader.levels[x] for x in factors if self.syntax.columns_of([x]) == {name})
-        return next(own, super().levels_of(name))
+        compared = (self.reader.levels.get(text_of(x), ()) for x in self._comparisons(name))
+        return next(filter(None, chain(own, [super().levels_of(name)], compared)), ())
 
     def numbers(self, column: Column) -> np.ndarray:
         if column.name in self.encodings:
@@ -146,6 +150,12 @@ class FormulaChanges(TableChanges):
         return self.reader.numbers(frame, self.syntax.node(column.name))
 
     def direction(self, cases: Cases, name: str) -> Values:
+        read = [*map(columns_in, self.computed.values()), *map(self._read, self.designs[DESIGN])]
+        if name not in self.syntax.columns_outside_nets.union(*read):
+            return super().direction(cases, name)
+        remedy = "Compare two of its values with contrast, or put it in a net(...) as it is."
+        for node in self._comparisons(name):
+            raise ValueError(f"{text_of(node)} is a step, so {name!r} has no slope. {remedy}")
         if name in self.reader.day_first:
             raise ValueError(f"{name!r} holds dates. Compare two of them with contrast.")
         given = cases.frame[find_columns(cases.frame, [name], "input")[0]]
@@ -153,8 +163,18 @@ class FormulaChanges(TableChanges):
         spread = np.nanstd(x) or 1.0
         step = _STEP * np.where(x == 0, spread, np.clip(np.abs(x), 1e-6 * spread, spread))
         step = np.maximum(step, 1e4 * np.spacing(np.abs(x)))
-        below, above = (self._entries(cases, name, pd.Series(x + s)) for s in (-step, step))
+        try:
+            below, above = (self._entries(cases, name, pd.Series(x + s)) for s in (-step, step))
+        except ValueError as error:
+            raise ValueError(
+                f"The formula has no finite slope at some values of {name!r}, as sqrt has none at "
+                f"0. {remedy}"
+            ) from error
         return {entry: ((above[entry] - below[entry]).T / (2 * step)).T for entry in above}
+
+    def _comparisons(self, name: str) -> list[Any]:
+        found = (x for call in self.syntax.calls.values() for x in comparisons_in(call))
+        return [node for node in found if name in columns_in(node)]
 
     def _read(self, regressor: Regressor) -> set[str]:
         return self.syntax.columns_of(part for part, _ in regressor.parts)

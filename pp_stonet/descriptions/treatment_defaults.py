@@ -6,24 +6,34 @@ from typing import Any
 import numpy as np
 
 from pp_stonet.checks import diverged
+from pp_stonet.descriptions.changes import Cases
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.descriptions.table_changes import TableChanges
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.descriptions.treatment import Propensity, Treatment
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.terms.base import PSI_TERMS
-from pp_stonet.runtime.rows import TREATMENT, WEIGHT, Rows, weights_of
+from pp_stonet.runtime.rows import (
+    TREATMENT,
+    WEIGHT,
+    Rows,
+    observations,
+    take,
+    weights_of,
+    without_weights,
+)
 from pp_stonet.tables import Prepared
 from pp_stonet.tables.cells import Column, listing, tidy
 from pp_stonet.tables.frames import find_columns, has_columns
 from pp_stonet.tables.levels import match_levels
-from pp_stonet.tables.scaling import moments
+from pp_stonet.tables.scaling import among, moments
 from pp_stonet.train.estimate import estimate
 from pp_stonet.train.options import Options
 from pp_stonet.train.search import Rule
 
 _HIDDEN, _STARTS = (16,), 2
 _MOST_LEVELS = 20
+_MOST_WRITTEN_OUT = 20_000
 # A level is all but absent where its probability is below this share of its overall one. For two
 # levels of equal size that is the usual bound of 0.05.
 _ABSENT = 0.1
@@ -36,6 +46,8 @@ def with_treatment(
     name = _found(table, changes.names, name)
     column, weights = Column(name, table.frame[name], table.positions), weights_of(rows)
     levels, t = _read(changes, column, weights)
+    if not levels:  # fail now if the effect, a slope, cannot be taken after the chains have run
+        changes.direction(Cases(rows, table.frame), name)
     shares = np.eye(len(levels))[t] if levels else t[:, None]
     mean = np.average(shares, 0, weights)
     sd = np.sqrt(np.average((shares - mean) ** 2, 0, weights))
@@ -123,9 +135,13 @@ def _fitted(
     }
     empty = Propensity(columns, regressors, arguments, {})
     own = {"X": empty.covariates(rows), "y": t} | {k: rows[k] for k in rows.keys() & {WEIGHT}}
+    groups = table.groups
+    if WEIGHT in own and len(t) <= _MOST_WRITTEN_OUT:  # folds of a few cells cannot choose lambda
+        each = observations(own, _MOST_WRITTEN_OUT)
+        own, groups = take(without_weights(own), each), among(groups, each)
     plain = Options("auto", "hmc", _STARTS, 0, "auto", options.seed, options.progress)
     with diverged():
-        found = estimate(empty.program, own, plain, Rule(tolerance=0), table.groups, False, False)
+        found = estimate(empty.program, own, plain, Rule(tolerance=0), groups, False, False)
     return replace(empty, estimates=found.trained.values)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 _BINS = 15
 _FLOOR_DRAWS = 200
+_TELLING_DRAWS = 4
 
 
 def interval_scores(lower: Any, upper: Any, y: Any, level: float) -> np.ndarray:
@@ -29,39 +30,43 @@ def interval_terms(table: Any, suffix: str, y: np.ndarray, level: float) -> dict
 
 
 def class_scores(
-    probabilities: np.ndarray, codes: np.ndarray, top_label: bool = True
+    probabilities: np.ndarray, codes: np.ndarray, top_label: bool = True, cells: Any = None
 ) -> dict[str, float]:
     """Accuracy, log loss, Brier score and ECE of probabilities (row, class) for class `codes`.
 
-    The ECE is in 15 equal bins of the likeliest class's probability; or for two classes, without
-    `top_label`, of the second's. `ece_floor` is its expected value on these rows if the
-    probabilities were exactly right.
+    The ECE is in 15 equal bins of the likeliest class's probability. `ece_floor` is its expected
+    value on these rows if the probabilities were exactly right. For two classes without
+    `top_label`, the bins and the Brier score are of the second's probability alone.
+
+    Rows of equal `cells` share a bin. Leave-one-out probabilities need that: among rows with the
+    same inputs they are lower for the class observed, and a bin's edge would sort them by it.
     """
     probabilities = np.asarray(probabilities, float)
     own = probabilities[np.arange(len(codes)), codes]
-    confidence, right = _forecasts(probabilities, codes, top_label)
+    confidence, right = _forecasts(probabilities, codes, top_label, cells)
     rng = np.random.default_rng(0)
     by_chance = [_ece(confidence, rng.random(len(codes)) < confidence) for _ in range(_FLOOR_DRAWS)]
+    brier = float(((probabilities**2).sum(axis=1) - 2 * own + 1).mean())
     return {
         "accuracy": float(np.mean(probabilities.argmax(axis=1) == codes)),
         "log_loss": float(-np.log(np.maximum(own, 1e-30)).mean()),
-        "brier": float(brier_scores(probabilities, codes).mean()),
+        "brier": brier / 2 if probabilities.shape[1] == 2 and not top_label else brier,
         "ece": _ece(confidence, right),
         "ece_floor": float(np.mean(by_chance)),
     }
 
 
-def brier_scores(probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Each row's squared error, summed over the classes; of two classes, for one of them."""
-    errors = (probabilities**2).sum(axis=1) - 2 * probabilities[np.arange(len(codes)), codes] + 1
-    return errors / 2 if probabilities.shape[1] == 2 else errors
+def cells_of(means: np.ndarray) -> np.ndarray:
+    """A number for each set of rows that some draws (draw, row, ...) of the mean treat alike."""
+    by_row = np.moveaxis(means[:_TELLING_DRAWS], 1, 0).reshape(means.shape[1], -1)
+    return np.unique(by_row, axis=0, return_inverse=True)[1].ravel()
 
 
 def reliability(
-    probabilities: np.ndarray, codes: np.ndarray, top_label: bool
+    probabilities: np.ndarray, codes: np.ndarray, top_label: bool, cells: Any
 ) -> dict[str, np.ndarray]:
     """The rows, mean confidence and accuracy of each of the ECE's bins that is not empty."""
-    confidence, right = _forecasts(probabilities, codes, top_label)
+    confidence, right = _forecasts(probabilities, codes, top_label, cells)
     bins = np.unique(_bins(confidence), return_inverse=True)[1]
     rows = np.bincount(bins)
     return {
@@ -71,8 +76,13 @@ def reliability(
     }
 
 
-def _forecasts(probabilities: np.ndarray, codes: np.ndarray, top_label: bool) -> tuple[Any, Any]:
+def _forecasts(
+    probabilities: np.ndarray, codes: np.ndarray, top_label: bool, cells: Any
+) -> tuple[Any, Any]:
     """The probability of one event in each row, and whether it happened."""
+    if cells is not None:
+        totals = np.column_stack([np.bincount(cells, own) for own in probabilities.T])
+        probabilities = (totals / np.bincount(cells)[:, None])[cells]
     if probabilities.shape[1] == 2 and not top_label:
         return probabilities[:, 1], codes == 1
     return probabilities.max(axis=1), probabilities.argmax(axis=1) == codes

@@ -26,7 +26,9 @@ def calibration_figure(found: Calibration) -> Figure:
     """Coverage against the stated level; for classes, the reliability diagram."""
     title = f"{found.rows:,} {'held-out rows' if found.held_out else 'rows, each left out'}"
     if found.coverage is None:
-        return reliability_figure({title: found.probabilities}, found.codes, found.event)
+        return reliability_figure(
+            {title: found.probabilities}, found.codes, found.event, found.cells
+        )
     figure = blank(4.3, 3.8)
     axes = figure.subplots()
     axes.plot([40, 100], [40, 100], color=GREY, lw=0.8, ls=":")
@@ -96,7 +98,9 @@ def _draw_classes(axes: Axes, table: pd.DataFrame, codes: np.ndarray) -> None:
     axes.set(ylabel="probability of the likeliest class", ylim=(0, 1.02))
 
 
-def reliability_figure(named: Mapping[str, Any], codes: Any, event: str | None = None) -> Figure:
+def reliability_figure(
+    named: Mapping[str, Any], codes: Any, event: str | None = None, cells: Any = None
+) -> Figure:
     """One panel for each named set of probabilities, above the number of rows in each bin.
 
     Probabilities are (row, class), and `codes` number each
@@ -110,7 +114,9 @@ def reliability_figure(named: Mapping[str, Any], codes: Any, event: str | None =
         2, len(named), sharex=True, sharey="row", height_ratios=(4, 1), squeeze=False
     )
     for (name, probabilities), (top, bottom) in zip(named.items(), grid.T, strict=True):
-        bins, scores = (x(probabilities, codes, not event) for x in (reliability, class_scores))
+        bins, scores = (
+            x(probabilities, codes, not event, cells) for x in (reliability, class_scores)
+        )
         rows, confidence = bins["rows"], bins["confidence"]
         low, high = binom.interval(_BAND, rows, np.minimum(confidence, 1 - 1e-12))
         top.axline((1, 1), slope=1, color=GREY, lw=0.8, ls=":")

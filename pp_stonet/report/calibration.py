@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import NotApplicable
-from pp_stonet.intervals.scores import interval_terms
+from pp_stonet.intervals.scores import cells_of, interval_terms
 from pp_stonet.posterior.diagnostics import high_share, psis
 from pp_stonet.posterior.pointwise import Pointwise, pointwise, randomised_pit
 from pp_stonet.results.conformal import frequencies, require_unseen
@@ -56,6 +56,7 @@ class Calibration(NamedTuple):
     codes: np.ndarray | None = None
     unsure: float = 0.0  # the share of rows whose Pareto k is too high
     event: str | None = None  # of two classes, the second in words
+    cells: np.ndarray | None = None  # as in `class_scores`
 
 
 def shown_predictions(fitted: FittedModel, test: HeldOut | None) -> Predictions:
@@ -170,7 +171,14 @@ def _left_out(fitted: FittedModel) -> Calibration:
         means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
         probabilities = np.einsum("dr,drc->rc", weights, means)
         return Calibration(
-            False, len(y), None, probabilities, y.astype(int), unsure, _event(fitted)
+            False,
+            len(y),
+            None,
+            probabilities,
+            y.astype(int),
+            unsure,
+            _event(fitted),
+            cells_of(means),
         )
     return Calibration(
         False, len(y), _by_pit(fitted, found, y, weights, slice(None)), unsure=unsure

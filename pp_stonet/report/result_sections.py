@@ -65,7 +65,7 @@ def calibration(fitted: FittedModel, found: Calibration | NotApplicable) -> Iter
             yield Text("A censored row counts by the chance that its response is inside.", "note")
     elif found.probabilities is not None and found.codes is not None:
         header = ["accuracy", "log loss", "Brier score", "calibration error", "its floor"]
-        scores = class_scores(found.probabilities, found.codes, top_label=False)
+        scores = class_scores(found.probabilities, found.codes, False, found.cells)
         yield table(header, [list(scores.values())])
         yield Text("The floor is the error that exact probabilities would show by chance.", "note")
 

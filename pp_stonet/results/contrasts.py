@@ -15,7 +15,7 @@ from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain import contrasts
 from pp_stonet.results.arviz_groups import SAMPLE
 from pp_stonet.results.conformal import frequencies
-from pp_stonet.runtime.rows import Values, weights_of
+from pp_stonet.runtime.rows import MARGINAL, Values, weights_of
 from pp_stonet.tables.cells import Column, listing
 from pp_stonet.tables.frames import as_series, find_columns, has_columns
 from pp_stonet.tables.levels import match_levels
@@ -126,7 +126,15 @@ def _plan(fitted: FittedModel, request: Request, name: str, value: Any) -> _Plan
         if not len(index):
             raise ValueError("rows is empty. Pass some rows, or leave it out.")
         cases = Cases(rows, changes.frame_of(new, rows).set_axis(index))
+        column = changes.weights
+        if weights is None and not (column and has_columns(cases.frame, [column])):
+            weights = 1
         weights = request.average and frequencies(fitted, new, len(index), weights)
+        if MARGINAL in rows and changes.grouping.intersection(names):
+            raise ValueError(
+                "Under groups=, every given row is of a new group. For the training groups, leave "
+                "rows= out, or fit a formula with (1 | group)."
+            )
 
     frame = cases.frame
     index, members = frame.index, None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import chi2, kstest
 
-from pp_stonet.intervals.scores import class_scores
+from pp_stonet.intervals.scores import cells_of, class_scores
 from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
 from pp_stonet.runtime.rows import Values
 from pp_stonet.tables import TargetEncoder
@@ -36,7 +36,7 @@ def family_figures(
     misfits = figures["misfits"]
     if target.classes is not None:
         means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
-        scores = class_scores(expected(means), y.astype(int), top_label=False)
+        scores = class_scores(expected(means), y.astype(int), False, cells_of(means))
         misfits += ["classes"] * bool(scores["ece"] > 2 * scores["ece_floor"] + _ECE)
         return figures | {"loo_ece": scores["ece"]}
     if target.support in ("count", "successes"):

@@ -18,7 +18,10 @@ def decoded(encoding: Encoding, X: np.ndarray) -> pd.Series:
     assert isinstance(encoding, Scaled)
     distinct, codes = np.unique(X[:, 0], return_inverse=True)
     values = pd.Series(shortest_values(encoding, distinct, len(distinct) <= _MOST_ROUNDED)[codes])
-    return values.mask(X[:, -1] > 0) if encoding.missing else values
+    if encoding.missing:
+        return values.mask(X[:, -1] > 0)
+    whole = values.dtype.kind == "f" and (values.abs() < 2**53).all() and (values % 1 == 0).all()
+    return values.astype(int) if whole else values
 
 
 def shortest_values(encoding: Scaled, encoded: np.ndarray, rounded: bool = True) -> pd.Index:

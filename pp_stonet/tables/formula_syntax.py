@@ -142,8 +142,12 @@ def column_name(node: Node) -> str | None:
 def columns_in(node: Node) -> list[str]:
     if (name := column_name(node)) is not None:
         return [name]
+    return [name for child in children_of(node) for name in columns_in(child)]
+
+
+def children_of(node: Node) -> list[Node]:
     inner = [getattr(node, x) for x in ("left", "right", "expression", "value") if hasattr(node, x)]
-    return [name for child in getattr(node, "args", inner) for name in columns_in(child)]
+    return getattr(node, "args", inner)
 
 
 def text_of(node: Node, outermost: bool = True) -> str:

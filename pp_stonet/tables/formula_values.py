@@ -13,7 +13,14 @@ from pp_stonet.tables import limits
 from pp_stonet.tables.cells import Column, listing, quoted, tidy
 from pp_stonet.tables.dates import is_day_first, read_days
 from pp_stonet.tables.files import MISSING_WORDS_USED
-from pp_stonet.tables.formula_syntax import Node, callee, column_name, columns_in, text_of
+from pp_stonet.tables.formula_syntax import (
+    Node,
+    callee,
+    children_of,
+    column_name,
+    columns_in,
+    text_of,
+)
 from pp_stonet.tables.frames import find_columns
 from pp_stonet.tables.kinds import kind_of
 from pp_stonet.tables.levels import MISSING, UNSEEN, find_levels, match_levels
@@ -140,7 +147,9 @@ class Reader:
                 raise ValueError(
                     f"No row has {text_of(node.right)} in {name!r}. Check its spelling."
                 )
-            self.levels[text_of(node)] = [node.right.value]
+            if text_of(node) not in self.levels:
+                found = find_levels(self.column(frame, name), (), False)[0]
+                self.levels[text_of(node)] = [tidy(level) for level in found]
             return 1.0 * (equal == (sign == "=="))
         # formulae reads -x**2 as (-x)**2, and Python and R read it as -(x**2).
         if sign == "**" and isinstance(node.left, expr.Unary | expr.Binary):
@@ -151,19 +160,25 @@ class Reader:
         column = self.column(frame, name)
         if column.storage == "boolean":
             return column.values.astype(float).to_numpy()
+        remedy = f"; if the column holds levels, write C({quoted(name)})"
         if name not in self.units and name not in self.day_first:
             kind, unit = kind_of(column)
             if kind == "date":
                 self.day_first[name] = is_day_first(column)
             else:
+                read_numbers(column, unit, remedy)  # so that a failure teaches nothing
                 self.units[name] = unit
             if not column.is_numeric:
                 how = "dates, counted in days" if kind == "date" else f"numbers {unit}".strip()
                 self.notes.append(f"Read {name!r} as {how}; C({quoted(name)}) reads it as levels.")
-        remedy = f"; if the column holds levels, write C({quoted(name)})"
         if name in self.day_first:
             return read_days(column, self.day_first[name], remedy)
         return read_numbers(column, self.units[name], remedy)
+
+
+def comparisons_in(node: Node) -> list[Node]:
+    compares = isinstance(node, expr.Binary) and node.operator.lexeme[0] in "<>=!"
+    return [node] * compares + [x for child in children_of(node) for x in comparisons_in(child)]
 
 
 def factor_of(node: Node) -> tuple[str, Any]:

@@ -80,6 +80,22 @@ def test_contrasts_and_arviz_against_a_fit_to_the_rows(whole, weighted, tmp_path
     assert "each of 900 training rows" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
+def test_a_propensity_is_learnt_from_a_few_cells():
+    cells = [("a", 96, 0.54), ("b", 26, 0.38), ("c", 134, 0.18)]
+    table = pd.DataFrame(
+        [
+            (k, t, y, round(n * abs(1 - t - p) / 2))
+            for k, n, p in cells
+            for t in (0, 1)
+            for y in "uv"
+        ],
+        columns=["race", "smoke", "y", "n"],
+    )
+    fit = ps.fit(table, "y", weights="n", treatment="smoke", **QUICK | {"hidden": (), "draws": 60})
+    assert model_of(fit).description.treatment.ranges[1] == pytest.approx((0.18, 0.54), abs=0.05)
+    assert fit.contrast("smoke", rows=table[["race"]]).shape == (1, 3)
+
+
 def test_a_subset_of_rows_does_not_miss_a_heavy_one():
     weights = np.where(np.arange(1000) == 501, 999.0, 1.0)
     rows, share = sample_of({"x": (weights > 1) * 1.0, WEIGHT: weights}, 50)

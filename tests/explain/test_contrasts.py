@@ -104,6 +104,25 @@ def test_a_shrunk_input_says_so_and_agrees_with_its_gradient(linear):
         fit.contrast("colour", scale="odds_ratio")
 
 
+def test_steps_roots_and_dates_in_a_formula():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.integers(60, 70, 80), "dose": rng.integers(5, size=80)})
+    table["town"] = rng.choice(["a", "b", "c"], 80)
+    table["day"] = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(99, size=80), "D")
+    formula = "y ~ I(age >= 65) + sqrt(dose) + I(town == 'b') + net(day)"
+    table["y"] = rng.normal(size=80)
+    fit = ps.fit(table, formula=formula, hidden=(), penalty=0.01, **QUICK)
+    own = fit.coefficients()["mean"]["I(town == 'b')"]
+    assert fit.contrast("town", "c", "b")["mean"].item() == pytest.approx(own, abs=1e-5)
+    with pytest.warns(UserWarning, match="shrinks"):
+        slope = fit.slope("day")["mean"].item()
+    assert slope == pytest.approx(fit.importance()["gradient"].item(), rel=0.01)
+    with pytest.raises(ValueError, match="age >= 65 is a step"):
+        fit.slope("age")
+    with pytest.raises(ValueError, match="no finite slope at some values of 'dose'"):
+        ps.fit(table, formula=formula, treatment="dose")
+
+
 def test_a_model_of_ones_own():
     def model(X, t, y=None):
         net, effect = ps.stonet("f", ["u"], ()), numpyro.sample("effect", dist.Normal(0, 2))

@@ -16,8 +16,11 @@ from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
 from pp_stonet.tables import Prepared
+from pp_stonet.tables.frames import with_missing
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.options import Options
+
+_LONGEST_TEXT = 200  # xarray gives every cell of an array the room of the longest
 
 
 def fit(
@@ -28,6 +31,7 @@ def fit(
     treatment: str | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    na_values: Any = None,
     groups: Any = None,
     weights: Any = None,
     offset: Any = None,
@@ -59,6 +63,8 @@ def fit(
         treatment: An input, of levels or a dose, whose effect is wanted. Its average effect is not
             shrunk, and a model of who gets it protects the confounders. `summary` gives the effect.
         drop, categorical: Columns to leave out, and columns to read as levels.
+        na_values: Cells that stand for a missing one, such as `[-999, "refused"]`, or
+            a dict of such lists by column. The fit reads new rows in the same way.
         groups: Rows that belong together, such as repeated measures: a column's name, or one label
             a row. Each group gets a random intercept, and held-out splits keep it whole. Intervals
             are then for a row of a new group.
@@ -120,6 +126,7 @@ def fit(
     roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
     chosen = {"family": family, "prior": prior, "trainer": trainer, "draws": draws}
     chosen["treatment"] = treatment
+    data = with_missing(data, na_values)
     given = specify(data, target, formula, chosen, drop=drop, categorical=categorical, **roles)
     model = trainer, hidden, activation, prior, noise, temperature
     table, description = describe(given, copies, draws, *model)
@@ -137,16 +144,18 @@ def _plain(column: pd.Series) -> np.ndarray:
         return (
             column.to_numpy(float, na_value=np.nan) if column.hasnans else np.array(column.tolist())
         )
-    return column.astype("string").fillna("").to_numpy(str)
+    return column.astype("string").fillna("").to_numpy(object)
 
 
 def _constant_data(table: Prepared) -> xr.Dataset:
     """The inputs as the user gave them: numbers in one array, and the rest as text in another."""
     is_number = table.frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
     numbers, others = table.frame.loc[:, is_number], table.frame.loc[:, ~is_number]
+    longest = (others[name].astype("string").str.len().fillna(0).max() for name in others)
+    width = int(min(max([1, *longest]), _LONGEST_TEXT))
     arrays = {
         "numeric": (numbers, numbers.to_numpy(float, na_value=np.nan)),
-        "text": (others, others.astype("string").fillna("").to_numpy(str)),
+        "text": (others, others.astype("string").fillna("").to_numpy(f"U{width}")),
     }
     found = xr.Dataset()
     for kind, (part, values) in arrays.items():

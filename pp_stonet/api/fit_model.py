@@ -100,7 +100,7 @@ def fit_model(
         raise ValueError("The model calls no StoNet. Add net = ps.stonet(...) and call net(X).")
     _check_labels(program, coords or {}, dims or {})
     values = random_start(program, np.random.default_rng(0))
-    check_indices(program, values, arrays)
+    check_indices(program, arrays)
     check_rows_independent(program, arrays)
 
     constant = {
@@ -155,6 +155,9 @@ def _classes(program: Program, values: Rows, rows: Rows) -> tuple[int, ...] | No
 def _check_labels(
     program: Program, coords: Mapping[str, Any], dims: Mapping[str, Sequence[str]]
 ) -> None:
+    names = {*(site.name for site in program.global_sites), *program.derived}
+    if taken := sorted(names & {"chain", "draw", "start"}):
+        raise ValueError(f"The site {taken[0]!r} is named like an axis of the results. Rename it.")
     for site in program.global_sites:
         if isinstance(dims.get(site.name), str):
             raise TypeError(f"dims[{site.name!r}] must be a list of axis names.")

@@ -18,6 +18,7 @@ from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.rows import CENSORING
 from pp_stonet.tables import Prepared, as_frame
 from pp_stonet.tables.cells import listing
+from pp_stonet.tables.frames import with_missing
 from pp_stonet.tables.roles import OFFSETS
 
 _COLUMNS = ("drop", "categorical", "groups", "weights", *OFFSETS)
@@ -68,6 +69,7 @@ def kfold(
     checks.whole("seed", seed, 0)
     level = checks.level(level)
     columns = {name: options.pop(name) for name in _COLUMNS if name in options}
+    data = with_missing(data, options.pop("na_values", None))
     data = as_frame(data) if options.get("formula") else data
     specified = specify(data, target, options.get("formula"), options, **columns)
     table, options["family"] = specified.table, specified.family
@@ -109,11 +111,13 @@ def kfold(
 
 def _require_every_class(table: Prepared, pools: list[np.ndarray]) -> None:
     classes = table.target.classes or ()
+    if not classes or isinstance(table.given["target"].dtype, pd.CategoricalDtype):
+        return  # declared classes are every fold's
     rare = [c for code, c in enumerate(classes) if any(code not in table.y[p] for p in pools)]
     if rare:
         raise ValueError(
             f"The classes {listing(rare)} are in one fold only, so no fit could predict them. "
-            "Pool them with others, or leave their rows out."
+            "Pool them with others, leave their rows out, or store the target as categories."
         )
 
 

@@ -1,5 +1,6 @@
 """The regularisation path: each input's average output gradient as lambda falls."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +18,12 @@ from pp_stonet.model import evaluate
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program
 from pp_stonet.report.path import path_figure
+from pp_stonet.results.conformal import require_new
 from pp_stonet.runtime.folds import make_folds
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.rows import Rows, count_rows, take
 from pp_stonet.tables import TargetEncoder
+from pp_stonet.tables.frames import with_missing
 from pp_stonet.tables.outputs import log_density_in_units
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.estimate import require_converged
@@ -70,6 +73,7 @@ def path(
     test: Any = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    na_values: Any = None,
     groups: Any = None,
     family: str | None = None,
     hidden: Sequence[int] | None = None,
@@ -102,10 +106,13 @@ def path(
     algorithm = as_trainer(trainer)
     checks.whole("seed", seed, 0)
     given = None if penalties is None else _checked(penalties)
+    data = with_missing(data, na_values)
     table = prepare_for(family, data, target, drop=drop, categorical=categorical, groups=groups)
     model = family, hidden, activation, prior, noise, temperature
     description, rows = describe_table(table, algorithm, *model), table_rows(table)
     program = description.program(rows)
+    for caution in table.cautions:
+        warnings.warn(caution, stacklevel=2)
     if test is None:
         units = np.arange(len(table.y)) if table.groups is None else table.groups
         held, *others = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _PATH)))
@@ -118,6 +125,7 @@ def path(
         held_out = description.encode(inputs, observed=True, y=y)[0]
         if count_rows(held_out) < 2:
             raise ValueError("test needs at least 2 rows. Leave it out to hold out a fifth.")
+        require_new(description, program, rows, held_out)
     if given is None:
         usual = algorithm.penalties(program, count_rows(rows))
         given = np.geomspace(8 * usual[-1], usual[0], _POINTS)

@@ -63,6 +63,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OSError) as error:
         print(f"pp-stonet: error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("pp-stonet: error: out of memory. Use fewer rows or columns.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("pp-stonet: interrupted", file=sys.stderr)
         return 130

@@ -17,6 +17,9 @@ def configure(parser: ArgumentParser) -> None:
         action="store_true",
         help="for classes: write each row's set of labels, as a column in_set[c] for each class",
     )
+    parser.add_argument(
+        "--keep", nargs="+", action="extend", metavar="COLUMN", help="copy these into the output"
+    )
     shared.add_csv_output(parser)
 
 
@@ -25,16 +28,24 @@ def run(arguments: Namespace) -> None:
 
     from pp_stonet.cli.output import write_csv
     from pp_stonet.results.fit import model_of
+    from pp_stonet.tables.frames import find_columns
 
     shared.check_outputs(arguments, ["out"], arguments.table, arguments.fit)
     if arguments.sets and arguments.of:
         raise ValueError("A set holds labels of new observations. Leave out --of.")
     options = shared.given(arguments, "level", "of", "method")
-    fit, new = ps.load(arguments.fit), shared.read(arguments)
+    fit, keys = ps.load(arguments.fit), pd.DataFrame()
+    new = shared.read(arguments, fit=fit)
+    if arguments.keep:
+        names = find_columns(new, arguments.keep, "--keep")
+        keys = shared.read(arguments, fit=fit, verbatim=True)[list(dict.fromkeys(names))]
     if arguments.sets:
         sets = fit.predict_set(new, **options)
         labels = model_of(fit).target.classes or ()
         table = pd.DataFrame({f"in_set[{c}]": [c in own for own in sets] for c in labels})
     else:
         table = fit.predict(new, **options)
-    write_csv(table, arguments.out)
+    if taken := [name for name in keys.columns if name in table.columns]:
+        raise ValueError(f"--keep names {taken[0]!r}, as a result does. Rename the column.")
+    parts = [part.reset_index(drop=True) for part in (keys, table)]
+    write_csv(pd.concat(parts, axis="columns"), arguments.out)

@@ -17,5 +17,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     shared.check_outputs(arguments, ["out"], arguments.fit, arguments.table)
-    test = None if arguments.table is None else shared.read(arguments)
-    ps.load(arguments.fit).report(arguments.out, test)
+    fit = ps.load(arguments.fit)
+    test = None if arguments.table is None else shared.read(arguments, fit=fit)
+    fit.report(arguments.out, test)

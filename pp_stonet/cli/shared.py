@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 DATA = ("drop", "categorical")
 MODEL = ("family", "hidden", "activation", "prior", "trainer", "seed")
+_READING = ("separator", "decimal", "encoding", "dates", "sheet", "last_year", "na_values")
 _NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls")
 
 
 def add_table(parser: argparse.ArgumentParser, target: bool = True, formula: bool = False) -> None:
-    parser.add_argument("table", help="a CSV, TSV, gzip, Parquet or xlsx file")
+    parser.add_argument("table", help="a CSV, Parquet, xlsx, Stata, SPSS or SAS file")
     if target:
         either = parser.add_mutually_exclusive_group(required=True) if formula else parser
         either.add_argument("--target", required=not formula, help="the column to predict")
@@ -39,6 +40,10 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     reading.add_argument("--decimal", help="the decimal mark, . or ,")
     reading.add_argument("--encoding", help="the text encoding, such as cp1252")
     reading.add_argument("--dates", help="day-first or month-first, for dates such as 01/02/2024")
+    reading.add_argument("--last-year", type=int, help="the latest that two digits can stand for")
+    reading.add_argument(
+        "--na-values", nargs="+", action="extend", metavar="VALUE", help="codes for a missing cell"
+    )
     reading.add_argument("--sheet", help="the sheet of a workbook")
 
 
@@ -72,12 +77,17 @@ def add_quiet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
-def read(arguments: Namespace, path: str | None = None) -> "pd.DataFrame":
-    from pp_stonet.tables import read_table
+def read(
+    arguments: Namespace, path: str | None = None, fit: Any = None, verbatim: bool = False
+) -> "pd.DataFrame":
+    """With `fit`, what the file leaves open is read as in that fit's training table."""
+    from pp_stonet.results.fit import model_of
+    from pp_stonet.tables.conventions import Conventions
+    from pp_stonet.tables.files import read_like
 
-    return read_table(
-        path or arguments.table,
-        **given(arguments, "separator", "decimal", "encoding", "dates", "sheet"),
+    like = model_of(fit).description.written if fit else Conventions()
+    return read_like(
+        like, path or arguments.table, verbatim=verbatim, **given(arguments, *_READING)
     )
 
 

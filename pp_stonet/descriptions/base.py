@@ -19,6 +19,7 @@ from pp_stonet.model.user_priors import Named
 from pp_stonet.runtime.rows import Rows, Values, take
 from pp_stonet.tables import InputEncoder, TargetEncoder
 from pp_stonet.tables.cells import Column, quoted
+from pp_stonet.tables.conventions import Conventions
 from pp_stonet.tables.encodings import Encoding
 from pp_stonet.tables.roles import column_for
 
@@ -29,6 +30,7 @@ _ENCODERS: dict[str, Any] = {
     "target": TargetEncoder,
     "inputs": InputEncoder,
     "treatment": Treatment,
+    "written": Conventions,
 }
 
 
@@ -68,6 +70,8 @@ class Description(ABC):
     by_support: bool = False  # whether the default family is not normal, yet owes Eve's law
     copies: int = 0  # the rows that were dropped as copies of others
     notes: Sequence[str] = ()  # on what was done to the data
+    data_cautions: Sequence[str] = ()  # on what looks wrong in it
+    written: Conventions = field(default_factory=Conventions)  # how its cells were
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
     treatment: Treatment | None = None
 
@@ -83,6 +87,10 @@ class Description(ABC):
 
         It takes `extras` by keyword. With `fitted`, the rows are ready for its predictions.
         """
+
+    def read(self, new: Any) -> Any:
+        """New rows as the user gave them, with any file read as the training table was."""
+        return new
 
     def completed(self, rows: Values, fitted: "FittedModel | None" = None) -> Values:
         """Rows whose inputs were changed, with the entries that follow from those made afresh.
@@ -223,7 +231,8 @@ class Description(ABC):
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         own = {f.name: saved[f.name] for f in fields(cls) if f.name in saved}
-        return cls(**own | {k: x.from_dict(own[k]) for k, x in _ENCODERS.items() if own.get(k)})
+        kinds = {k: kind for k, kind in _ENCODERS.items() if own.get(k) is not None}
+        return cls(**own | {k: kind.from_dict(own[k]) for k, kind in kinds.items()})
 
     def restored(self, model: Any, fixed: Mapping[str, Any]) -> Self:
         """After loading: with what a file cannot hold, which the user has passed back."""

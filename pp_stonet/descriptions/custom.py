@@ -61,7 +61,7 @@ class CustomDescription(Description):
             if np.dtype(dtype).kind != "f" and not np.array_equal(rows[name], value):
                 raise ValueError(f"{name!r} held whole numbers in training. Pass whole numbers.")
         if fitted is not None:
-            check_indices(fitted.program, take(fitted.best_values, 0), rows)
+            check_indices(fitted.program, rows)
         frames = [given[name] for name in needed if isinstance(given[name], pd.DataFrame)]
         return rows, frames[0].index if frames else pd.RangeIndex(count_rows(rows))
 

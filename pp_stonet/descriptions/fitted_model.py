@@ -19,6 +19,7 @@ from pp_stonet.model.layout import Layout
 from pp_stonet.model.new_groups import with_new_groups
 from pp_stonet.model.program import Program
 from pp_stonet.model.regression import output_kind
+from pp_stonet.runtime.compiled import require_own_process
 from pp_stonet.runtime.rows import Values, count_rows, evenly, take, without_weights
 from pp_stonet.tables import TargetEncoder
 from pp_stonet.train.options import Options, as_trainer
@@ -174,6 +175,7 @@ class FittedModel:
         self, new: Any, observed: bool = False, y: Any = None, **given: Any
     ) -> tuple[Values, pd.Index]:
         """New rows as the model takes them, and their labels. `given` are arrays beside `new`."""
+        require_own_process()
         given = {name: value for name, value in given.items() if value is not None}
         if unknown := sorted(given.keys() - set(self.description.extras)):
             raise TypeError(f"This fit takes no {unknown[0]}=. Leave it out.")

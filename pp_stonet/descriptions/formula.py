@@ -23,7 +23,7 @@ from pp_stonet.tables.censoring import read_censoring, read_trials
 from pp_stonet.tables.design import INTERCEPT, Regressor, design_matrix
 from pp_stonet.tables.formula_syntax import Syntax, column_name, parse, text_of
 from pp_stonet.tables.formula_values import Reader
-from pp_stonet.tables.frames import as_table, has_columns
+from pp_stonet.tables.frames import has_columns
 from pp_stonet.tables.grouping import group_entries, joined
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class FormulaDescription(TableDescription):
     def encode(
         self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None, **given: Any
     ) -> tuple[Values, pd.Index]:
-        frame, syntax, reader = as_table(new, self.inputs.layout), self.syntax, self.reader
+        frame, syntax, reader = self.read(new), self.syntax, self.reader
         computed = with_computed(syntax, reader, frame, observed and y is None)
         rows, index = super().encode(computed, observed, y, fitted, **given)
         rows |= read_trials(syntax, reader, frame, rows.get("y"))
@@ -77,6 +77,9 @@ class FormulaDescription(TableDescription):
         """The nets' inputs that are no plain column, by name."""
         nodes = (x for net in self.syntax.nets for x in net if not self.reader.names_levels(x))
         return {text_of(node): node for node in nodes if column_name(node) is None}
+
+    def column_units(self) -> dict[str, str]:
+        return self.reader.units | super().column_units()
 
     def changes(self, fitted: Any = None) -> FormulaChanges:
         return FormulaChanges(self)

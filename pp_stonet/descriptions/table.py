@@ -1,5 +1,6 @@
 """A table that is fitted with the built-in model."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -41,10 +42,11 @@ from pp_stonet.runtime.rows import (
     count_rows,
     take,
 )
-from pp_stonet.tables import InputEncoder, TargetEncoder, as_frame
+from pp_stonet.tables import InputEncoder, TargetEncoder
 from pp_stonet.tables.cells import Column, counted, listing, quoted, short_name
 from pp_stonet.tables.design import Regressor
 from pp_stonet.tables.encodings import Date, Encoding, Scaled
+from pp_stonet.tables.files import SKIPPED, read_like
 from pp_stonet.tables.frames import as_table, find_columns, has_columns, is_bare
 from pp_stonet.tables.grouping import group_entries
 from pp_stonet.tables.roles import OFFSETS, column_for, read_offset
@@ -53,6 +55,7 @@ from pp_stonet.tables.scaling import LINEAR_RANGE
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
 
+_READ = "pp_stonet.read"  # in the attributes of our copy of a frame, once it is on a fit's scales
 _IF_SHRUNK = "For an effect that is not shrunk, fit with treatment={!r}."
 _IF_TIED = (
     "Many rows share a value: for ratings try family='ordinal', and for a limit of measurement "
@@ -99,7 +102,7 @@ class TableDescription(Description):
     def encode(
         self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None, **given: Any
     ) -> tuple[Values, pd.Index]:
-        frame = as_table(new, self.inputs.layout)
+        frame = self.read(new)
         X, unseen = self.inputs.encode(frame)
         rows = self.completed({"X": X} | self.term_entries(frame))
         roles = [role for role in OFFSETS if role in self.named or role in given]
@@ -118,6 +121,29 @@ class TableDescription(Description):
         if fitted is not None and self.inputs.names:
             rows[EXTRAPOLATION] = self._doubt(fitted, X, unseen, frame.index)
         return rows, frame.index
+
+    def read(self, new: Any) -> pd.DataFrame:
+        if isinstance(new, str | os.PathLike):
+            new = read_like(self.written, new)
+        frame = as_table(new, self.inputs.layout)
+        if frame.attrs.get(_READ):
+            return frame
+        if note := frame.attrs.get(SKIPPED):
+            warnings.warn(f"{note} The results have no line for them.", stacklevel=2)
+        if self.written.codes and is_bare(frame):
+            layouts = [
+                x for x in (self.inputs.layout, self.inputs.names) if len(x) == frame.shape[1]
+            ]
+            frame = frame.set_axis(list(next(iter(layouts), frame.columns)), axis="columns")
+        units = self.column_units()
+        percents = [name for name, unit in units.items() if unit == "%"]
+        frame = self.written.for_new_rows(frame, units, percents).copy(deep=False)
+        frame.attrs[_READ] = True
+        return frame
+
+    def column_units(self) -> dict[str, str]:
+        """By column that the model reads, the unit that training wrote its numbers with."""
+        return {x.name: getattr(x, "unit", "") for x in (*self.inputs.encodings, *self.target.each)}
 
     def completed(self, rows: Values, fitted: "FittedModel | None" = None) -> Values:
         if self.treatment and "treatment" in self.arguments:
@@ -247,7 +273,7 @@ class TableDescription(Description):
         return len(self.inputs.names) > count_rows(rows) and self.family.support == "real"
 
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
-        column = self._column(as_frame(new), role, given)
+        column = self._column(self.read(new), role, given)
         # Labels that came as values may be numbered afresh, so only a column's are compared.
         named = role == "groups" and self.named.get(role) == column.name
         if named and (seen := sorted(set(column.texts) & set(self.groups))):

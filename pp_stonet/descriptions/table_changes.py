@@ -15,7 +15,7 @@ from pp_stonet.tables.design import Regressor, design_matrix
 from pp_stonet.tables.encodings import Levels, Scaled
 from pp_stonet.tables.formula_syntax import columns_in, text_of
 from pp_stonet.tables.formula_values import comparisons_in
-from pp_stonet.tables.frames import as_table, find_columns, has_columns, is_bare
+from pp_stonet.tables.frames import find_columns, has_columns, is_bare
 from pp_stonet.tables.scaling import LINEAR_RANGE
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class TableChanges(Changes):
         return pd.DataFrame(found, range(count_rows(rows)))
 
     def with_column(self, new: Any, name: str, value: Any) -> Any:
-        frame = as_table(new, self.inputs.layout)
+        frame = self.description.read(new)
         has = value is None or is_bare(frame) or has_columns(frame, [name])
         return frame if has else frame.assign(**{name: value})
 

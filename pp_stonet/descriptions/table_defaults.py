@@ -34,6 +34,7 @@ _LEAST_WIDTH = 8
 _LEAST_VALUES, _LEAST_REPEATS = 32, 4
 _MOST_REPEATED = 4
 _MANY_A_GROUP = 10
+_LEAST_DISPERSION = 1e-9  # which no count up to the limit can tell from 0
 
 
 def prepare_for(family: str | None, data: Any, target: Any, **columns: Any) -> Prepared:
@@ -41,7 +42,10 @@ def prepare_for(family: str | None, data: Any, target: Any, **columns: Any) -> P
     support = (
         None if family is None else FAMILIES[checks.one_of("family", family, FAMILIES)].support
     )
-    return prepare(data, target, support=support, **columns)
+    # Where the call needs or implies a single log-odds, two classes stay two.
+    single = columns.get("offset") is not None or "required" in columns
+    least = 3 if family == "bernoulli" or (family is None and single) else 2
+    return prepare(data, target, support=support, least_classes=least, **columns)
 
 
 def table_rows(table: Prepared) -> dict[str, np.ndarray]:
@@ -106,6 +110,7 @@ def describe_table(
         "level": table.level,
         "spread": table.target.spread,
         "replaced": as_replacements(replaced),
+        "least_dispersion": _LEAST_DISPERSION,
     }
     if hidden is None and large and (repeated := _repeated_columns(table, outputs)):
         arguments["value_effects"] = repeated
@@ -115,6 +120,8 @@ def describe_table(
         grouped=table.groups is not None,
         copies=table.copies,
         notes=table.notes,
+        data_cautions=table.cautions,
+        written=table.conventions,
         inputs=table.inputs,
         named=table.named,
         tied=chosen.continuous and table.y.ndim == 1 and bool(is_tied(table.y, table.weights)),

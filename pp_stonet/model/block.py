@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.primitives import apply_stack
+from numpyro.primitives import Messenger, apply_stack
 
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
@@ -80,7 +80,8 @@ class StoNet:
         for layer, (units, noise) in enumerate(zip(layout.hidden, layout.noise, strict=True), 1):
             if noise > 0:
                 unit = dist.Normal(jnp.zeros((len(inputs), units)), 1.0).to_event(1)
-                z = numpyro.sample(layout.latent(layer), unit, infer=tag("latent"))
+                site = layout.latent(layer).removeprefix(layout.scope)
+                z = numpyro.sample(site, unit, infer=tag("latent"))
                 offsets[layer] = noise * z
         # The message has no name, so NumPyro's own handlers pass over it.
         return apply_stack({"type": MESSAGE, "value": self.forward(inputs, offsets)})["value"]
@@ -102,6 +103,16 @@ class StoNet:
                 value = value + offsets[layer]
             layers.append(Layer(jnp.hstack(sources), jnp.vstack(weights), bias, value))
         return Pass(self, inputs, tuple(layers))
+
+
+class _LastName(Messenger):
+    """The name that the handlers outside it gave to the last site."""
+
+    name = ""
+
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "sample":
+            self.name = msg["name"]
 
 
 def stonet(
@@ -164,13 +175,15 @@ def stonet(
         prior=PRIORS[checks.one_of("prior", prior, PRIORS)],
         skip=bool(skip and widths),
     )
-    biases = tuple(
-        numpyro.sample(
-            layout.bias(layer), dist.Normal(jnp.zeros(units), 1.0).to_event(1), infer=tag("bias")
+    priors = [dist.Normal(jnp.zeros(units), 1.0).to_event(1) for units in (*widths, layout.outputs)]
+    with (seen := _LastName()):
+        biases = tuple(
+            numpyro.sample(layout.bias(layer), fn, infer=tag("bias"))
+            for layer, fn in enumerate(priors, 1)
         )
-        for layer, units in enumerate((*widths, layout.outputs), 1)
-    )
-    net = StoNet(layout, layout.prior.sample(layout), biases)
+    scope = seen.name.removesuffix(layout.bias(len(biases)))
+    weights = {scope + site: weight for site, weight in layout.prior.sample(layout).items()}
+    net = StoNet(replace(layout, name=scope + name, scope=scope), weights, biases)
     if centre is None:
         return net
     last = net.forward(net.checked(centre)).layers[-1]

@@ -41,6 +41,7 @@ class Layout:
     noise: tuple[float, ...]
     prior: "Prior"
     skip: bool
+    scope: str = ""  # the part of `name` that `numpyro.handlers.scope` added
 
     @property
     def depth(self) -> int:

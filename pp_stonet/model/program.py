@@ -1,5 +1,6 @@
 """A NumPyro model as our algorithms use it: densities and forward passes, through handlers."""
 
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,8 @@ from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_wei
 
 # An entry beside the sites' values, for `key_of_draw`.
 DRAW = "draw number"
+# NumPyro has one stack of handlers for all threads, so whoever uses it holds this.
+HANDLERS = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Run:
     @cached_property
     def log_prior(self) -> Values:
         """By global site: the log density of its unconstrained value."""
-        with validation_enabled(False):  # these values were mapped onto their supports
+        with HANDLERS, validation_enabled(False):  # these values are on their supports
             return {
                 name: log_density(site).sum() + jnp.sum(self._jacobians.get(name, 0.0))
                 for name, site in self._sites.items()
@@ -171,7 +174,7 @@ class Program:
         """
         setter = _Setter(values, {site.name for site in draw}, called, total)
         seed = jax.random.key(0) if key is None else key
-        with handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
+        with HANDLERS, handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
             self.model(**{self.target: None, **without_weights(rows)}, **self.fixed)
         return Run(self, trace, setter, rows)
 
@@ -185,7 +188,7 @@ class Program:
         self, values: Mapping[str, Array], rows: Rows, sites: tuple[Site, ...], **options: Any
     ) -> Values:
         """The unconstrained values that `sites` take in `run(values, rows, **options)`."""
-        with handlers.trace() as trace:
+        with HANDLERS, handlers.trace() as trace:
             self.run(values, rows, **options)
         return {
             site.name: biject_to(trace[site.name]["fn"].support).inv(trace[site.name]["value"])
@@ -230,6 +233,10 @@ class Recorder(Messenger):
         self.total: Any = None
         self.calls = 0
 
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] in ("sample", "deterministic"):  # no variable of a netCDF file has a slash
+            msg["name"] = msg["name"].replace("/", ".")
+
     def postprocess_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == MESSAGE:
             self.passes[msg["value"].net.layout.name] = msg["value"]
@@ -252,6 +259,7 @@ class _Setter(Recorder):
         self.held: set[str] = set()
 
     def process_message(self, msg: dict[str, Any]) -> None:
+        super().process_message(msg)
         given = self.called
         if msg["type"] == TOTAL and self.total is not None:
             msg["value"] = self.total

@@ -48,6 +48,7 @@ def table_model(
     median_noise: tuple[float, ...] = (),
     nets: Nets | None = None,
     arms: int = 0,
+    least_dispersion: float = 1e-3,
     **terms: Any,
 ) -> None:
     """A StoNet on encoded inputs `X`, for an encoded response `y`.
@@ -74,6 +75,7 @@ def table_model(
         levelled = nets is not None and "coefficients" not in psi_terms
         of_noise = varying_tail, steady_shape, least_noise, median_noise
         setting = Setting(layout, classes, gaps, spread, *of_noise, levelled, terms.get(TRIALS))
+        setting = setting._replace(least_dispersion=least_dispersion)
         if arms:
             setting = setting._replace(arms=terms[TREATMENT][:, :arms])
         respond = chosen.sample(setting)

@@ -12,7 +12,8 @@ from numpyro.distributions import Unit, biject_to, constraints
 from numpyro.util import is_prng_key
 
 from pp_stonet.model.layout import UNBOUNDED
-from pp_stonet.model.program import Program, Recorder, Site, innermost, log_density
+from pp_stonet.model.program import HANDLERS, Program, Recorder, Site, innermost, log_density
+from pp_stonet.runtime.compiled import make_room_for, require_own_process
 from pp_stonet.runtime.rows import Rows, without_weights
 
 # Two batch sizes: a site whose first axis follows them belongs to the rows.
@@ -23,9 +24,16 @@ def build_program(
     model: Callable[..., Any], rows: Rows, fixed: Mapping[str, Any], target: str
 ) -> Program:
     """Find the sites and blocks of `model`, by tracing it on two small batches."""
+    require_own_process()
     (small, small_derived, *_), (large, derived, recorder, computation) = (
         _shapes(model, without_weights(rows), fixed, size) for size in _PROBES
     )
+    if f"{target}_observed" in large and f"{target}_unobserved" in large:
+        raise ValueError(
+            f"{target!r} has an obs_mask, which makes a latent variable of every response. Mask "
+            f"its distribution instead: numpyro.sample({target!r}, fn.mask(known), obs={target}), "
+            "with known among the rows and True by default."
+        )
     if target not in large or not large[target]["observed"]:
         observed = [name for name, site in large.items() if site["observed"]]
         raise ValueError(
@@ -35,7 +43,7 @@ def build_program(
     blocks = tuple(run.net.layout for run in recorder.passes.values())
     if small.keys() != large.keys():
         raise ValueError("The model's sites change with the rows. Put the rows in one plate.")
-    sites = []
+    sites, scopes = [], {path.weight: block.scope for block in blocks for path in block.paths}
     for name, site in large.items():
         shape, other = site["shape"], small[name]["shape"]
         per_row = shape != other
@@ -50,6 +58,8 @@ def build_program(
             )
         if not site["observed"]:
             own = shape[1:] if per_row else shape
+            scope = scopes.get(name, "")
+            site["factors"] = tuple(x._replace(site=scope + x.site) for x in site["factors"])
             traits = "role", "hold", "positive", "separable", "factors", "most"
             sites.append(Site(name, own, per_row, *(site[trait] for trait in traits)))
     fingerprint = _fingerprint(fixed), computation
@@ -68,7 +78,9 @@ def build_program(
         tuple((k, int(x.output)) for k, x in recorder.linear.items()),
         large[target]["gated"],
     )
-    return Program(model, dict(fixed), fingerprint, target, *found, *for_chains)
+    program = Program(model, dict(fixed), fingerprint, target, *found, *for_chains)
+    make_room_for(program)
+    return program
 
 
 def _shapes(
@@ -84,7 +96,7 @@ def _shapes(
 
     def describe(batch: Rows) -> list[Any]:
         feasible = handlers.substitute(substitute_fn=_feasible)
-        with handlers.trace() as trace, handlers.seed(rng_seed=0), feasible, recorder:
+        with HANDLERS, handlers.trace() as trace, handlers.seed(rng_seed=0), feasible, recorder:
             model(**batch, **fixed)
         for name, site in trace.items():
             if site["type"] == "param":

@@ -50,7 +50,7 @@ def check_rows_independent(program: Program, rows: Rows) -> None:
         )
 
 
-def check_indices(program: Program, values: Values, rows: Rows) -> None:
+def check_indices(program: Program, rows: Rows) -> None:
     """Raise if the model indexes out of range, where JAX would silently take the last entry."""
     integers = [name for name, x in rows.items() if x.dtype.kind in "iu" and name != program.target]
     if not integers:
@@ -58,7 +58,7 @@ def check_indices(program: Program, values: Values, rows: Rows) -> None:
     # JAX wraps a negative index round before any check sees it; -1 is pandas's code for "missing".
     far = {name: np.where(rows[name] < 0, _FAR_INDEX, rows[name].astype(int)) for name in integers}
     for chunk, _ in chunks({**rows, **far}, 1024):
-        if _index_errors(program, values, chunk).get() is not None:
+        if _index_errors(program, chunk).get() is not None:
             raise ValueError(
                 f"One of {integers} holds a negative index, or an index that the model has no "
                 "entry for. Number groups from 0. To predict for new groups, raise their count "
@@ -86,11 +86,18 @@ def _densities(program: Program, values: Values, rows: Rows) -> jax.Array:
 
 
 @compiled(static=1)
-def _index_errors(program: Program, values: Values, rows: Rows) -> checkify.Error:
-    def run() -> jax.Array:
-        return program.run(values, rows, draw=program.live_sites).log_rows
+def _index_errors(program: Program, rows: Rows) -> checkify.Error:
+    """What does not depend on the rows is computed beforehand, and so goes unchecked.
 
-    return checkify.checkify(run, errors=checkify.index_checks)()[0]
+    The checks take some sound indexing for an error, as in the transform of an LKJ prior.
+    """
+    values: Values = {site.name: np.zeros(site.shape, np.float32) for site in program.global_sites}
+
+    def run(rows: Rows) -> jax.Array:
+        with jax.ensure_compile_time_eval():
+            return program.run(values, rows, draw=program.live_sites).log_rows
+
+    return checkify.checkify(run, errors=checkify.index_checks)(rows)[0]
 
 
 @compiled(static=1)

@@ -8,6 +8,8 @@ from pp_stonet import checks
 from pp_stonet.post.network import Network
 from pp_stonet.post.pytorch import check_layer, require, run_module
 
+_NO_END = 10**9  # a tokenizer with no limit has a huge one
+
 
 def from_huggingface(
     model: Any,
@@ -20,7 +22,8 @@ def from_huggingface(
     """A Transformers classifier, which takes texts, or a dict of its own tensors.
 
     Args:
-        model: A text classifier's name on the hub or its folder, or any loaded classifier.
+        model: A text classifier's name on the hub or its folder, or any loaded classifier. A
+            named one runs on a GPU if PyTorch has one, and a loaded one where it is.
         tokenizer: By default the one saved with a named model. A loaded model needs it to take
             texts.
         layer: As in `from_torch`. By default the features are the input of the classification
@@ -41,6 +44,8 @@ def from_huggingface(
                 f"{name!r} has no trained weights for {sorted(loaded['missing_keys'])[:4]}, so its "
                 "outputs would be random. Name a model that was fine-tuned to classify."
             )
+        if torch.cuda.is_available():
+            model.to("cuda")
         if tokenizer is None:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if not isinstance(model, torch.nn.Module) or not hasattr(model, "config"):
@@ -49,10 +54,15 @@ def from_huggingface(
             "Of a pipeline, pass its .model and its .tokenizer."
         )
     check_layer(model, layer)
-    if max_length is not None:
+    if getattr(model.config, "problem_type", None) == "multi_label_classification":
+        raise ValueError(
+            "This model gives each text any number of labels, so its outputs are no classes. "
+            "Calibrate each label by itself: take its logit as the base, with from_function."
+        )
+    if max_length is None:
+        max_length = most_tokens(model, tokenizer)
+    else:
         max_length = checks.whole("max_length", max_length, 1)
-    elif positions := getattr(model.config, "max_position_embeddings", None):
-        max_length = min(positions, getattr(tokenizer, "model_max_length", positions))
 
     def run(batch: Any) -> tuple[Any, Any]:
         if not isinstance(batch, Mapping):
@@ -69,6 +79,18 @@ def from_huggingface(
     return Network(run, batch_size, tuple(labels[k] for k in sorted(labels)) or None)
 
 
+def most_tokens(model: Any, tokenizer: Any) -> int | None:
+    """The longest text that a model takes, or None if its positions have no end."""
+    positions = getattr(model.config, "max_position_embeddings", None) or -1
+    for name, part in model.named_modules():
+        # RoBERTa and its kin number positions from one past their padding's.
+        if name.endswith("position_embeddings") and getattr(part, "padding_idx", None) is not None:
+            positions -= part.padding_idx + 1
+            break
+    ends = positions, getattr(tokenizer, "model_max_length", -1)
+    return min((end for end in ends if 0 < end < _NO_END), default=None)
+
+
 def _tokenised(tokenizer: Any, texts: list[Any], max_length: int | None) -> Any:
     if tokenizer is None:
         raise ValueError("To take texts, a loaded model needs its tokenizer. Pass tokenizer=.")
@@ -76,5 +98,9 @@ def _tokenised(tokenizer: Any, texts: list[Any], max_length: int | None) -> Any:
         if not isinstance(text, str | tuple):
             raise TypeError(f"inputs must be texts or pairs of texts, and one is {text!r}.")
     return tokenizer(
-        texts, padding=True, truncation=True, max_length=max_length, return_tensors="pt"
+        texts,
+        padding=True,
+        truncation=max_length is not None,
+        max_length=max_length,
+        return_tensors="pt",
     )

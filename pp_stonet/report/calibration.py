@@ -1,6 +1,5 @@
 """How well a fit predicts: on held-out rows if there are any, and otherwise by leave-one-out."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,6 @@ from pp_stonet.runtime.rows import (
     take,
     without_weights,
 )
-from pp_stonet.tables import read_table
 from pp_stonet.tables.cells import short_name
 from pp_stonet.tables.outputs import both_classes, in_units, suffixes
 
@@ -98,8 +96,7 @@ def read_held_out(fitted: FittedModel, test: Any, y: Any = None, **given: Any) -
     """A user's held-out rows, checked against the fit. `test` holds the target, unless `y` does."""
     if test is None and y is None and not given:
         return None
-    if isinstance(test, str | os.PathLike):
-        test = read_table(test)
+    test = fitted.description.read(test)
     weights = given.pop("weights", None)
     rows, index = fitted.encode(test, observed=True, y=y, **given)
     if not len(index):

@@ -1,17 +1,18 @@
 """The rows that a conformalized fit keeps, and the intervals and sets that they adjust."""
 
-import os
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.fitted_model import FittedModel, stored_rows
 from pp_stonet.intervals import conformal
 from pp_stonet.intervals.posterior import Interval
 from pp_stonet.model.censored import EXACT
 from pp_stonet.model.evaluate import response_shape, row_keys
+from pp_stonet.model.program import Program
 from pp_stonet.results import predictions
 from pp_stonet.results.arviz_groups import as_dataset
 from pp_stonet.runtime.rows import (
@@ -19,12 +20,12 @@ from pp_stonet.runtime.rows import (
     GROUP,
     TRIALS,
     WEIGHT,
+    Rows,
     Values,
     count_rows,
     take,
     weights_of,
 )
-from pp_stonet.tables import as_frame
 from pp_stonet.tables.roles import group_codes, read_weights
 
 CONFORMAL_GROUP = "conformal"
@@ -39,8 +40,7 @@ def with_held_out(
     fitted: FittedModel, held_out: Any, y: Any, groups: Any, weights: Any, given: dict[str, Any]
 ) -> FittedModel:
     """The fit, with a group that holds the encoded rows and what each counts for."""
-    if isinstance(held_out, str | os.PathLike):
-        held_out = as_frame(held_out)
+    held_out = fitted.description.read(held_out)
     rows, _ = fitted.encode(held_out, observed=True, y=y, **given)
     if np.any(rows.get(CENSORING, EXACT) != EXACT):
         raise ValueError(
@@ -130,18 +130,22 @@ class Conformal:
 
 
 def require_unseen(fitted: FittedModel, rows: Values) -> None:
+    require_new(fitted.description, fitted.program, fitted.rows, rows)
+
+
+def require_new(description: Description, program: Program, training: Rows, rows: Rows) -> None:
     """Raise if many more rows repeat training rows than those repeat each other."""
 
-    def digests(rows: Values) -> np.ndarray:
-        target = fitted.program.target
+    def digests(rows: Rows) -> np.ndarray:
+        target = program.target
         whole = {name: rows[name] for name in shared} | {"": rows[target]}
-        return row_keys(fitted.program, whole, 0, distinct=False).view(np.uint64).ravel()
+        return row_keys(program, whole, 0, distinct=False).view(np.uint64).ravel()
 
-    shared = rows.keys() & fitted.rows.keys() - {GROUP if fitted.description.grouped else ""}
-    trained, new = digests(fitted.rows), digests(rows)
-    weights, kind = weights_of(fitted.rows), np.unique(trained, return_inverse=True)[1]
+    shared = rows.keys() & training.keys() - {GROUP if description.grouped else ""}
+    trained, new = digests(training), digests(rows)
+    weights, kind = weights_of(training), np.unique(trained, return_inverse=True)[1]
     by_chance = np.average(np.bincount(kind, weights)[kind] > 1, weights=weights)
-    by_chance += 2 * fitted.description.copies / (len(trained) + fitted.description.copies)
+    by_chance += 2 * description.copies / (len(trained) + description.copies)
     seen = np.isin(new, trained).mean()
     if seen > by_chance + max(_MOST_SEEN, 1.5 / len(new) ** 0.5):
         raise ValueError(

@@ -22,6 +22,7 @@ from pp_stonet.posterior.diagnostics import (
 from pp_stonet.posterior.pointwise import affordable_rows, pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
 from pp_stonet.results.family_check import family_figures
+from pp_stonet.results.row_order import in_a_run, serial_correlation
 from pp_stonet.results.treatment import (
     EFFECT,
     average_effects,
@@ -30,7 +31,16 @@ from pp_stonet.results.treatment import (
     subgroups,
 )
 from pp_stonet.results.verdict import judge
-from pp_stonet.runtime.rows import DESIGN, WEIGHT, Values, count_rows, evenly, take, without_weights
+from pp_stonet.runtime.rows import (
+    CENSORING,
+    DESIGN,
+    WEIGHT,
+    Values,
+    count_rows,
+    evenly,
+    take,
+    without_weights,
+)
 
 _STATE = "sampler_state"
 _PER_POSTERIOR = ("diagnosed_row", "gradient_draw")
@@ -82,7 +92,14 @@ def with_posterior(
     figures |= found | family_figures(
         by_row, shown[program.target], fitted.target, weights, shown.get(DESIGN)
     )
-    figures["diagnosed_rows"] = len(kept)
+    figures |= {"diagnosed_rows": len(kept), "serial_correlation": None}
+    if weights is not None and WEIGHT not in rows and CENSORING not in rows:
+        y = shown[program.target]
+        figures["serial_correlation"] = (
+            serial_correlation(by_row.mean, y, weights)
+            if len(y) == count_rows(rows)
+            else in_a_run(program, draws, rows)
+        )
     figures["model_cautions"] = description.cautions(parameters)
     figures["relevance_threshold"] = threshold = default_threshold(fitted)
     if treatment:

@@ -13,7 +13,7 @@ from numpyro import handlers
 
 from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.model.evaluate import map_draws
-from pp_stonet.model.program import Program, Site, innermost, log_density
+from pp_stonet.model.program import HANDLERS, Program, Site, innermost, log_density
 from pp_stonet.model.user_priors import arguments_of
 from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, draw_groups, labelled
@@ -72,7 +72,7 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
 
 
 def _trace(program: Program, values: Values, row: Rows) -> dict[str, Any]:
-    with handlers.trace() as trace:
+    with HANDLERS, handlers.trace() as trace:
         program.run(values, row, draw=program.live_sites)
     return trace
 

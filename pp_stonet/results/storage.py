@@ -1,5 +1,6 @@
 """A fit on disk: one netCDF file, with JSON and no pickle."""
 
+import io
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,8 +25,10 @@ def with_metadata(fitted: FittedModel) -> xr.DataTree:
 
 
 def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
+    # HDF5 does not survive a write that fails, so it writes to memory.
+    tree.to_netcdf(whole := io.BytesIO(), engine="h5netcdf")
     with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        temporary.write_bytes(whole.getbuffer())
 
 
 def read(path: str | os.PathLike[str], model: Any, fixed: Mapping[str, Any]) -> FittedModel:

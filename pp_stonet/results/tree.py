@@ -59,6 +59,7 @@ def summarise_estimates(
         "group_correlation": estimates.search.correlation if estimates.search else None,
         "constant_target": bool(np.ptp(rows[program.target].astype(float), axis=0).min() == 0),
         "inputs": max((len(block.inputs) for block in program.blocks), default=0),
+        "data_cautions": list(description.data_cautions),
         "noise_floor": description.needs_noise_prior(rows),
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }

@@ -18,6 +18,7 @@ from pp_stonet.posterior.diagnostics import (
 )
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.results.family_check import misfit_caution
+from pp_stonet.results.row_order import order_caution
 
 _RHAT_BAD = 1.5
 # Where there is almost no noise, chains differ by many times their own spread and still by little.
@@ -74,6 +75,9 @@ def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
             "There are more inputs than rows, where intervals can cover far too little and the "
             f"training rows cannot show it. {_CONFORMALIZE}"
         )
+    cautions += figures.get("data_cautions", ())
+    left_out = min(figures.get("diagnosed_rows", 0), MOST_LEFT_OUT)
+    cautions += order_caution(figures.get("serial_correlation"), left_out)
     problems += figures.get("overlap_problems", ())
     cautions += [*figures.get("overlap_cautions", ()), *figures.get("model_cautions", ())]
     if misfit := misfit_caution(figures, remedies.family, remedies.check):

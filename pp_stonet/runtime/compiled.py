@@ -1,16 +1,21 @@
 """How every function of ours is compiled, and the threads that run compiled code on a CPU."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, wraps
 from typing import Any
+from weakref import WeakSet
 
 import jax
 
 # On a CPU, LLVM's higher levels unroll the many small loops of a network. The longer code runs
 # a fifth slower. Wide vectors, where the processor has them, gain about a tenth.
 _CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+_MOST_PROGRAMS = 64  # whose compiled code stays in memory
+_programs: set[int] = set()
+_jitted: WeakSet[Any] = WeakSet()
+_first_process: list[int] = []
 
 
 class Compiled:
@@ -23,6 +28,7 @@ class Compiled:
         self.plain, self._static, self._placement = fn, static, placement
 
     def __call__(self, *args: Any) -> Any:
+        require_own_process()
         return self.jitted(*args)
 
     @cached_property
@@ -35,7 +41,29 @@ class Compiled:
 
         options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
         static = tuple(range(self._static))
-        return jax.jit(precise, static_argnums=static, compiler_options=options, **self._placement)
+        own = jax.jit(precise, static_argnums=static, compiler_options=options, **self._placement)
+        _jitted.add(own)
+        return own
+
+
+def make_room_for(program: Hashable) -> None:
+    """Drop our compiled code when too many programs have had some, so that memory is bounded."""
+    if hash(program) not in _programs and len(_programs) >= _MOST_PROGRAMS:
+        _programs.clear()
+        for function in list(_jitted):
+            function.clear_cache()
+    _programs.add(hash(program))
+
+
+def require_own_process() -> None:
+    """Raise in a process that was forked after JAX's threads began, where it would hang."""
+    if not _first_process:
+        _first_process.append(os.getpid())
+    if _first_process[0] != os.getpid():
+        raise RuntimeError(
+            "This process was forked from one that had used a fit, and JAX cannot run in it. Start "
+            "workers with multiprocessing.get_context('spawn'), or with joblib."
+        )
 
 
 def compiled(static: int) -> Callable[[Callable[..., Any]], Compiled]:

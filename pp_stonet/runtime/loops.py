@@ -73,7 +73,7 @@ def run_chunks(
             loop.save()
 
     with bar:
-        wait([_compiling.pop(chunk)] if chunk in _compiling else [])
+        wait([ahead] if (ahead := _compiling.pop(chunk, None)) else [])
         step = lowered.compile() if any(loop.done < chunks for loop in loops) else None
         if batched:
             advance(step, loops[0], feeds[0])

@@ -24,6 +24,7 @@ from pp_stonet.selection.result import Selection, checked_fdr
 from pp_stonet.selection.significance import Clusters
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.tables.cells import counted, listing
+from pp_stonet.tables.frames import with_missing
 from pp_stonet.tables.limits import check_size
 
 InputGroups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
@@ -42,6 +43,7 @@ def select(
     *,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    na_values: Any = None,
     groups: Any = None,
     weights: Any = None,
     input_groups: InputGroups | None = None,
@@ -58,8 +60,8 @@ def select(
     does alone. The result's `summary()` says what it assumes.
 
     Args:
-        data, target, drop, categorical: As in `ps.fit`. Name a target of classes in digits in
-            `categorical`.
+        data, target, drop, categorical, na_values: As in `ps.fit`. Name a target of classes in
+            digits in `categorical`.
         fdr: The expected share of false discoveries to allow.
         groups: A column's name, or one label a row, for rows that belong together.
         weights: Whole frequencies, by name or by value. The result is that of the rows written out.
@@ -85,6 +87,7 @@ def select(
     if not 0.5 <= checks.number("collinear", collinear) <= 1:
         raise ValueError(f"collinear must lie between 0.5 and 1, such as 0.99, not {collinear}.")
     checks.penalty(penalty)
+    data = with_missing(data, na_values)
     table = prepare(
         data, target, drop=drop, categorical=categorical, groups=groups, weights=weights
     )
@@ -122,11 +125,12 @@ def select(
         "p_value": found.p_value,
         "q_value": q_values(found.p_value, containing(list(members.values()))),
     }
+    # Copies are tested together here, so the note that a fit picks one of them is not true.
+    notes = [note for note in table.notes if "copies of each other" not in note]
     result = Selection(
         fdr,
         {k: own for k, own in list(members.items())[: group.max() + 1] if len(own) > 1},
-        # Copies are tested together here, so the note that a fit picks one of them is not true.
-        (*(note for note in table.notes if "copies of each other" not in note), *_repeats(table)),
+        (*table.cautions, *notes, *_repeats(table)),
         pd.DataFrame(figures),
         list(members.values()),
         as_given,

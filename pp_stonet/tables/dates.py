@@ -1,6 +1,7 @@
 """Dates and times, as days since the start of 1970 in UTC."""
 
 import re
+import time
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,21 @@ import pandas as pd
 
 from pp_stonet.tables.cells import PLACEHOLDERS, Column
 
-_TIME = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
+_TIME = r"(?:[T ,:]+\d{1,2}:\d\d.*)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _ISO = re.compile(r"\d{4}-(?:0[1-9]|1[0-2])(?:-\d\d(?:[T ]\d\d:\d\d[\d:.+Z-]*)?)?")
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/]|\.(?=\d\d?\.\d{{4}}))(\d\d?)\2(?:\d{{4}}|\d\d){_TIME}")
 _UNAMBIGUOUS = re.compile(
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}"
+    rf"|\d\d{_MONTH}(?:\d\d){{1,2}}"
     rf"|{_MONTH} \d\d?,? \d{{4}}){_TIME}",
     re.IGNORECASE,
 )
+# Of a date that ends in a year of two digits: what stands before the year, and the year.
+_SHORT_YEAR = re.compile(
+    rf"^(\d\d?[-/]\d\d?[-/]|\d\d?[- ]?{_MONTH}[- ,]*)(\d\d)(?!\d)", re.IGNORECASE
+)
+_MOST_YEARS_AHEAD = 10
 _FORMS: dict[str, dict[str, Any]] = {
     "iso": {"format": "ISO8601"},
     "day first": {"format": "mixed", "dayfirst": True},
@@ -52,13 +59,24 @@ def is_day_first(column: Column) -> bool | None:
     return None
 
 
+def with_full_years(column: Column, last_year: int) -> pd.Series:
+    """The column's text, with each year of two digits as the latest one up to `last_year`."""
+
+    def full(date: re.Match[str]) -> str:
+        return f"{date[1]}{last_year - (last_year - int(date[2])) % 100}"
+
+    texts = [_SHORT_YEAR.sub(full, text) for text in column.texts]
+    return pd.Series(np.array([*texts, None], object)[column.distinct[0]], column.values.index)
+
+
 def read_days(column: Column, day_first: bool | None, remedy: str = "") -> np.ndarray:
     """A column of dates in days, NaN where missing. Any other cell is a ValueError."""
     if column.values.dtype.kind == "M":
         return _days(pd.to_datetime(column.values, utc=True))
     if day_first is None:
         day_first = is_day_first(column)
-    texts = pd.Series(column.texts, dtype=object)
+    # SAS joins the time to the date with a colon.
+    texts = pd.Series([re.sub(r"(?<=[a-zA-Z]\d{4}):", " ", x) for x in column.texts], dtype=object)
     forms = np.array([_form(text, bool(day_first)) for text in texts], dtype=object)
     days = np.full(len(texts), np.nan)
     for form, options in _FORMS.items():
@@ -70,6 +88,14 @@ def read_days(column: Column, day_first: bool | None, remedy: str = "") -> np.nd
         raise ValueError(
             f"{column.locate(stray)}, where a date is expected. "
             f"Write it as year-month-day, such as 2024-01-31, or leave the cell empty{remedy}."
+        )
+    ahead = days > time.time() / 86_400 + 365.25 * _MOST_YEARS_AHEAD
+    unclear = [far and bool(_SHORT_YEAR.match(x)) for far, x in zip(ahead, texts, strict=True)]
+    if any(unclear):
+        raise ValueError(
+            f"{column.locate(column.spread(unclear, False))}, whose century is not clear. Name the "
+            "latest year that the column can hold with --last-year (last_year= in read_table), or "
+            "write the years in full."
         )
     return column.spread(days, np.nan)
 

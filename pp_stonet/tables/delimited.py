@@ -5,16 +5,19 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
 import pandas as pd
 
+from pp_stonet.tables.conventions import Conventions
 from pp_stonet.tables.layout import find_header, title_note
 from pp_stonet.tables.limits import check_size
-from pp_stonet.tables.numerals import decimal_votes, split_number
+from pp_stonet.tables.numerals import decimal_votes, may_be_lists, split_number
 
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas are also found inside cells
 _SAMPLE_ROWS = 100
+_EITHER = "either"
 _ASSUMED = "Read the file as Windows-1252; if letters look wrong, name another with --encoding."
 
 
@@ -36,10 +39,20 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
     return text, [_ASSUMED] if used == "windows-1252" else []
 
 
+class Split(NamedTuple):
+    header: list[str]
+    body: pd.DataFrame
+    decimal: str | None
+    unsure: bool  # whether the mark is a point only because that is usual
+    notes: list[str]
+    separator: str
+    filled: list[int]  # the rows below the header that are not empty, from 0
+
+
 def split_text(
-    text: str, separator: str | None, decimal: str | None
-) -> tuple[list[str], pd.DataFrame, str | None, list[str]]:
-    """The header, the body, the decimal mark if known, and a note on any titles."""
+    text: str, separator: str | None, decimal: str | None, like: Conventions, verbatim: bool
+) -> Split:
+    """A file of one column, or with the separator of `like`, takes its decimal mark if in doubt."""
     text = text.replace("\x00", "").replace("\r\n", "\n").replace("\r", "\n")
     text = re.sub(r"\A\s*```\w*\n(.*)```\s*\Z", r"\1", text, flags=re.DOTALL)
     if hint := re.match(r'"?sep=(.)"?\n', text):  # written for Excel
@@ -50,15 +63,20 @@ def split_text(
     start = find_header([row for _, row in sample])
     skipped, header = sample[start]
     rows = [row for _, row in sample[start + 1 :] if any(cell.strip() for cell in row)]
-    if separator != "," and _has_row_names(header, rows):
+    # Under commas a further cell is more often a stray one, but R quotes its row names.
+    quoted = (data + b"\n").split(b"\n", skipped + 1)[skipped].startswith(b'"')
+    if (separator != "," or quoted) and _has_row_names(header, rows):
         header = ["", *header]
     check_size(text.count("\n") - skipped, len(header))
-    decimal = decimal or _find_decimal(rows, separator)
+    usual = like.decimal if len(header) == 1 or separator == like.separator else None
+    decimal = decimal or _find_decimal(rows, separator, usual)
     if decimal is None and separator == ";":  # a late 1.234 must not pass as a fraction unasked
         later = (row for line, row in _records(data, separator) if line > skipped)
         marked = (row for row in later if re.search(r"\d[.,]\d", ";".join(row)))
-        decimal = _find_decimal(list(islice(marked, _SAMPLE_ROWS)), separator)
-    width = _check_widths(data, separator, header, skipped)
+        decimal = _find_decimal(list(islice(marked, _SAMPLE_ROWS)), separator, usual)
+    unsure = decimal == _EITHER and (len(header) == 1 or separator != ",")
+    decimal = "." if decimal == _EITHER else decimal
+    width, filled = _check_widths(data, separator, header, skipped)
     body = pd.read_csv(
         io.BytesIO((data + b"\n").split(b"\n", skipped)[-1]),
         sep=separator,
@@ -66,13 +84,14 @@ def split_text(
         names=range(width),
         index_col=False,
         decimal=decimal if decimal and decimal != separator else ".",
-        dtype=object if decimal == separator else None,
+        dtype=object if verbatim or decimal == separator else None,
         keep_default_na=False,
         na_values=[""],
         skipinitialspace=True,
         low_memory=False,
     )
-    return header, body, decimal, title_note([row for _, row in sample[:start]])
+    titles = title_note([row for _, row in sample[:start]])
+    return Split(header, body, decimal, unsure, titles, separator, filled)
 
 
 def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -116,35 +135,58 @@ def _find_separator(data: bytes) -> str:
 
     scores = {separator: agreement(separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
+    if data.startswith(b'"') and b'" "' in data[:1000].partition(b"\n")[0] and _is_spaced(data):
+        return " "
     if scores[best] > 0 or scores[","] < 0:
         return best
-    lines = [line.split() for line in data[:100_000].splitlines()[:10] if line.strip()]
-    spaced = len(lines) > 1 and len({len(line) for line in lines}) == 1 and len(lines[0]) > 1
-    return " " if spaced else ","
+    return " " if _is_spaced(data) else ","
 
 
-def _find_decimal(rows: list[list[str]], separator: str) -> str | None:
+def _is_spaced(data: bytes) -> bool:
+    """Whether spaces split the first lines alike, but for the heading of R's row names."""
+    lines = b"\n".join(line.strip() for line in data[:100_000].splitlines()[:10] if line.strip())
+    try:
+        header, *rows = [row for _, row in _records(lines, " ")]
+    except ValueError:
+        return False
+    alike = len(header) > 1 and {len(row) for row in rows} == {len(header)}
+    return alike or (lines.startswith(b'"') and _has_row_names(header, rows))
+
+
+def _find_decimal(rows: list[list[str]], separator: str, usual: str | None) -> str | None:
     """The decimal mark that most of the telling numbers in the first rows use."""
-    cells = [cell.strip() for row in rows for cell in row[:200] if "." in cell or "," in cell]
+    columns = islice(zip_longest(*rows, fillvalue=""), 200)
+    telling = (own for own in columns if separator == ";" or not may_be_lists(own))
+    cells = [cell.strip() for own in telling for cell in own if "." in cell or "," in cell]
     numbers = [parts[0] for cell in cells if (parts := split_number(cell))]
     votes = decimal_votes(numbers)
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
+    if numbers and usual:
+        return usual
     dotted = [number for number in numbers if "." in number]
     if dotted and separator == ";":
         raise ValueError(
             f"{dotted[0]!r} could have a decimal point or a thousands separator. Name the "
             "decimal mark with --decimal (decimal= in Python)."
         )
-    return "." if dotted else None
+    return _EITHER if dotted else None
 
 
-def _check_widths(data: bytes, separator: str, header: list[str], skipped: int) -> int:
-    """The widest row's length. pandas would pad a short row, and so shift its cells silently."""
+def _check_widths(
+    data: bytes, separator: str, header: list[str], skipped: int
+) -> tuple[int, list[int]]:
+    """The widest row's length, and the rows that are not empty.
+
+    pandas would pad a short row, and so shift its cells silently.
+    """
     named = max(i for i, name in enumerate(header) if name.strip()) + 1
-    widest = len(header)
-    for line, row in _records(data, separator):
-        if len(row) == len(header) or line <= skipped:
+    widest, filled = len(header), []
+    below = (record for record in _records(data, separator) if record[0] > skipped)
+    for number, (line, row) in enumerate(below):
+        if any(map(str.strip, row)):
+            filled.append(number)
+        if len(row) == len(header):
             continue
         widest = max(widest, len(row))
         short = len(row) < named and any(cell.strip() for cell in row)
@@ -154,4 +196,4 @@ def _check_widths(data: bytes, separator: str, header: list[str], skipped: int) 
                 f"has {named}. Mend or remove the line, quote cells that contain {separator!r}, "
                 "or name another separator with --separator (separator= in Python)."
             )
-    return widest
+    return widest, filled

@@ -1,10 +1,8 @@
 """Reading a table from a file, whose format is told from its first bytes."""
 
-import gzip
-import io
 import os
 import re
-import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +10,29 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet import checks
-from pp_stonet.tables import limits
-from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, listing, tidy
-from pp_stonet.tables.dates import read_days
+from pp_stonet.tables import binary_formats
+from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column
+from pp_stonet.tables.conventions import Conventions
 from pp_stonet.tables.delimited import decode, split_text
-from pp_stonet.tables.kinds import kind_of
-from pp_stonet.tables.layout import find_header, has_totals, name_columns, title_note
-from pp_stonet.tables.numerals import decimal_votes, split_number, with_point
+from pp_stonet.tables.layout import empty_rows_note, has_totals, name_columns
+from pp_stonet.tables.missing_codes import as_codes
+from pp_stonet.tables.numerals import decimal_votes, may_be_lists, split_number, with_point
+from pp_stonet.tables.unpacking import ZIP, read_bytes
 
 # Keys of `DataFrame.attrs`, through which `prepare` learns what the reader saw.
 NOTES = "pp_stonet.notes"
 MISSING_WORDS_USED = "pp_stonet.missing_words"
+SKIPPED = "pp_stonet.skipped"  # the note on empty rows
 
-_ENGINES = "Install the readers with: pip install 'pp-stonet[formats]'."
+_BINARY = (ZIP, binary_formats.PARQUET, *binary_formats.FEATHER, *binary_formats.LABELLED)
+_NOT_READ = {
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file",
+    rb'\s*(\[\s*)?\{\s*"': "JSON",
+    rb"RD[XAB]\d\n|X\n\0\0\0": "R's own data",
+    rb"%PDF": "a PDF",
+    rb"\x89HDF": "HDF5 or netCDF, as a saved fit is",
+    rb"SQLite format": "a SQLite database",
+}
 
 
 def read_table(
@@ -35,12 +43,15 @@ def read_table(
     encoding: str | None = None,
     dates: str | None = None,
     sheet: str | None = None,
+    last_year: int | None = None,
+    na_values: Any = None,
 ) -> pd.DataFrame:
-    """Read delimited text, Parquet or an xlsx file's first table, any of them gzipped.
+    """Read delimited text, Parquet, feather, xlsx, Stata, SPSS or SAS, compressed or not.
 
     The separator, decimal mark and encoding are worked out unless given. Titles, empty rows and
     a last row of totals are left out. In columns of text, words such as `NA` are kept.
-    `dates` is "day-first" or "month-first", and `sheet` names a workbook's sheet.
+    `dates` is "day-first" or "month-first", and `last_year` the latest year that two digits can
+    stand for. `sheet` names a workbook's sheet. `na_values` is as in `ps.fit`.
 
     Returns:
         The table. A file that is missing, unreadable or ambiguous raises ValueError.
@@ -50,6 +61,26 @@ def read_table(
         >>> ps.read_table("test.csv").shape
         (100, 11)
     """
+    given = separator, decimal, encoding, dates, sheet, last_year, na_values
+    return read_like(Conventions(), path, *given)
+
+
+def read_like(
+    training: Conventions,
+    path: str | os.PathLike[str],
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
+    last_year: int | None = None,
+    na_values: Any = None,
+    verbatim: bool = False,
+) -> pd.DataFrame:
+    """As `read_table`, with the `training` table's decimal mark where the file leaves it open.
+
+    With `verbatim`, the cells of a text file or a workbook stay as they are written.
+    """
     separator = {"\\t": "\t", "tab": "\t"}.get(separator or "", separator)
     if separator is not None and not re.fullmatch(r"[\t !#-~]", separator):
         raise ValueError(f"separator must be one character, such as ';' or tab, not {separator!r}.")
@@ -57,104 +88,54 @@ def read_table(
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if dates is not None:
         checks.one_of("dates", dates, ("day-first", "month-first"))
+    if last_year is not None:
+        last_year = checks.whole("last_year", last_year, 1000)
+    own = Conventions(decimal=decimal, dates=dates, last_year=last_year, codes=as_codes(na_values))
     try:
-        raw = _read_bytes(Path(path).expanduser())
-        if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\x00" in raw[:1000]):
-            return _with_dates(_read_parquet(raw), dates)
-        if raw.startswith(b"\xd0\xcf\x11\xe0"):
-            raise ValueError("it is an old or encrypted Excel file. Save it as xlsx or CSV.")
-        if raw.startswith(b"PK\x03\x04"):
-            header, body, notes = _read_workbook(raw, sheet)
+        raw = read_bytes(Path(path).expanduser(), _BINARY)
+        if raw.startswith(_BINARY[1:]) and b"\0" in raw[:2000] + raw[-100:]:
+            if not raw.startswith(tuple(binary_formats.LABELLED)):
+                return own.applied(binary_formats.read_arrow(raw))
+            frame, notes = binary_formats.read_labelled(raw, encoding, own, training)
+            frame.attrs |= {NOTES: tuple(notes)} if notes else {}
+            return frame
+        if raw.startswith(ZIP):
+            header, body, notes, fractions = binary_formats.read_workbook(raw, sheet)
+            filled: Any = np.flatnonzero(body.notna().any(axis="columns"))
         else:
+            _require_text(raw, encoding)
             text, notes = decode(raw, encoding)
-            header, body, decimal, titles = split_text(text, separator, decimal)
-            notes += titles
-        return _with_dates(_finish(name_columns(body, header), decimal, notes), dates)
+            split = split_text(text, separator, decimal, training, verbatim)
+            header, body, decimal, filled = split.header, split.body, split.decimal, split.filled
+            mark, notes, fractions = None if split.unsure else decimal, notes + split.notes, []
+            own = replace(own, decimal=mark, unsure=split.unsure, separator=split.separator)
+        frame = _finish(name_columns(body, header), decimal, notes, verbatim)
+        frame.attrs |= {SKIPPED: note} if (note := empty_rows_note(filled)) else {}
+        return frame if verbatim else own.with_fractions(frame, fractions).applied(frame)
     except ValueError as error:
         raise ValueError(f"Cannot read {os.fspath(path)}: {str(error).strip()}") from error
 
 
-def _with_dates(frame: pd.DataFrame, order: str | None) -> pd.DataFrame:
-    """The frame with its dates read in the given order, if there is one."""
-    for name in frame.columns if order else ():
-        column = Column(name, frame[name])
-        if column.values.dtype.kind == "O" and kind_of(column)[0] == "date":
-            seconds = np.round(read_days(column, order == "day-first") * 86_400)
-            frame[name] = pd.to_datetime(seconds, unit="s")
-    return frame
-
-
-def _read_bytes(path: Path) -> bytes:
-    raw = bytearray()
-    try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            size = os.fstat(file.fileno()).st_size
-            while size <= limits.MAX_FILE_BYTES and (block := stream.read(2**22)):
-                raw += block
-                size = len(raw)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"its gzip data are damaged ({error}). Copy it again.") from error
-    except OSError as error:
-        raise ValueError(f"{error.strerror}. Check the path.") from error
-    if size > limits.MAX_FILE_BYTES:
+def _require_text(raw: bytes, encoding: str | None) -> None:
+    kinds = [what for start, what in _NOT_READ.items() if re.match(start, raw[:1000])]
+    wide = encoding or raw.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if not wide and b"\0" in raw[:1000] and re.search(rb"[\x01-\x08]", raw[:1000]):
+        kinds.append("binary data")
+    if kinds:
         raise ValueError(
-            f"it holds more than {limits.MAX_FILE_BYTES:,} bytes. Split it, or load it yourself "
-            "and pass the frame."
+            f"it is {kinds[0]}, a format that is not read. Save it as xlsx, CSV or Parquet."
         )
-    return bytes(raw)
 
 
-def _read_parquet(raw: bytes) -> pd.DataFrame:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError as error:
-        raise ValueError(f"Parquet needs pyarrow. {_ENGINES}") from error
-    try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(raw))
-        limits.check_size(file.metadata.num_rows, file.metadata.num_columns, "it")
-        return file.read().to_pandas()
-    except (OSError, pyarrow.ArrowException) as error:
-        raise ValueError(f"it is not a whole Parquet file ({error}). Write it again.") from error
-
-
-def _read_workbook(raw: bytes, name: str | None) -> tuple[list[str], pd.DataFrame, list[str]]:
-    """The header, body and notes of a sheet: by default the first long enough, or the longest."""
-    try:
-        sheets = pd.read_excel(
-            io.BytesIO(raw),
-            sheet_name=None,
-            engine="openpyxl",
-            header=None,
-            dtype=object,
-            keep_default_na=False,
-            na_values=[""],
-        )
-    except ImportError as error:
-        raise ValueError(f"xlsx needs openpyxl. {_ENGINES}") from error
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise ValueError(
-            f"it is not a whole xlsx workbook ({error}). Save it again, or unpack it if it is a "
-            "zip archive."
-        ) from error
-    rows = {name: len(sheet.dropna(how="all")) for name, sheet in sheets.items()}
-    notes = []
-    if name is None:
-        name = max(rows, key=lambda name: min(rows[name], limits.MIN_ROWS + 1))
-        note = f"Read the sheet {name!r}, of {listing(list(rows))}; --sheet names another."
-        notes = [note] if len(rows) > 1 else []
-    sheet = sheets[checks.one_of("sheet", name, rows)]
-    top = [["" if pd.isna(v) else tidy(v) for v in row] for row in sheet.head(100).to_numpy()]
-    start = find_header(top)
-    return top[start], sheet.iloc[start + 1 :], notes + title_note(top[:start])
-
-
-def _finish(frame: pd.DataFrame, decimal: str | None, notes: list[str]) -> pd.DataFrame:
+def _finish(
+    frame: pd.DataFrame, decimal: str | None, notes: list[str], verbatim: bool
+) -> pd.DataFrame:
     """Cut the totals, and type the columns that the parser left as text."""
     if has_totals(frame):
         frame = frame.iloc[:-1]
         notes.append("Skipped the last row, which holds totals.")
+    if verbatim:
+        return frame
     frame = frame.infer_objects()
     words: set[str] = set()
     typed = {}
@@ -221,6 +202,13 @@ def _decimal_mark(column: Column, numbers: dict[int, tuple[str, str]], decimal: 
     if decimal is not None:
         has_commas = any("," in digits for digits, _ in numbers.values())
         return "." if votes["."] and not votes[","] and not has_commas else decimal
+    if may_be_lists(column.texts):
+        listed = column.spread(["," in text for text in column.texts], False)
+        raise ValueError(
+            f"{column.locate(listed)}, which could be a number with a decimal comma, or a list of "
+            "answers. For a number, give --decimal , (decimal= in Python). For a list, give "
+            "--decimal . and name the column in categorical."
+        )
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     unclear = [i for i, (digits, _) in numbers.items() if "," in digits]

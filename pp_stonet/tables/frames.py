@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.tables.cells import fold, listing
+from pp_stonet.tables.conventions import Conventions
 from pp_stonet.tables.files import NOTES, read_table
 from pp_stonet.tables.limits import check_size
+from pp_stonet.tables.missing_codes import as_codes
 
 _BARE = "pp_stonet.bare"
 
@@ -42,6 +44,15 @@ def as_table(new: Any, names: Sequence[str]) -> pd.DataFrame:
     if isinstance(new, pd.Series) and new.index.isin(names).any():
         new = new.to_frame().T.infer_objects()
     return as_frame(new)
+
+
+def with_missing(data: Any, na_values: Any) -> Any:
+    """The table, with the cells that hold any of `na_values` as missing."""
+    if not (codes := as_codes(na_values)):
+        return data
+    frame = as_frame(data)
+    find_columns(frame, [name for name in codes if name is not None], "na_values")
+    return Conventions.of(frame).with_codes(codes).applied(frame)
 
 
 def is_bare(frame: pd.DataFrame) -> bool:

@@ -6,16 +6,17 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pp_stonet.tables import limits
 from pp_stonet.tables.cells import PLACEHOLDERS, Column, counted, tidy
 from pp_stonet.tables.dates import is_day_first, looks_like_date, read_days
 from pp_stonet.tables.encodings import Date, Encoding, Levels, Number
 from pp_stonet.tables.levels import find_levels, match_levels
-from pp_stonet.tables.numerals import read_numbers, split_number
+from pp_stonet.tables.numerals import DAYS, read_numbers, split_number
 from pp_stonet.tables.scaling import LINEAR_RANGE, among, find_outliers, is_constant, moments
 
-_IDENTIFIER_WORDS = {"id", "pid", "uid", "uuid", "key", "identifier", "unnamed"}
+_IDENTIFIER_WORDS = {"id", "pid", "uid", "uuid", "identifier", "unnamed"}
 _IDENTIFIER_NAMES = {"index", "idx", "order", "row", "rownames", "no", "nr", "number", "serial"}
 _AXIS_WORDS = {"t", "x", "time", "hour", "day", "week", "month", "year", "age", "step", "dose"}
 
@@ -29,7 +30,9 @@ def kind_of(column: Column) -> tuple[str, str]:
 
     A few words among numbers leave the column numeric, so that reading it names them.
     """
-    if column.values.dtype.kind in "cm":
+    if column.values.dtype.kind == "m":
+        return "number", DAYS
+    if column.values.dtype.kind == "c":
         raise TypeError(
             f"Column {column.name!r} holds {column.values.dtype} values. "
             "Convert them to real numbers, or leave the column out with drop."
@@ -157,9 +160,20 @@ def _is_identifier(name: str, values: np.ndarray) -> bool:
     words = _words(name)
     if not words or (values != np.floor(values)).any():
         return False
-    if _IDENTIFIER_WORDS.intersection(words):
+    if _IDENTIFIER_WORDS.intersection(words) or words[-1] == "key":
         return len(np.unique(values)) > len(values) / 2
     return len(words) == 1 and words[0] in _IDENTIFIER_NAMES and len(set(values)) == len(values)
+
+
+def is_row_names(frame: pd.DataFrame, name: str) -> bool:
+    """Whether a column is R's row names: whole, distinct, and under the name that R makes up."""
+    lone_x = re.fullmatch(r"X(\.\d+)?", name) and not {"Y", "Y.1"} & set(frame.columns)
+    if not (re.fullmatch(r"\.\.\.\d+", name) or (lone_x and name in frame.columns[:2])):
+        return False
+    values = frame[name]
+    whole = Column(name, values).is_numeric and bool(((values % 1 == 0) & (values > 0)).all())
+    # X is also the name of real inputs, so it must hold nearly every number from 1.
+    return whole and values.is_unique and (not lone_x or values.max() <= 1.1 * len(values))
 
 
 def _is_counter(name: str, values: np.ndarray) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,6 +74,13 @@ def name_columns(body: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
         )
     body = body.iloc[np.flatnonzero(~empty.all(axis="columns")), keep]
     return body.set_axis(names, axis="columns").reset_index(drop=True)
+
+
+def empty_rows_note(filled: Any) -> str | None:
+    """A note on the empty rows that stand above some of the `filled` ones, and so shift those."""
+    rows = (np.setdiff1d(np.arange(np.max(filled, initial=0), dtype=int), filled) + 1).tolist()
+    which = f"counting from the header: {listing(rows, 20)}"
+    return f"Skipped {counted(len(rows), 'empty row')}, {which}." if rows else None
 
 
 def has_totals(frame: pd.DataFrame) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
+import pandas as pd
 
 from pp_stonet.tables.cells import PLACEHOLDERS, Column
 
@@ -15,6 +16,11 @@ _FORMATTED = re.compile(
     r"(?P<digits>[+-]?[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][+-]?\d+)?)(?P<minus>-?)"
     rf"(?P<after> ?[%{_CURRENCY}]| ?°[CF]?| [^\W\d_][^\s]{{0,11}}|(?:[kmcμ]?[gm]|ml|ms|lbs?))?"
 )
+_SIGN_OUTSIDE = re.compile(rf"^([{_CURRENCY}]?) ?\((.*)\)( ?[%{_CURRENCY}])?$")
+DAYS = "days"  # the unit of durations
+_DURATION = re.compile(r"-?\d{1,5} days?,? \+?\d\d?:\d\d:\d\d(\.\d{1,9})?")
+_LONGEST = 400  # characters; the largest double has 309 digits
+_MOST_ANSWERS = 30
 _MARKED = {
     mark: re.compile(
         rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})"
@@ -30,7 +36,12 @@ def _narrow(text: str) -> str:
 
 def split_number(text: str) -> tuple[str, str] | None:
     """The signed digits and the unit of '-$1,200', '(3.5)' or '12 kg'; None for other text."""
+    if len(text) > _LONGEST:
+        return None
     text = _narrow(text)
+    if _DURATION.fullmatch(text):
+        return f"{pd.Timedelta(text) / pd.Timedelta(days=1):.15e}", DAYS
+    text = _SIGN_OUTSIDE.sub(r"(\1\2\3)", text)
     if _PLAIN.fullmatch(text):
         return text, ""
     bracketed = text.startswith("(") and text.endswith(")")
@@ -60,9 +71,20 @@ def decimal_votes(numbers: Iterable[str]) -> dict[str, int]:
     return votes
 
 
+def may_be_lists(texts: Collection[str]) -> bool:
+    """Whether a column's cells with commas, such as 1,2, could list its other cells' answers."""
+    single = [int(text) for text in texts if re.fullmatch(r"\d\d?", text)]
+    listed = [part.strip() for text in texts if "," in text for part in text.split(",")]
+    if not (single and listed and max(single) <= _MOST_ANSWERS):
+        return False
+    return set(listed) <= set(map(str, range(min(min(single), 1), max(single) + 3)))
+
+
 def read_numbers(column: Column, unit: str = "", remedy: str = "") -> np.ndarray:
     """A column in float64, NaN where missing. A stray word or an infinity is a ValueError."""
-    if column.storage != "other":
+    if column.values.dtype.kind == "m":
+        numbers = (column.values / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
+    elif column.storage != "other":
         numbers = column.values.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
         parsed = [_number(text, unit) for text in column.texts]

@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.tables.cells import Column, counted, listing
+from pp_stonet.tables.conventions import Conventions
 from pp_stonet.tables.files import MISSING_WORDS_USED, NOTES
 from pp_stonet.tables.frames import as_frame, find_columns, is_bare
 from pp_stonet.tables.inputs import InputEncoder
-from pp_stonet.tables.kinds import SetAside, choose_encoding
+from pp_stonet.tables.kinds import SetAside, choose_encoding, is_row_names, kind_of
 from pp_stonet.tables.limits import MIN_ROWS
+from pp_stonet.tables.missing_codes import code_cautions
+from pp_stonet.tables.numerals import read_numbers
 from pp_stonet.tables.responses import adapt, together
 from pp_stonet.tables.roles import (
     OFFSETS,
@@ -46,6 +49,8 @@ class Prepared:
     given: dict[str, Any]  # the values of the target and of those roles, for the rows kept
     positions: np.ndarray  # of the rows kept, in the user's table
     copies: int = 0  # the rows that were dropped as copies of others
+    cautions: tuple[str, ...] = ()  # on values that look like codes for missing cells
+    conventions: Conventions = field(default_factory=Conventions)
     entries: dict[str, np.ndarray] = field(default_factory=dict)  # what else the model's rows hold
 
     @property
@@ -67,12 +72,14 @@ def prepare(
     offset: Any = None,
     exposure: Any = None,
     required: Mapping[str, np.ndarray] | None = None,
+    least_classes: int | None = None,
 ) -> Prepared:
     """Learn a table's encoding and apply it. Rows without a target are dropped.
 
     `classes` says whether the target holds classes, and a family's `support` settles that. By
     default numbers mean regression, unless they take two values. `required` is for a formula:
     the missing cells of each column that it needs beside the inputs, of which there may be none.
+    A target of categories keeps those that no row has, if its rows have `least_classes` or more.
     The rest is as in `ps.fit`.
     """
     frame = as_frame(data)
@@ -86,6 +93,11 @@ def prepare(
     from_array = is_bare(frame) and "x0" in frame.columns
     aligned = isinstance(data, pd.DataFrame | pd.Series) and not from_array
     targets = [column_for(frame, one, "target", aligned) for one in split_targets(frame, target)]
+    conventions = Conventions.of(frame)
+    targets = [
+        (Column(own.name, conventions.without_codes(own.name, own.values)), name)
+        for own, name in targets
+    ]
     roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
     found = {r: column_for(frame, one, r, aligned) for r, one in roles.items() if one is not None}
     named = {role: name for role, (_, name) in found.items()}
@@ -115,7 +127,12 @@ def prepare(
         if len(rows) < len(frame):
             notes.append(f"Dropped {counted(len(frame) - len(rows), 'row')} of weight 0.")
     learnt = [
-        learn_target(_cut(column, rows, every), name in as_levels or classes, name in as_levels)
+        learn_target(
+            _cut(column, rows, every),
+            name in as_levels or classes,
+            name in as_levels,
+            least_classes,
+        )
         for column, name in targets
     ]
     kept = np.all([present for _, present, _ in learnt], axis=0)
@@ -148,6 +165,9 @@ def prepare(
     inputs, input_notes = _learn_inputs(
         frame, rows, frequencies, layout, dropped, as_levels, required is None
     )
+    read = [Column(name, frame[name]) for name in {*inputs.names, *(required or ())} - as_levels]
+    read = [*(responses if encoder.classes is None else ()), *sorted(read, key=lambda x: x.name)]
+    cautions = tuple(text for column in read for text in _code_cautions(column))
     frame = frame[list(inputs.names)]
     X = inputs.transform(frame)
     values = pd.concat({own.name: own.values for own in responses}, axis=1)
@@ -168,7 +188,17 @@ def prepare(
         named=named,
         given={"target": response, **{role: own.values for role, own in columns.items()}},
         positions=rows,
+        cautions=cautions,
+        conventions=conventions,
     )
+
+
+def _code_cautions(column: Column) -> list[str]:
+    kind, unit = kind_of(column)
+    try:
+        return code_cautions(column.name, read_numbers(column, unit)) if kind == "number" else []
+    except ValueError:  # a formula reads it as levels
+        return []
 
 
 def _cut(column: Column, rows: np.ndarray, weights: np.ndarray | None = None) -> Column:
@@ -195,6 +225,8 @@ def _learn_inputs(
     aside: dict[str, list[str]] = {}
     for name in candidates:
         try:
+            if may_be_counter and name not in as_levels and is_row_names(frame, name):
+                raise SetAside("R's row names (rename it to keep it)")
             encoding, remarks = choose_encoding(
                 Column(name, frame[name], rows, weights),
                 as_levels=name in as_levels,

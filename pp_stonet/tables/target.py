@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from pp_stonet.tables import limits
 from pp_stonet.tables.cells import MISSING_WORDS, PLACEHOLDERS, Column, counted, listing, tidy
@@ -139,11 +140,12 @@ def check_support(column: Column, numbers: np.ndarray, support: str) -> None:
 
 
 def learn_target(
-    column: Column, classes: bool | None, exact: bool
+    column: Column, classes: bool | None, exact: bool, least_classes: int | None = None
 ) -> tuple[TargetEncoder, np.ndarray, list[str]]:
     """The target's encoder, the mask of rows that have a target, and notes.
 
     With `exact` the labels are taken as they are: 'NA' is a class, and so are both 'a' and 'A'.
+    Categories that no row has are kept if the rows have `least_classes` or more.
     """
     kind, unit = kind_of(column)
     if kind == "date" and not classes:
@@ -178,8 +180,32 @@ def learn_target(
             encoder = TargetEncoder(column.name, None, *moments(seen, weights), unit)
             return encoder, present, [note] if outliers else []
     if exact or column.is_categorical:
-        return _learn_classes(column, (), exact=True)
-    return _learn_classes(column, PLACEHOLDERS if kind == "number" else MISSING_WORDS, exact=False)
+        encoder, present, notes = _learn_classes(column, (), exact=True)
+        if column.is_categorical and len(encoder.labels) >= (least_classes or np.inf):
+            return _with_declared(encoder, column, present, notes)
+        return encoder, present, notes
+    missing = PLACEHOLDERS if kind == "number" else MISSING_WORDS | {"."}
+    return _learn_classes(column, missing, exact=False)
+
+
+def _with_declared(
+    encoder: TargetEncoder, column: Column, present: np.ndarray, notes: list[str]
+) -> tuple[TargetEncoder, np.ndarray, list[str]]:
+    categories = Column(column.name, pd.Series(column.values.cat.categories))
+    pairs = zip(categories.distinct[1], match_levels(categories, encoder.labels), strict=True)
+    labels = [
+        encoder.labels[code] if code >= 0 else x if isinstance(x, str | int | float) else tidy(x)
+        for x, code in pairs
+        if code != MISSING
+    ]
+    unused = [label for label in labels if label not in encoder.labels]
+    if not unused or len(labels) > limits.MAX_CLASSES:
+        return encoder, present, notes
+    note = (
+        f"No row has the declared classes {listing(unused)}, so the prior decides their small "
+        "probabilities. To leave them out, remove the unused categories."
+    )
+    return TargetEncoder(column.name, tuple(labels)), present, [*notes, note]
 
 
 def _learn_classes(

@@ -50,3 +50,8 @@ def test_the_default_grid_runs_from_no_weights_to_a_good_classifier():
 def test_bad_penalties(penalties):
     with pytest.raises(ValueError, match="penalties"):
         ps.path(X, Y, penalties=penalties)
+
+
+def test_training_rows_are_no_test(linear):
+    with pytest.raises(ValueError, match="100% of the held-out rows are training rows"):
+        ps.path(linear[1], "price", test=linear[1][:60])

@@ -107,3 +107,15 @@ def test_the_demo(tmp_path, capsys, monkeypatch):
     covered = [int(line.split("cover ")[1][:2]) for line in lines if "mean width" in line]
     assert covered == pytest.approx([90, 90], abs=8)
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_key_is_carried_through_as_it_is_written(linear, tmp_path, capsys):
+    linear[0].save(fit := tmp_path / "fit.nc")
+    (new := tmp_path / "new.csv").write_text(
+        "id,a,b,c,colour\n007,0,5000,0,red\n,,,,\n=9,1,-1,0,red\n"
+    )
+    assert main(["predict", str(fit), str(new), "--keep", "ID", "--na-values", "-1"]) == 0
+    out, error = capsys.readouterr()
+    assert [line.partition(",")[0] for line in out.splitlines()] == ["id", "007", "'=9"]
+    assert "counting from the header: 2" in error
+    assert "'b' has 1 missing cell" in error

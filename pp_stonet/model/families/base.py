@@ -40,6 +40,7 @@ class Setting(NamedTuple):
     median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
     own_psi: bool = False  # whether neither a block's bias nor a coefficient sets the level of psi
     trials: Any = None  # (row,)
+    least_dispersion: float = 1e-3  # as in the model of format 1
     arms: Any = None  # (row, column): a treatment's levels, each with a size of noise of its own
 
     @property

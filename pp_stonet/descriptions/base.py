@@ -231,7 +231,8 @@ class Description(ABC):
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         own = {f.name: saved[f.name] for f in fields(cls) if f.name in saved}
-        kinds = {k: kind for k, kind in _ENCODERS.items() if own.get(k) is not None}
+        unset = {f.name for f in fields(cls) if f.default is None and own.get(f.name) is None}
+        kinds = {k: kind for k, kind in _ENCODERS.items() if k in own.keys() - unset}
         return cls(**own | {k: kind.from_dict(own[k]) for k, kind in kinds.items()})
 
     def restored(self, model: Any, fixed: Mapping[str, Any]) -> Self:

@@ -91,10 +91,10 @@ def _index_errors(program: Program, rows: Rows) -> checkify.Error:
 
     The checks take some sound indexing for an error, as in the transform of an LKJ prior.
     """
-    values: Values = {site.name: np.zeros(site.shape, np.float32) for site in program.global_sites}
 
     def run(rows: Rows) -> jax.Array:
         with jax.ensure_compile_time_eval():
+            values = {site.name: jnp.zeros(site.shape) for site in program.global_sites}
             return program.run(values, rows, draw=program.live_sites).log_rows
 
     return checkify.checkify(run, errors=checkify.index_checks)(rows)[0]

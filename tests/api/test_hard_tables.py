@@ -6,6 +6,8 @@ import sys
 import tracemalloc
 import warnings
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +48,11 @@ def test_constant_and_duplicated_columns(linear, refit_linear):
     fit = refit_linear(table.assign(c=table["a"], same=3))
     truth = least_squares(table.assign(c=0), new.assign(c=0))
     assert np.abs(fit.predict(new.assign(c=new["a"]))["mean"] - truth).mean() < 0.7
-    assert len({"a", "c"} & set(fit.selected)) == 1
+    # The data cannot tell the two apart, but are sure of the pair.
+    drawn = fit.to_arviz()["posterior"]["importance"].sel(input=["a", "c"]).max("input")
+    assert (drawn > fit.diagnostics["relevance_threshold"]).all()
+    assert fit.importance()["prob_relevant"][["a", "c"]].min() > 0.5
+    assert re.search(r"Undecided.* (a \(.* c \(|c \(.* a \()", " ".join(fit.summary().split()))
 
 
 def test_one_wild_input_does_not_flatten_its_column(linear, refit_linear):

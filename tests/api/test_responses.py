@@ -94,7 +94,8 @@ def test_weights_are_frequencies():
     table["y"] = table["base"] + rng.normal(2 * table["a"], 1)
     table["w"] = np.tile([0, 1, 2, 5], 15)
     table.loc[table["w"] == 0, "y"] = 1e6
-    fit = ps.fit(table, "y", weights="w", offset="base", family="gaussian", draws=500, **LINEAR)
+    options = LINEAR | {"family": "gaussian", "draws": 500, "sampler": "hmc"}
+    fit = ps.fit(table, "y", weights="w", offset="base", **options)
     repeated = table.loc[table.index.repeat(table["w"])]
     design = np.column_stack([np.ones(120), repeated[["a", "b"]]])
     beta, squares = np.linalg.lstsq(design, repeated["y"] - repeated["base"])[:2]

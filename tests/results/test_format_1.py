@@ -15,6 +15,8 @@ import pytest
 import xarray as xr
 
 import pp_stonet as ps
+from pp_stonet.results.fit import model_of
+from pp_stonet.runtime.rows import WEIGHT
 
 SAVED = Path(__file__).parent / "saved"
 NAMES = ["groups", "value_effects", "noise_floor", "far_rows", "conformal_sets", "own_groups"]
@@ -73,8 +75,14 @@ def saved(name):
 def test_it_gives_the_numbers_that_it_gave_when_saved(name):
     fit, then = opened(name), saved(name)
     now = numbers(fit, new_rows(name, then["new"]))
+    if WEIGHT in model_of(fit).rows:  # release 1 wrongly left weights out of effects
+        unweighted = opened(name)
+        del model_of(unweighted).rows[WEIGHT]
+        now["effect"] = unweighted.effect(fit.importance().index[0], points=4)
     for call, values in then["numbers"].items():
-        np.testing.assert_allclose(now[call], values, rtol=1e-3, atol=1e-4, err_msg=call)
+        # The importances have gained columns, after those of release 1.
+        found = np.array(now[call])[:, : len(values[0])] if call == "importance" else now[call]
+        np.testing.assert_allclose(found, values, rtol=1e-3, atol=1e-4, err_msg=call)
     assert fit.selected == then["selected"]
     assert {key: fit.diagnostics[key] for key in then["diagnostics"]} == then["diagnostics"]
     assert all(line in " ".join(fit.summary().split()) for line in then["notes"])

@@ -44,12 +44,12 @@ def test_a_loaded_fit_is_whole(linear, saved):
 
 
 def test_a_failed_save_leaves_the_old_file(linear, saved, monkeypatch):
-    def fail(self, path, **_):
+    def fail(path, _):
         path.write_text("half")
         raise OSError("disk full")
 
     before = saved.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    monkeypatch.setattr(type(saved), "write_bytes", fail)
     with pytest.raises(OSError, match="disk full"):
         linear[0].save(saved)
     assert saved.read_bytes() == before

@@ -11,7 +11,7 @@ from pp_stonet.results.verdict import judge
 
 SPARSE = {"rows": 200, "weights_left": 10, "optimism": 1.1}
 SPARSE |= {"inputs": 5, "constant_target": False, "noise_floor": False, "failed_chains": 0}
-SPARSE |= {"sampler": "hmc"}
+SPARSE |= {"sampler": "hmc", "diagnosed_rows": 200}
 
 
 def verdict(apart=0.0, noise=1.0, diverging=0.0, spread=0.05, **figures):
@@ -107,6 +107,6 @@ def test_a_notebook_shows_the_summary_and_keeps_names_as_text(linear, refit_line
     assert page.index("This fit can") < page.index("prob_relevant")
 
 
-def test_weights_that_average_one_still_rule_out_leave_one_out(linear, refit_linear):
+def test_leave_one_out_checks_a_fit_with_fractional_weights(linear, refit_linear):
     weighted = refit_linear(linear[1], weights=np.tile([0.5, 1.5], 60), draws=50)
-    assert weighted.diagnostics["loo_coverage"] is None
+    assert weighted.diagnostics["loo_coverage"] == pytest.approx(0.9, abs=0.06)

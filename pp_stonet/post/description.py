@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.descriptions.base import Description
+from pp_stonet.descriptions.linear_terms import Variable
 from pp_stonet.model.program import Program
 from pp_stonet.model.tracing import build_program
 from pp_stonet.post.arrays import as_matrix, as_vector, in_order, same_length, shared_index
@@ -35,6 +36,11 @@ class PostDescription(Description):
 
     def program(self, rows: Rows) -> Program:
         return build_program(post_model, rows, self.arguments, "y")
+
+    def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
+        axes = {"class": [str(label) for label in self.target.classes or ()]}
+        found = super().parameters(program, draws, rows)
+        return {k: Variable(x.draws, axes) if k == "class_bias" else x for k, x in found.items()}
 
     def encode(
         self, new: Any, observed: bool, y: Any, fitted: Any = None, base: Any = None

@@ -4,15 +4,13 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
-from pp_stonet.post.model import TEMPERATURE_PRIOR
+from pp_stonet.post.model import MOST_GAP, TEMPERATURE_PRIOR
 
 # Single precision cannot tell a smaller probability's complement from 1.
 _LEAST_PROBABILITY = 1e-7
 # Allows for probabilities that were rounded, or computed in half precision.
 _SUM_TOLERANCE = 0.02
 _MARGINS = 3
-# A class this far behind, after tempering, is ruled out; masks such as -1e9 must not set a scale.
-_MOST_GAP = 50.0
 _MOST_LOG_TEMPERATURE = 12.0
 
 
@@ -51,7 +49,7 @@ def confidence(logits: np.ndarray) -> dict[str, np.ndarray]:
 
     Nothing here changes if a constant is added to a row, so log probabilities serve as well.
     """
-    gaps = np.minimum(np.sort(-logits, axis=1)[:, 1:], _MOST_GAP)
+    gaps = np.minimum(np.sort(-logits, axis=1)[:, 1:], MOST_GAP)
     found = {"top log-odds": -logsumexp(-gaps, axis=1)}
     if logits.shape[1] == 2:
         # With the side as an input, the correction can favour one class, as Platt's intercept does.

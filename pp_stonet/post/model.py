@@ -10,12 +10,17 @@ from jax import Array
 from pp_stonet.model.block import stonet
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
-from pp_stonet.model.layout import tag
+from pp_stonet.model.layout import Factor, Information, tag
 
+# A class this far behind, after tempering, is ruled out; masks such as -1e9 must not set a scale.
+MOST_GAP = 50.0
 POST_FAMILIES = ("adaptive", "gaussian", "categorical")
 # Degrees of freedom and scale of the log temperature's Student prior. A few rows move it little
 # from the network's own confidence, and the tails let many rows undo logits of any scale.
 TEMPERATURE_PRIOR = 4.0, 0.4
+# The scale of the half-Cauchy prior on the spread of the class biases. Training holds it there.
+_BIAS_SPREAD = 0.5
+_MOST_LOG_STRETCH = 4.0  # against overflow in rows far from the training rows
 
 
 def post_model(
@@ -34,13 +39,16 @@ def post_model(
     family: str,
     first_log_temperature: float,
     varying_tail: bool = False,
+    class_bias: bool = False,
+    keep_order: bool = False,
 ) -> None:
     """A StoNet f on encoded inputs `X`, beside the trained network's `offset` or `logits`.
 
         numbers:    y = offset + f(X) + noise
-        classes:    y ~ Categorical(logits / T + f(X) [class = choice])
+        classes:    y ~ Categorical(logits / T + f(X) [class = choice] + bias[class])
 
-    `choice` is the class that the network ranks first.
+    `choice` is the class that the network ranks first. With `keep_order`, its lead over the second
+    is multiplied by exp(f), so that f cannot change the label (Rahimi et al., 2020).
     With every weight at zero and T = 1 this is the trained network, and the priors shrink to that.
     Without a base, f gives the mean or all the logits, as in section 6.2 of the paper.
     """
@@ -48,13 +56,27 @@ def post_model(
     respond = FAMILIES[family].sample(Setting(net.layout, 0, (), 1.0, varying_tail))
     if logits is not None:
         temperature = _temperature(first_log_temperature)
+        bias = _class_bias(logits.shape[1]) if class_bias else 0.0
     with numpyro.plate("row", len(X)):
         run = net.sample_layers(X)
         predictor = run.output if offset is None else run.output + offset
         if logits is not None:
             chosen = jnp.arange(logits.shape[1])[None, :] == jnp.asarray(choice)[:, None]
-            predictor = logits / temperature + chosen * predictor[:, None]
+            tempered = logits / temperature
+            if keep_order:
+                lead = -jnp.where(chosen, -MOST_GAP, tempered).max(axis=1)
+                predictor = lead * jnp.expm1(jnp.minimum(predictor, _MOST_LOG_STRETCH))
+            predictor = tempered + chosen * predictor[:, None] + bias
         numpyro.sample("y", respond(run, predictor), obs=y)
+
+
+def _class_bias(classes: int) -> Array:
+    """As in bias-corrected temperature scaling (Alexandari et al., 2020), with a learnt spread."""
+    infer = tag("spread", _BIAS_SPREAD, most=Information(2.0 * classes))
+    spread = numpyro.sample("class_bias_spread", dist.HalfCauchy(_BIAS_SPREAD), infer=infer)
+    infer = tag("effect", factors=[Factor("class_bias_spread")])
+    z = numpyro.sample("class_bias_z", dist.Normal().expand([classes]).to_event(), infer=infer)
+    return numpyro.deterministic("class_bias", spread * (z - z.mean()))
 
 
 def _temperature(first: float) -> Array:

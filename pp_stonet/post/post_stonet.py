@@ -145,6 +145,8 @@ def post_stonet(
     if family is None:
         plain = form == "paper" or is_tied(data.rows["y"])
         family = "categorical" if labels else "gaussian" if plain else "adaptive"
+    # With two classes, f alone can give any probability.
+    several = read.base is not None and len(labels or ()) > 2
     description = read.with_arguments(
         inputs=data.inputs,
         hidden=widths,
@@ -154,6 +156,8 @@ def post_stonet(
         skip=plan.skip,
         family=family,
         varying_tail=count >= _ROWS_FOR_TAILS,
+        class_bias=several,
+        keep_order=several and not read.width,
         # Rounded, so that similar validation sets share compiled code.
         first_log_temperature=float(round(math.log(read.temperature))),
     )

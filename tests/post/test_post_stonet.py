@@ -62,6 +62,28 @@ def test_a_class_that_was_left_out_keeps_its_probability():
     assert found.mean() == pytest.approx(truth[chosen, 3].mean(), abs=0.1)
 
 
+def test_a_network_trained_on_balanced_classes_learns_the_real_shares():
+    rng, shares = np.random.default_rng(0), np.array([0.7, 0.2, 0.08, 0.02])
+    y = rng.choice(CLASSES, ROWS, p=shares)
+    # These are the exact logits under equal shares, so Bayes's rule adds the log shares.
+    logits = 1.5 * rng.normal(1.5 * np.eye(CLASSES)[y])
+    fit = ps.post_stonet(None, np.array(list("pqrs"))[y], logits, **SMALL)
+    bias = fit.to_arviz()["posterior"]["class_bias"].sel({"class": list("pqrs")})
+    expected = np.log(shares) - np.log(shares).mean()
+    np.testing.assert_allclose(bias.mean(["chain", "draw"]), expected, atol=0.2)
+    error = means(fit.predict(logits)) - softmax(logits + expected, axis=1)
+    assert np.abs(error).mean() < 0.01
+
+
+def test_logits_alone_keep_their_label_where_the_first_two_are_both_doubtful():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 3, (ROWS, CLASSES))
+    first, second = np.sort(logits, axis=1)[:, [-1, -2]].T
+    y = np.where(first - second < 1, rng.integers(CLASSES, size=ROWS), logits.argmax(axis=1))
+    found = means(ps.post_stonet(None, y, logits, **SMALL).predict(logits))
+    assert (found.argmax(axis=1) == logits.argmax(axis=1))[first - second > 0.5].mean() > 0.98
+
+
 def test_a_wrapped_network_predicts_from_raw_inputs(calibrated):
     features, _, logits, _ = classifier(20, 4)
     raw = pd.DataFrame(np.hstack([features, logits]), index=list("abcdefghijklmnopqrst"))

@@ -56,7 +56,7 @@ class IRO(Trainer):
     Args:
         variances: The working sigma_i^2 of the hidden layers and the output (for classes, the
             temperature). By default hidden layers take the model's own, or 0.1 if that is
-            negligible, and the output's is estimated.
+            negligible, and the output's is the network's mean squared error.
         iterations: The number of iterations, rounded up to tens.
         t_mc: HMC transitions for each row in one imputation.
         anneal: The share of the run over which the penalty rises from 0 (prior annealing).
@@ -66,8 +66,8 @@ class IRO(Trainer):
     hidden = (20,)
 
     variances: ByLayer | None = None
-    iterations: int = 400
-    t_mc: int = 2
+    iterations: int = 1200
+    t_mc: int = 1
     anneal: float = 0.3
 
     def __post_init__(self) -> None:
@@ -186,13 +186,13 @@ def _chunk(
             objective += (loss + (penalty * jnp.abs(weight)).sum()) / variance[i - 1]
             if i <= block.depth:
                 noise[i] = (layer.value - mean) / sd[i - 1]  # the same Y_i, under the new weights
-            elif estimate_variance:
-                variance = variance.at[-1].set(2 * loss / block.outputs + _LEAST_VARIANCE)
-        record |= {
-            "objective": objective,
-            "loss": share @ working_loss(kind, called.layers[-1].value, y),
-            "weights_left": weights_left(program, values),
-        }
+        loss = share @ working_loss(kind, called.layers[-1].value, y)
+        if estimate_variance:
+            # The error given the latents would fall to 0, as they can absorb it, and then the
+            # output layer would stop moving. So this is the error without latent noise.
+            variance = variance.at[-1].set(2 * loss / block.outputs + _LEAST_VARIANCE)
+        record |= {"objective": objective, "loss": loss}
+        record["weights_left"] = weights_left(program, values)
         return State(values, noise, variance, step_size), record
 
     keys = jax.random.split(as_key(key), _CHUNK_ITERATIONS)

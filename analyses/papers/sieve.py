@@ -13,6 +13,7 @@ from models.sieve import fit_sieve
 
 ROWS = (100, 200, 500, 1000, 2000)
 NOISE = 0.7
+STARTS = 4  # whose fitted functions are averaged
 GRID = np.linspace(-2, 2, 41)
 CURVE = [f"at{x:+.1f}" for x in GRID]
 # Their errors at n = 2,000.
@@ -37,7 +38,7 @@ def run(activation: str, function: str, rows: int, seed: int) -> dict[str, float
     x = rng.uniform(-2, 2, rows)
     mean = truth(function, activation, x)
     y = mean + rng.normal(0, NOISE, rows)
-    fit = fit_sieve(x[:, None], y, activation, seed=seed, progress=False)
+    fit = fit_sieve(x[:, None], y, activation, chains=STARTS, seed=seed, progress=False)
     at = np.concatenate([x, GRID])[:, None]
     fitted, curve = np.split(fit.predict({"X": at}, method="eve")["mean"].to_numpy(), [rows])
     edges = fit.edges(minimal=activation == "tanh")

@@ -17,11 +17,13 @@ PUBLISHED = {8: (0.94766, 0.94496, 0.94310), 9: (0.94642, 0.94396, 0.94300)}
 SHOWN_ROWS = 20
 
 
-def intervals(model: int, setting: str, epochs: int, seed: int, quick: bool) -> pd.DataFrame:
-    """Eve's intervals for 500 test rows, from the last iterate of one run on 500 others."""
+def intervals(
+    model: int, setting: str, epochs: int, seed: int, quick: bool, starts: int = 1
+) -> pd.DataFrame:
+    """Eve's intervals for 500 test rows, from each run's last iterate on 500 others."""
     table, truth = simulate(model, seed, rows=1000)
     options = paper_options(model, setting, epochs, quick)
-    fit = ps.fit(table[:500], "y", penalty=PENALTY[model], chains=1, draws=0, **options)
+    fit = ps.fit(table[:500], "y", penalty=PENALTY[model], chains=starts, draws=0, **options)
     result = fit.predict(table[500:], 0.95, method="eve")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Eve's law under-covers")
@@ -31,8 +33,10 @@ def intervals(model: int, setting: str, epochs: int, seed: int, quick: bool) -> 
     )
 
 
-def scores(model: int, setting: str, epochs: int, seed: int, quick: bool) -> dict[str, float]:
-    found = intervals(model, setting, epochs, seed, quick)
+def scores(
+    model: int, setting: str, epochs: int, starts: int, seed: int, quick: bool
+) -> dict[str, float]:
+    found = intervals(model, setting, epochs, seed, quick, starts)
     return {
         "coverage": harness.coverage(found, found["y"]),
         "width": harness.width(found),
@@ -63,11 +67,12 @@ def main(argv: list[str] | None = None) -> None:
     models, settings = ([9], ["single"]) if quick else ([8, 9], list(SETTINGS))
     epochs = 10 if quick else EPOCHS
 
+    cells = [(model, setting, 1) for model in models for setting in settings]
+    cells += [] if quick else [(9, "half", 2)]  # where a single run overfits most
     cases = [
-        {"model": model, "setting": setting, "epochs": epochs, "seed": seed}
+        {"model": model, "setting": setting, "epochs": epochs, "starts": starts, "seed": seed}
         for seed in range(2 if quick else arguments.data_sets)
-        for model in models
-        for setting in settings
+        for model, setting, starts in cells
     ]
     table = harness.run_cases(folder / "table1.csv", cases, partial(scores, quick=quick))
     table["published"] = [
@@ -75,7 +80,7 @@ def main(argv: list[str] | None = None) -> None:
         for model, setting in zip(table["model"], table["setting"], strict=True)
     ]
     columns = ["coverage", "width", "mean_coverage", "rmse"]
-    print(harness.mean_and_se(table, ["model", "setting", "published"], columns))
+    print(harness.mean_and_se(table, ["model", "setting", "starts", "published"], columns))
 
     shown = harness.run_cases(
         folder / "figure_a2.csv",

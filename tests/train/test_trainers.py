@@ -81,6 +81,13 @@ def test_by_name_a_papers_trainer_finds_the_generating_model(trainer, penalty):
     assert fit.to_arviz()["trainer"]["loss"].values[0, -3:].mean() * 2 * table["y"].var() < 1.45
 
 
+@pytest.mark.slow
+def test_iro_at_its_defaults_comes_near_the_true_mean():
+    table, truth = simulate(8, 20, rows=1500)
+    fit = ps.fit(table[:500], "y", trainer="iro", draws=0, progress=False)
+    assert np.mean((fit.predict(table[500:], method="eve")["mean"] - truth[500:]) ** 2) < 0.2
+
+
 def test_after_iro_eves_law_and_the_edges_use_its_latents():
     trainer = ps.trainers.IRO(variances=(0.09, 0.5), iterations=100)
     fit = ps.fit(X, Y, hidden=(1,), family="gaussian", trainer=trainer, penalty=0.3, **ONE)

@@ -104,8 +104,7 @@ def describe(
         named = {k: x for k, x in prior.items() if k != "weights"}
         prior = prior.get("weights")
     model = str(given.family), hidden, activation, prior, noise, temperature
-    exact = bool(terms) or given.treated
-    description = describe_table(table, as_trainer(trainer), *model, exact=exact)
+    description = describe_table(table, as_trainer(trainer), *model, bool(terms), given.treated)
     description = replace(
         description, suited=given.suited, by_support=given.by_support and not terms
     )

@@ -25,7 +25,7 @@ from pp_stonet.tables.grouping import group_entries, group_labels
 from pp_stonet.train.base import Trainer
 
 _SMALL_WIDTHS, _LARGE_WIDTHS = (16, 48), (64, 64)
-_EXACT_WIDTHS = 8, 16  # on a large table whose chains still read every row
+_EXACT_WIDTHS = 8, 16  # with which chains can read every row of a large table
 # A prior that names such a site is for the model that has them.
 _OF_HIERARCHICAL = "f_unit_scale"
 _MOST_FIRST_WEIGHTS = 2**15
@@ -66,11 +66,12 @@ def describe_table(
     prior: str | Mapping[str, Any] | None,
     noise: float | Sequence[float],
     temperature: float,
-    exact: bool = False,
+    formula: bool = False,
+    treated: bool = False,
 ) -> TableDescription:
     """The built-in model for a table, with every default filled in from the training rows.
 
-    With `exact`, it stays small enough for exact HMC on a large table.
+    For a formula or a treatment, it stays small enough for exact HMC on a large table.
     """
     family, target = family or default_family(table), table.target
     chosen, classes = FAMILIES[family], target.classes or ()
@@ -84,11 +85,16 @@ def describe_table(
         )
     replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
     kind, large = replaced.pop("weights", None), len(table.y) > MOST_ROWS
-    usual = _SMALL_WIDTHS if not large else _EXACT_WIDTHS if exact else _LARGE_WIDTHS
-    large = large and not exact
+    usual, smooth = _LARGE_WIDTHS if large else _SMALL_WIDTHS, "ard"
+    if formula and large:
+        usual, large = _EXACT_WIDTHS, False
+    elif (
+        treated and not formula
+    ):  # a row's effect has the errors of two means, so both must be lean
+        usual, smooth, large = _EXACT_WIDTHS, "ard_units", False
     if kind is None:
         named = any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
-        kind = "ard" if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
+        kind = smooth if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
     outputs = len(chosen.predictors(target.name, classes)) * len(target.each)
     hidden = trainer.hidden if hidden is None else hidden
     widths = _default_widths(usual, table.X.shape[1]) if hidden is None else checks.widths(hidden)

@@ -1,12 +1,11 @@
 """Tables that break other libraries, each with its right answer."""
 
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
 import warnings
-
-import re
 
 import numpy as np
 import pandas as pd

@@ -93,7 +93,7 @@ def describe_table(
     ):  # a row's effect has the errors of two means, so both must be lean
         usual, smooth, large = _EXACT_WIDTHS, "ard_units", False
     if kind is None:
-        named = any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
+        named = smooth == "ard" and any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
         kind = smooth if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
     outputs = len(chosen.predictors(target.name, classes)) * len(target.each)
     hidden = trainer.hidden if hidden is None else hidden

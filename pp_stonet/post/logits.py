@@ -8,8 +8,8 @@ from pp_stonet.post.model import MOST_GAP, TEMPERATURE_PRIOR
 
 # Single precision cannot tell a smaller probability's complement from 1.
 _LEAST_PROBABILITY = 1e-7
-# Allows for probabilities that were rounded, or computed in half precision.
-_SUM_TOLERANCE = 0.02
+# Allows for probabilities that were computed in half precision, or each rounded to two decimals.
+_SUM_TOLERANCE, _ROUNDING = 0.02, 0.005
 _MARGINS = 3
 _MOST_LOG_TEMPERATURE = 12.0
 
@@ -18,7 +18,8 @@ def are_probabilities(scores: np.ndarray) -> bool:
     """Whether scores (row, column) lie in [0, 1] and, with several columns, sum to 1."""
     if not ((scores >= 0) & (scores <= 1)).all():
         return False
-    return scores.shape[1] == 1 or np.allclose(scores.sum(axis=1), 1, rtol=0, atol=_SUM_TOLERANCE)
+    tolerance = max(_SUM_TOLERANCE, _ROUNDING * scores.shape[1])
+    return scores.shape[1] == 1 or np.allclose(scores.sum(axis=1), 1, rtol=0, atol=tolerance)
 
 
 def as_logits(scores: np.ndarray, probabilities: bool) -> np.ndarray:

@@ -39,7 +39,7 @@ def post_model(
     family: str,
     first_log_temperature: float,
     varying_tail: bool = False,
-    class_bias: bool = False,
+    biased: Sequence[bool] = (),
     keep_order: bool = False,
 ) -> None:
     """A StoNet f on encoded inputs `X`, beside the trained network's `offset` or `logits`.
@@ -48,7 +48,8 @@ def post_model(
         classes:    y ~ Categorical(logits / T + f(X) [class = choice] + bias[class])
 
     `choice` is the class that the network ranks first. With `keep_order`, its lead over the second
-    is multiplied by exp(f), so that f cannot change the label (Rahimi et al., 2020).
+    is multiplied by exp(f), so that f cannot change the label (Rahimi et al., 2020). `biased` marks
+    the classes that have a bias.
     With every weight at zero and T = 1 this is the trained network, and the priors shrink to that.
     Without a base, f gives the mean or all the logits, as in section 6.2 of the paper.
     """
@@ -56,7 +57,7 @@ def post_model(
     respond = FAMILIES[family].sample(Setting(net.layout, 0, (), 1.0, varying_tail))
     if logits is not None:
         temperature = _temperature(first_log_temperature)
-        bias = _class_bias(logits.shape[1]) if class_bias else 0.0
+        bias = _class_bias(jnp.array(biased)) if len(biased) else 0.0
     with numpyro.plate("row", len(X)):
         run = net.sample_layers(X)
         predictor = run.output if offset is None else run.output + offset
@@ -70,13 +71,13 @@ def post_model(
         numpyro.sample("y", respond(run, predictor), obs=y)
 
 
-def _class_bias(classes: int) -> Array:
+def _class_bias(biased: Array) -> Array:
     """As in bias-corrected temperature scaling (Alexandari et al., 2020), with a learnt spread."""
-    infer = tag("spread", _BIAS_SPREAD, most=Information(2.0 * classes))
+    infer = tag("spread", _BIAS_SPREAD, most=Information(2.0 * len(biased)))
     spread = numpyro.sample("class_bias_spread", dist.HalfCauchy(_BIAS_SPREAD), infer=infer)
     infer = tag("effect", factors=[Factor("class_bias_spread")])
-    z = numpyro.sample("class_bias_z", dist.Normal().expand([classes]).to_event(), infer=infer)
-    return numpyro.deterministic("class_bias", spread * (z - z.mean()))
+    z = numpyro.sample("class_bias_z", dist.Normal().expand(biased.shape).to_event(), infer=infer)
+    return numpyro.deterministic("class_bias", spread * biased * (z - z.mean(where=biased)))
 
 
 def _temperature(first: float) -> Array:

@@ -147,6 +147,7 @@ def post_stonet(
         family = "categorical" if labels else "gaussian" if plain else "adaptive"
     # With two classes, f alone can give any probability.
     several = read.base is not None and len(labels or ()) > 2
+    present = set(data.rows["y"].tolist())
     description = read.with_arguments(
         inputs=data.inputs,
         hidden=widths,
@@ -156,7 +157,7 @@ def post_stonet(
         skip=plan.skip,
         family=family,
         varying_tail=count >= _ROWS_FOR_TAILS,
-        class_bias=several,
+        biased=tuple(k in present for k in range(len(labels or ()))) if several else (),
         keep_order=several and not read.width,
         # Rounded, so that similar validation sets share compiled code.
         first_log_temperature=float(round(math.log(read.temperature))),

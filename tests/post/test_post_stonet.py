@@ -6,12 +6,13 @@ The fits of classes have one shape, so that they share compiled code.
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from scipy.stats import norm
 
 import pp_stonet as ps
 from pp_stonet.cli import main
 from pp_stonet.post.before_after import before_after
+from pp_stonet.post.logits import are_probabilities
 
 ROWS, CLASSES = 4000, 4
 SMALL = {"hidden": (), "penalty": 1e-4, "chains": 2, "draws": 50, "progress": False}
@@ -60,6 +61,13 @@ def test_a_class_that_was_left_out_keeps_its_probability():
     found = means(fit.predict(features, base=logits))[chosen, 3]
     # The plain likelihood would learn from the features that this choice is always wrong.
     assert found.mean() == pytest.approx(truth[chosen, 3].mean(), abs=0.1)
+    assert not fit.to_arviz()["posterior"]["class_bias"].sel({"class": "3"}).any()
+
+
+def test_rounded_probabilities_are_not_taken_for_logits():
+    logits = np.random.default_rng(0).normal(0, 2, (2000, 30))
+    assert are_probabilities(softmax(logits, axis=1).round(2))
+    assert not are_probabilities(expit(logits))
 
 
 def test_a_network_trained_on_balanced_classes_learns_the_real_shares():

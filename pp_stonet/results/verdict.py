@@ -169,7 +169,8 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
     # So many unreliable rows could hide the shortfall that the check above looks for.
     elif (figures["high_pareto_k"] or 0) > LOO_LEVEL - _LEAST_COVERAGE:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"
-        found.append(
-            (False, f"{text}, so leave-one-out cannot check the intervals. {remedies.check}")
-        )
+        text += f", so leave-one-out cannot check the intervals. {remedies.check}"
+        if "shape" in remedies.family:
+            text += f" A net may be following outliers. {remedies.family['shape']}"
+        found.append((False, text))
     return found

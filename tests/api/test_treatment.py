@@ -77,6 +77,17 @@ def test_three_levels_under_a_formula_with_group_effects():
 
 
 @pytest.mark.slow
+def test_under_adaptive_noise_an_effect_on_the_tail_counts_in_the_mean():
+    rng = np.random.default_rng(0)
+    x, treated = rng.normal(size=1500), rng.integers(2, size=1500)
+    # Both arms have a mean of x, but the treated one's median is 0.38 lower.
+    noise = np.where(treated, rng.lognormal(0, 0.8, 1500) - np.exp(0.32), rng.normal(size=1500))
+    table = pd.DataFrame({"x": x, "t": treated, "y": x + noise})
+    found = ps.fit(table, "y", treatment="t", family="adaptive", **QUICK).contrast("t", level=0.99)
+    assert -0.25 < found["lower"].item() < 0 < found["upper"].item() < 0.25
+
+
+@pytest.mark.slow
 def test_a_dose_on_counts():
     rng, table = np.random.default_rng(2), patients().drop(columns="drug")
     table["dose"] = 50 + 10 * (table["risk"] + rng.normal(size=500))

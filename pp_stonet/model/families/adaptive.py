@@ -52,12 +52,22 @@ class Adaptive(Family):
             setting, "noise_w", unit, 0.0, sources, traits, scale="noise_scale"
         )
 
+        by_arm = None
+        if setting.arms is not None:
+            # With one shape for all levels, an effect on the tail would not count in the mean.
+            own = per_target(
+                setting, "noise_arm_shape", dist.Normal(0, 0.25), 0.0, setting.arms.shape[1], 2
+            )
+            by_arm = jnp.tensordot(setting.arms, own, 1)
+
         def respond(run: Pass, predictor: Array) -> dist.Distribution:
             shift = jnp.tensordot(run.layers[layer].design[:, :sources], slopes, 1)
             # Both are bounded, so that an extreme row cannot overflow.
             factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
-            row_skew = 3 * jnp.tanh((skew + shift[:, 1] if traits > 1 else skew) / 3)
-            row_tail = expit(logit(tail) + shift[:, 2]) if traits > 2 else tail
+            if by_arm is not None:  # a treatment's network has a steady shape
+                shift = jnp.concatenate([shift, by_arm], axis=1)
+            row_skew = 3 * jnp.tanh((skew + shift[:, 1] if shift.shape[1] > 1 else skew) / 3)
+            row_tail = expit(logit(tail) + shift[:, 2]) if shift.shape[1] > 2 else tail
             power = _LEAST_TAIL + reach * row_tail
             return JohnsonSU(predictor, size(run, factor), power, row_skew)
 

@@ -26,7 +26,7 @@ FAMILIES = (  # in model/families
     "hurdle_gamma",
     "hurdle_lognormal",
 )
-PRIORS = ("ard", "ard_units", "hierarchical", "laplace")  # in model/priors
+PRIORS = ("ard", "hierarchical", "laplace")  # in model/priors
 # In model/terms.
 TERMS = ("coefficients", "treatment", "group_effects", "value_effects", "extrapolation", "offset")
 KERNELS = ("hmc", "nuts", "langevin")  # in posterior/kernels; "auto" takes the first that suits

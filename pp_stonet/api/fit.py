@@ -89,8 +89,7 @@ def fit(
         activation: "tanh", "sigmoid", "relu", "silu" or "mixed". The default is "tanh", but
             "mixed" for the default network above 5,000 rows.
         prior: "ard" (smooth Laplace weights with a scale for each input; the default),
-            "ard_units" (with scales for inner units too; the default for a `treatment` alone),
-            "hierarchical" (a scale for every unit; the default above 5,000 rows) or "laplace"
+            "hierarchical" (a scale for each unit too; the default above 5,000 rows) or "laplace"
             (plain l1; the default under the papers' trainers). A
             dict replaces the priors of the sites that `fit.priors` lists, on the standardised
             scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`. With a formula,

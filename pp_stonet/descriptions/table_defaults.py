@@ -85,16 +85,13 @@ def describe_table(
         )
     replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
     kind, large = replaced.pop("weights", None), len(table.y) > MOST_ROWS
-    usual, smooth = _LARGE_WIDTHS if large else _SMALL_WIDTHS, "ard"
-    if formula and large:
+    usual = _LARGE_WIDTHS if large else _SMALL_WIDTHS
+    # A row's effect has the errors of two means, so a treatment's network is always lean.
+    if large if formula else treated:
         usual, large = _EXACT_WIDTHS, False
-    elif (
-        treated and not formula
-    ):  # a row's effect has the errors of two means, so both must be lean
-        usual, smooth, large = _EXACT_WIDTHS, "ard_units", False
     if kind is None:
-        named = smooth == "ard" and any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
-        kind = smooth if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
+        named = any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
+        kind = "ard" if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
     outputs = len(chosen.predictors(target.name, classes)) * len(target.each)
     hidden = trainer.hidden if hidden is None else hidden
     widths = _default_widths(usual, table.X.shape[1]) if hidden is None else checks.widths(hidden)

@@ -145,8 +145,7 @@ def stonet(
             in turn.
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
         prior: "hierarchical" (a scale for each input and unit), "ard" (smooth, with a scale for
-            each input; exact HMC mixes best under it), "ard_units" (with scales for inner units
-            too) or "laplace" (plain l1).
+            each input; exact HMC mixes best under it) or "laplace" (plain l1).
         skip: Whether the inputs also enter the output layer directly.
         centre: Rows (row, column) over which the output is to average zero, so that the block
             leaves the level to your own intercept. Every step evaluates them, so give a few hundred

@@ -50,14 +50,11 @@ def test_the_block_is_equation_2(activation):
     np.testing.assert_allclose(v["mean"], (v["f_b3"] + psi(y2) @ w3)[:, 0], rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("prior", ["ard", "ard_units"])
-def test_the_ard_priors_sharpen_the_first_layer_alone(prior):
-    v = traced(prior=prior, skip=True, noise=0)
-    by_unit = v["f_unit_scale1"] if prior == "ard_units" else 1
+def test_the_ard_prior_sharpens_the_first_layer_alone():
+    v = traced(prior="ard", skip=True, noise=0)
     k, by_input = v["f_sparsity"], v["f_input_scale"][:, None]
     w1 = v["f_scale1"] * by_input * ((1 - k) * v["f_w1"] + k * v["f_w1"] ** 3 / 6)
-    first = by_unit * np.tanh(v["f_b1"] + X @ w1)
-    hidden = np.tanh(v["f_b2"] + first @ v["f_w2"] * v["f_scale2"])
+    hidden = np.tanh(v["f_b2"] + np.tanh(v["f_b1"] + X @ w1) @ v["f_w2"] * v["f_scale2"])
     skipped = X @ (v["f_scaleskip"] * by_input * v["f_wskip"])
     mean = v["f_b3"] + hidden @ v["f_w3"] * v["f_scale3"] + skipped
     np.testing.assert_allclose(v["mean"], mean[:, 0], rtol=1e-3, atol=1e-4)
@@ -106,9 +103,8 @@ def test_bad_arguments(options, message):
 
 
 @pytest.mark.parametrize("hidden", [(), (4,), (4, 2)])
-@pytest.mark.parametrize("prior", ["ard", "ard_units"])
-def test_under_the_ard_priors_chains_start_from_the_trainers_network(hidden, prior):
-    fixed, rng = {"hidden": hidden, "prior": prior, "skip": True}, np.random.default_rng(0)
+def test_under_the_ard_prior_chains_start_from_the_trainers_network(hidden):
+    fixed, rng = {"hidden": hidden, "prior": "ard", "skip": True}, np.random.default_rng(0)
     rows = {"X": X, "y": X[:, 0]}
     program = build_program(partial(model, **fixed), rows, {}, "y")
     estimate = random_start(program, rng)

@@ -24,7 +24,6 @@ from pp_stonet.model.priors.hierarchical import (
     Hierarchical,
     sample_sparsity,
     sharpen,
-    source_scale,
     sparsity_start,
     unsharpen,
 )
@@ -34,8 +33,6 @@ _INNER_SPREAD = 0.4  # of log tau, between hidden layers
 
 
 class RelevanceDetermination(Hierarchical):
-    scales_units = False
-
     def sample(self, block: Layout) -> Values:
         by_input = dist.HalfCauchy(jnp.ones(len(block.inputs))).to_event(1)
         s = numpyro.sample(_input_scale(block), by_input, infer=tag("scale", 1.0))
@@ -49,13 +46,6 @@ class RelevanceDetermination(Hierarchical):
             scale, name = (
                 (tau * s[:, None], _input_scale(block)) if path.from_inputs else (tau, None)
             )
-            if self.scales_units and _is_inner(block, path):
-                name, by_unit = (
-                    source_scale(block, path),
-                    dist.HalfCauchy(jnp.ones(len(path.owner))),
-                )
-                own = numpyro.sample(name, by_unit.to_event(1), infer=tag("scale", 1.0))
-                scale = tau * own[:, None]
             u = sample_standard(path, dist.SoftLaplace, name)
             sharp = _is_sharpened(block, path)
             weights[path.weight] = scale * (sharpen(u, sample_sparsity(block)) if sharp else u)
@@ -75,8 +65,6 @@ class RelevanceDetermination(Hierarchical):
             scale = tau * s[np.array(path.owner), None] if path.from_inputs else tau
             u = values[path.weight] / scale
             found[path.layer_scale] = np.log(tau)
-            if self.scales_units and _is_inner(block, path):
-                found[source_scale(block, path)] = np.zeros(len(path.owner))
             found[path.weight] = unsharpen(u) if _is_sharpened(block, path) else u
         return found
 

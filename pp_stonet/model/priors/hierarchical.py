@@ -45,7 +45,7 @@ class Hierarchical(Prior):
             k = sample_sparsity(block)
         for path in block.paths:
             tau, sources = sample_layer_scale(path), max(path.owner) + 1
-            if (name := source_scale(block, path)) not in scales:
+            if (name := _source_scale(block, path)) not in scales:
                 prior = dist.HalfCauchy(jnp.ones(sources)).to_event(1)
                 scales[name] = numpyro.sample(name, prior, infer=tag("scale", 1.0))
             s = scales[name] if len(path.owner) == sources else scales[name][np.array(path.owner)]
@@ -74,11 +74,11 @@ class Hierarchical(Prior):
         taus, scales = {}, dict[str, Any]()
         for path in block.paths:
             size, taus[path] = mean_sizes(path, values[path.weight])
-            name = source_scale(block, path)
+            name = _source_scale(block, path)
             scales[name] = np.maximum(scales.get(name, LEAST_SCALE), size / taus[path])
         found = {name: np.log(s) for name, s in scales.items()} | sparsity_start(block)
         for path, tau in taus.items():
-            s = scales[source_scale(block, path)][np.array(path.owner), None]
+            s = scales[_source_scale(block, path)][np.array(path.owner), None]
             u = values[path.weight] / (tau * s)
             found[path.layer_scale] = np.log(tau)
             found[path.weight] = jittered(unsharpen(u) if block.hidden else u, rng)
@@ -109,7 +109,7 @@ def _sparsity(block: Layout) -> str:
     return f"{block.name}_sparsity"
 
 
-def source_scale(block: Layout, path: Path) -> str:
+def _source_scale(block: Layout, path: Path) -> str:
     return f"{block.name}_unit_scale{path.source}" if path.source else f"{block.name}_input_scale"
 
 

@@ -66,8 +66,8 @@ class IRO(Trainer):
     hidden = (20,)
 
     variances: ByLayer | None = None
-    iterations: int = 1200
-    t_mc: int = 1
+    iterations: int = 400
+    t_mc: int = 2
     anneal: float = 0.3
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ import pytest
 
 import pp_stonet as ps
 from pp_stonet.api.specify import specify
+from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.results.fit import model_of
 from pp_stonet.runtime.rows import WEIGHT, sample_of, take
 
@@ -56,16 +57,21 @@ def test_explanations_of_the_same_draws(weighted):
         expected = long.effect(*inputs, points=4)["mean"]
         np.testing.assert_allclose(short.effect(*inputs, points=4)["mean"], expected, atol=0.01)
     np.testing.assert_allclose(short.interactions(), long.interactions(), atol=0.02)
+    sizes = [
+        sensitivity(x.description, x.program, x.program.blocks[0], x.draws, x.rows)
+        for x in map(model_of, (short, long))
+    ]
+    for first, second in zip(*sizes, strict=True):
+        np.testing.assert_allclose(first, second, rtol=1e-3, atol=1e-4)
 
 
 def test_contrasts_and_arviz_against_a_fit_to_the_rows(whole, weighted, tmp_path):
     long = ps.fit(whole, "y", family="poisson", copies="keep", **QUICK)
     with pytest.warns(UserWarning, match="shrinks"):
         np.testing.assert_allclose(weighted.contrast("arm"), long.contrast("arm"), atol=0.04)
-    columns = ["importance", "gradient"]
-    np.testing.assert_allclose(
-        weighted.importance()[columns], long.importance()[columns], atol=0.04
-    )
+    # The importance of place has a Monte Carlo error of 0.1, so it is compared on the same draws.
+    cells = ["arm", "age"], ["importance", "gradient"]
+    np.testing.assert_allclose(*(x.importance().loc[cells] for x in (weighted, long)), atol=0.04)
     trees = weighted.to_arviz(), long.to_arviz()
     first, second = (azs.loo(tree) for tree in trees)
     assert [first.elpd, first.p] == pytest.approx([second.elpd, second.p], abs=1.5)

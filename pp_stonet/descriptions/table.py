@@ -143,7 +143,8 @@ class TableDescription(Description):
 
     def column_units(self) -> dict[str, str]:
         """By column that the model reads, the unit that training wrote its numbers with."""
-        return {x.name: getattr(x, "unit", "") for x in (*self.inputs.encodings, *self.target.each)}
+        read: tuple[Any, ...] = *self.inputs.encodings, *self.target.each
+        return {x.name: getattr(x, "unit", "") for x in read}
 
     def completed(self, rows: Values, fitted: "FittedModel | None" = None) -> Values:
         if self.treatment and "treatment" in self.arguments:

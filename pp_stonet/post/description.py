@@ -38,7 +38,7 @@ class PostDescription(Description):
         return build_program(post_model, rows, self.arguments, "y")
 
     def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
-        axes = {"class": [str(label) for label in self.target.classes or ()]}
+        axes: dict[str, Any] = {"class": [str(label) for label in self.target.classes or ()]}
         found = super().parameters(program, draws, rows)
         return {k: Variable(x.draws, axes) if k == "class_bias" else x for k, x in found.items()}
 

@@ -54,10 +54,10 @@ def with_posterior(
 ) -> FittedModel:
     """The fit with the first of ever longer chains that have converged, or else with the last."""
     description, program, rows = fitted.description, fitted.program, fitted.rows
-    parts, done, kept, treatment = [], 0, None, description.treatment
+    parts, done, kept, treatment = [], 0, np.arange(0), description.treatment
     for chains in rounds:
         shape, draws = chains.stats["lp"].shape, pooled(chains.draws)
-        if kept is None:
+        if not done:
             held = take(rows, fitted.diagnosed)
             if "diagnosed" in fitted.tree[OWN_GROUP].dataset:  # its rows are already repeated
                 held = without_weights(held)

@@ -42,7 +42,8 @@ class Conventions:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Conventions":
-        return cls(**saved | {"codes": dict(saved.get("codes", ()))})
+        own: dict[str, Any] = saved | {"codes": dict(saved.get("codes", ()))}
+        return cls(**own)
 
     def with_codes(self, codes: Codes) -> "Conventions":
         both = {k: [*self.codes.get(k, ()), *codes.get(k, ())] for k in self.codes | codes}

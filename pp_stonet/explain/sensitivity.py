@@ -91,7 +91,7 @@ def _sensitivity(
         def for_output(direction: Array) -> tuple[Array, Array]:
             g = pull_back(jnp.broadcast_to(direction, value.shape))[0]
             if pairs:
-                g = g.at[:, pairs[0]].set((secants @ direction).T)
+                g = g.at[:, pairs[0]].set((secants @ direction).T.astype(g.dtype))
             if beside:
                 g += jnp.einsum("rkc,k->rc", jacobian, relative(draw[1]) @ direction)
             squares = jax.ops.segment_sum((share @ g**2) * (share @ centred**2), owner, len(sizes))

@@ -9,6 +9,7 @@ from typing import Any
 
 FAMILIES = (  # in model/families
     "adaptive",
+    "mixture",
     "gaussian",
     "student",
     "lognormal",
@@ -26,7 +27,7 @@ FAMILIES = (  # in model/families
     "hurdle_gamma",
     "hurdle_lognormal",
 )
-PRIORS = ("ard", "hierarchical", "laplace")  # in model/priors
+PRIORS = ("ard", "dense", "hierarchical", "laplace")  # in model/priors
 # In model/terms.
 TERMS = ("coefficients", "treatment", "group_effects", "value_effects", "extrapolation", "offset")
 KERNELS = ("hmc", "nuts", "langevin")  # in posterior/kernels; "auto" takes the first that suits

@@ -1,6 +1,7 @@
 """A GPU gives the CPU's results, within Monte Carlo error. Run with `pytest -m gpu`."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,8 +12,17 @@ import pytest
 import pp_stonet as ps
 from analyses.simulated import TRUE_INPUTS, simulate
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(jax.default_backend() != "gpu", reason="no GPU")]
+pytestmark = pytest.mark.gpu
 TABLE = simulate(8, 0, rows=800)[0]
+
+
+@pytest.fixture(autouse=True)
+def gpu():
+    if jax.default_backend() != "gpu":
+        smi = shutil.which("nvidia-smi")
+        if smi and subprocess.run([smi, "--list-gpus"], capture_output=True).returncode == 0:
+            pytest.fail("This machine has a card, and JAX does not find it. Install .[cuda].")
+        pytest.skip("no GPU")
 
 
 def fit_on_cpu(folder, **options):
@@ -46,6 +56,15 @@ def test_the_default_fit(tmp_path):
     se = np.sqrt(sum(1 / fit.diagnostics["ess_predictions"] for fit in (gpu, cpu)))
     assert float(abs((ours - theirs).mean(["chain", "draw"]) / spread).mean()) < 3 * se
     assert float((ours.std(["chain", "draw"]) / spread).mean()) == pytest.approx(1, abs=3 * se)
+
+
+def test_many_chains_on_a_large_table():
+    table, truth = simulate(9, 0, rows=8500, inputs=10)
+    fit = ps.fit(table[:8000], "y", chains=16, progress=False)
+    assert (fit.diagnostics["trusted"], fit.diagnostics["superchains"]) == (True, 4)
+    assert fit.selected == TRUE_INPUTS
+    means = fit.predict(table[8000:], of="mean")
+    assert np.mean((means["lower"] < truth[8000:]) & (truth[8000:] < means["upper"])) > 0.85
 
 
 @pytest.mark.parametrize(("trainer", "penalty"), [("sghmc", 0.01), ("iro", 0.2), ("lasso", 0.01)])

@@ -75,7 +75,8 @@ def fit(
         copies: What to do with rows that repeat an earlier row exactly: "keep", "drop", or "auto",
             which drops those that chance cannot explain, unless there are `weights`.
         family: For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and
-            have heavy tails), "gaussian" (the default if many rows share one value, or inputs
+            have heavy tails), "mixture" (the default above 5,000 rows: it may also have several
+            modes), "gaussian" (the default if many rows share one value, or inputs
             outnumber rows), "student", "lognormal", "gamma", "weibull", "beta", "binomial",
             "poisson", "negbinomial" (the default for counts near 0), "zero_inflated_poisson",
             "zero_inflated_negbinomial", "hurdle_gamma" (the default for amounts with many zeros)
@@ -89,7 +90,8 @@ def fit(
         activation: "tanh", "sigmoid", "relu", "silu" or "mixed". The default is "tanh", but
             "mixed" for the default network above 5,000 rows.
         prior: "ard" (smooth Laplace weights with a scale for each input; the default),
-            "hierarchical" (a scale for each unit too; the default above 5,000 rows) or "laplace"
+            "dense" (the same for the wide default network above 5,000 rows),
+            "hierarchical" (a scale for each unit too) or "laplace"
             (plain l1; the default under the papers' trainers). A
             dict replaces the priors of the sites that `fit.priors` lists, on the standardised
             scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`. With a formula,
@@ -100,7 +102,7 @@ def fit(
             (each trainer states its own scale); "auto" chooses it on held-out rows.
         trainer: "hmc", or a paper's method: "sghmc", "iro", "lasso" or "sieve". An object from
             `ps.trainers` gives its settings too.
-        chains: The number of sparse estimates, and of chains.
+        chains: The number of sparse estimates, and of chains. On a GPU, ask for dozens.
         draws: The draws kept from each chain, after as many for warm-up (at least 100). 0 skips
             the posterior. "auto" runs the chains until they converge or a budget ends.
         sampler: "nuts" and "hmc" are exact, and "langevin" is approximate. "auto" takes an

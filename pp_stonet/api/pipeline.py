@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from pp_stonet.runtime.checkpoint import checkpointing, discard
 from pp_stonet.runtime.rows import WEIGHT, Rows, count_rows, weights_of
 from pp_stonet.train.design_effect import discount
 from pp_stonet.train.estimate import estimate
-from pp_stonet.train.options import Options
+from pp_stonet.train.options import Options, as_trainer
 from pp_stonet.train.search import Rule, Search
 
 _LEAST_GROUPS = 3
@@ -47,7 +48,10 @@ def fit_program(
         if options.draws and not wide:
             compile_chains(program, _counted(rows, discounted, 0.0), options)
         hold_out = wide or groups is not None
-        dense = bool(options.draws) and kernel_for(program, count_rows(rows), options).starts_dense
+        kernel = kernel_for(program, count_rows(rows), options) if options.draws else None
+        if kernel and kernel.starts_afresh(program):
+            options = replace(options, trainer=as_trainer(options.trainer).brief(count_rows(rows)))
+        dense = bool(kernel and kernel.starts_dense)
         estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out, dense)
         starts = estimates.starts
         if wide and estimates.search:

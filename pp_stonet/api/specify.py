@@ -73,6 +73,8 @@ def specify(
     usual = (
         "gaussian" if (syntax or treated) and not table.target.classes else default_family(table)
     )
+    if usual == "mixture" and isinstance(prior := options.get("prior"), Mapping):
+        usual = "adaptive" if prior.keys() & {"noise_tail", "noise_skew"} else usual
     return Specified(table, family or usual, terms, suited, treated)
 
 

@@ -45,7 +45,7 @@ def default_family(table: Prepared) -> str:
     columns = table.y.reshape(len(table.y), -1).T
     wide = len(table.inputs.names) > len(table.y)
     plain = wide or any(is_tied(y, table.weights) for y in columns)
-    return "gaussian" if plain else "adaptive"
+    return "gaussian" if plain else "mixture" if len(table.y) > _MOST_ROWS else "adaptive"
 
 
 def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:

@@ -8,13 +8,13 @@ import numpy as np
 
 from pp_stonet import checks
 from pp_stonet.descriptions.default_family import default_family, is_tied
+from pp_stonet.descriptions.large_defaults import embedded_inputs, large_width
 from pp_stonet.descriptions.linear_terms import Varying
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.model.block import noise_by_layer
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.terms.base import PSI_TERMS
 from pp_stonet.model.terms.group_effects import Population
-from pp_stonet.model.terms.value_effects import Repeated
 from pp_stonet.model.user_priors import as_replacements
 from pp_stonet.posterior.kernels.hmc import MOST_ROWS
 from pp_stonet.runtime.rows import OFFSET, SLOPES, WEIGHT
@@ -24,15 +24,12 @@ from pp_stonet.tables.design import INTERCEPT, Regressor
 from pp_stonet.tables.grouping import group_entries, group_labels
 from pp_stonet.train.base import Trainer
 
-_SMALL_WIDTHS, _LARGE_WIDTHS = (16, 48), (64, 64)
+_SMALL_WIDTHS = 16, 48
 _EXACT_WIDTHS = 8, 16  # with which chains can read every row of a large table
 # A prior that names such a site is for the model that has them.
-_OF_HIERARCHICAL = "f_unit_scale"
+_OF_HIERARCHICAL, _OF_VALUE_EFFECTS = "f_unit_scale", {"value_scale", "value_effect"}
 _MOST_FIRST_WEIGHTS = 2**15
 _LEAST_WIDTH = 8
-# A network can tell fewer values apart by itself, and with fewer repeats an effect is just noise.
-_LEAST_VALUES, _LEAST_REPEATS = 32, 4
-_MOST_REPEATED = 4
 _MANY_A_GROUP = 10
 _LEAST_DISPERSION = 1e-9  # which no count up to the limit can tell from 0
 
@@ -85,13 +82,17 @@ def describe_table(
         )
     replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
     kind, large = replaced.pop("weights", None), len(table.y) > MOST_ROWS
-    usual = _LARGE_WIDTHS if large else _SMALL_WIDTHS
+    usual = (large_width(len(table.y)),) * 2 if large else _SMALL_WIDTHS
     # A row's effect has the errors of two means, so a treatment's network is always lean.
-    if large if formula else treated:
+    lean = large if formula else treated
+    if lean:
         usual, large = _EXACT_WIDTHS, False
     if kind is None:
         named = any(site.startswith(_OF_HIERARCHICAL) for site in replaced)
-        kind = "ard" if trainer.prior == "hierarchical" and not (large or named) else trainer.prior
+        named |= large and "f_sparsity" in replaced
+        kind = trainer.prior
+        if kind == "hierarchical" and not (named or (large and hidden is not None)):
+            kind = "dense" if large else "ard"
     outputs = len(chosen.predictors(target.name, classes)) * len(target.each)
     hidden = trainer.hidden if hidden is None else hidden
     widths = _default_widths(usual, table.X.shape[1]) if hidden is None else checks.widths(hidden)
@@ -115,8 +116,13 @@ def describe_table(
         "replaced": as_replacements(replaced),
         "least_dispersion": _LEAST_DISPERSION,
     }
-    if hidden is None and large and (repeated := _repeated_columns(table, outputs)):
-        arguments["value_effects"] = repeated
+    if hidden is None and large:
+        embedded = embedded_inputs(table)
+        if replaced.keys() & _OF_VALUE_EFFECTS and embedded.by_value:
+            values = ((j, np.array(own, np.float32)) for j, own in embedded.by_value)
+            arguments["value_effects"], embedded = tuple(values), embedded._replace(by_value=())
+        if kind == "dense":
+            arguments["embedded"] = tuple(embedded)
     return TableDescription(
         target=target,
         arguments=arguments,
@@ -137,15 +143,6 @@ def _default_widths(usual: tuple[int, int], columns: int) -> tuple[int, ...]:
     first, last = usual
     affordable = 2 ** (max(_MOST_FIRST_WEIGHTS // max(columns, 1), _LEAST_WIDTH).bit_length() - 1)
     return min(first, affordable), last
-
-
-def _repeated_columns(table: Prepared, outputs: int) -> Repeated:
-    """The numeric columns with the fewest values that still have many."""
-    count = len(table.y)
-    numeric = np.flatnonzero(np.isfinite(table.inputs.per_unit))
-    values = {int(j): np.unique(table.X[:, j]) for j in numeric}
-    fitting = [x for x in values.items() if _LEAST_VALUES <= len(x[1]) <= count / _LEAST_REPEATS]
-    return tuple(sorted(fitting, key=lambda x: len(x[1]))[: _MOST_REPEATED // outputs])
 
 
 def with_intercepts(

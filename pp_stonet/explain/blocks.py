@@ -12,9 +12,11 @@ from pp_stonet import checks
 from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.structure import Weights
 from pp_stonet.intervals.neurons import layers_at
+from pp_stonet.model.embedding import VALUES
 from pp_stonet.model.evaluate import map_draws, over_chunks
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
+from pp_stonet.model.terms.value_effects import EFFECTS
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.rows import Rows, Values, count_rows, take
 
@@ -48,6 +50,12 @@ def block_output(fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray)
     """The block's output (draw, row, output) at its columns `X`, without latent noise."""
     at = partial(_output, fitted.program, block, dict(draws), take(fitted.rows, slice(1)))
     return over_chunks(lambda rows, _: at(rows["X"]), {"X": X}, np.zeros(len(X)), 1).astype(float)
+
+
+def smoothed(program: Program, draws: Rows) -> Values:
+    """The draws without the effects of single values, at which a curve would jump."""
+    own = {EFFECTS, *(f"{block.name}_{VALUES}" for block in program.blocks)}
+    return {name: 0 * x if name in own else x for name, x in draws.items()}
 
 
 def by_block(fitted: FittedModel, table: Callable[[Layout], pd.DataFrame]) -> pd.DataFrame:
@@ -88,7 +96,6 @@ def _inputs(program: Program, block: Layout, rows: Rows, values: Values, key: Ar
 @compiled(static=2)
 def _output(program: Program, block: Layout, draws: Rows, row: Rows, X: Array) -> Array:
     def at_draw(values: Values) -> Array:
-        net = program.run(values, row, draw=program.own_row_sites).passes[block.name].net
-        return net.forward(X).layers[-1].value
+        return program.run(values, row, draw=program.own_row_sites).output_at(block, X)
 
     return map_draws(at_draw, draws)

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from pp_stonet.descriptions.changes import Cases
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.explain.blocks import smoothed
 from pp_stonet.model import evaluate
-from pp_stonet.model.terms.value_effects import EFFECTS
 from pp_stonet.runtime.rows import GROUP, MARGINAL, TRIALS, Rows, Values, count_rows, take
 from pp_stonet.tables.outputs import in_units
 
@@ -92,7 +92,7 @@ def _means(
     fitted: FittedModel, draws: Rows, pair: Comparison
 ) -> Iterator[tuple[slice, list[np.ndarray]]]:
     """Both versions' means (draw, row, ...) in the target's units, or as a trial's probability."""
-    smooth = {name: x for name, x in draws.items() if pair.run is None or name != EFFECTS}
+    smooth = draws if pair.run is None else smoothed(fitted.program, draws)
     at_chunk = partial(evaluate.on_grid, evaluate.mean, fitted.program, jax.device_put(smooth))
     count = count_rows(pair.first)
     # A row has one key in both versions, so that its latents cancel.

@@ -26,12 +26,15 @@ from pp_stonet.explain.blocks import (
     by_block,
     in_importance_units,
     require_blocks,
+    smoothed,
 )
 from pp_stonet.explain.grids import Grid, input_grid
-from pp_stonet.explain.importance import importance_table
+from pp_stonet.explain.importance import default_threshold, importance_table
 from pp_stonet.intervals.posterior import Interval
 from pp_stonet.model import evaluate
 from pp_stonet.model.layout import Layout
+from pp_stonet.model.terms.base import PSI
+from pp_stonet.model.terms.group_effects import stem
 from pp_stonet.runtime.rows import Rows, count_rows, evenly, take
 from pp_stonet.tables.cells import listing
 from pp_stonet.tables.outputs import (
@@ -62,6 +65,9 @@ def effect_table(
         text = f"This is the net's effect alone, without that of {listing(others)}."
         warnings.warn(f"{text} For the whole, use contrast or slope.", stacklevel=3)
     X = block_inputs(fitted, block, fitted.rows)
+    if _single_values_matter(fitted, block, X, positions):
+        text = "This curve leaves out what single values add, which is not small in this fit."
+        warnings.warn(f"{text} To compare two values, use contrast.", stacklevel=3)
     grids = [input_grid(fitted, block, X, position, points) for position in positions]
     if reason := _obstacle(grids):
         raise NotApplicable(reason)
@@ -150,6 +156,20 @@ def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int
     return blocks[0], list(positions)
 
 
+def _single_values_matter(
+    fitted: FittedModel, block: Layout, X: np.ndarray, positions: list[int]
+) -> bool:
+    by_value = block.embedded.by_value if block.embedded and fitted.has_posterior else ()
+    if not any(block.owner[column] in positions for column, _ in by_value):
+        return False
+    draws = take(fitted.draws, evenly(count_rows(fitted.draws), _RANKING_DRAWS))
+    whole, smooth = (
+        _output(fitted, block, own, X[evenly(len(X), _RANKING_ROWS)], None)
+        for own in (draws, smoothed(fitted.program, draws))
+    )
+    return (whole - smooth).mean(axis=0).std() > default_threshold(fitted)
+
+
 def _obstacle(grids: Sequence[Grid]) -> str | None:
     names = listing([grid.labels.name for grid in grids])
     if (size := math.prod(grid.axis.size for grid in grids)) > _MOST_POINTS:
@@ -163,15 +183,12 @@ def _obstacle(grids: Sequence[Grid]) -> str | None:
 
 
 def _draws(fitted: FittedModel, most: int) -> Rows:
-    draws = fitted.best_values
-    # The effects of single values would make a curve jump at whichever lie on its grid.
-    effects = {
-        site.name
-        for site in fitted.program.sites
-        if site.role == "effect" and site.hold is not None
-    }
-    smooth = {name: value for name, value in draws.items() if name not in effects}
-    return jax.device_put(take(smooth, evenly(count_rows(draws), most)))
+    """For the average group under `groups=`, and without the effects of single values."""
+    draws = take(fitted.best_values, evenly(count_rows(fitted.best_values), most))
+    held = {site.name for site in fitted.program.sites if site.hold is not None}
+    intercepts = held & {f"{stem(prefix, 0)}z" for prefix in ("", PSI)}
+    own = {name: x for name, x in draws.items() if name not in intercepts}
+    return jax.device_put(smoothed(fitted.program, own))
 
 
 def _band(fitted: FittedModel, draws: np.ndarray, level: float) -> dict[str, np.ndarray]:

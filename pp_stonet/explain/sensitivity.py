@@ -16,6 +16,7 @@ from pp_stonet.runtime.rows import Rows, Values, sample_of
 
 # Averages over rows use an evenly spaced subset of at most this many.
 _MOST_ROWS = 2048
+_FEWER_ROWS = 1024  # for the wide network of a large table; half with many outputs
 _MOST_TWO_VALUED = 32  # each costs a pass through the network
 
 
@@ -38,8 +39,10 @@ def sensitivity(
     In a linear model this is the standard deviation of the input's term, for a number and for a
     set of levels alike. Several outputs are averaged, and the logits of classes centred first.
     Data at two values say nothing of a derivative, so there g is the slope between the two.
+    An input with a vector for each value also gets the variance that those add.
     """
-    sample, share = sample_of(rows, _MOST_ROWS)
+    fewer = _FEWER_ROWS // (1 + (block.outputs > 2))
+    sample, share = sample_of(rows, fewer if block.prior.starts_afresh else _MOST_ROWS)
     beside = description.slopes_beside(block, draws, jax.device_get(sample))
     pairs = _two_valued(description, block, rows)
     found = _sensitivity(program, block, dict(draws), sample, jnp.asarray(share), pairs, beside)
@@ -74,7 +77,7 @@ def _sensitivity(
             return value - value.mean(1, keepdims=True) if logits else value
 
         def outputs(x: Array) -> Array:
-            return relative(called.net.forward(x).layers[-1].value)
+            return relative(run.output_at(block, x))
 
         def secant(pair: tuple[Array, Array, Array]) -> Array:
             column, low, high = pair
@@ -83,6 +86,12 @@ def _sensitivity(
             return (outputs(called.inputs.at[:, column].set(other)) - value) / (other - now)[
                 :, None
             ]
+
+        def of_single_values(column: Array) -> Array:
+            """Their variance. The very next number is a new value, whose vector is the prior's."""
+            x = called.inputs[:, column]
+            moved = called.inputs.at[:, column].set(x + 1e-6 * (1 + jnp.abs(x)))
+            return share @ ((outputs(moved) - value) ** 2).mean(axis=1) / 2
 
         value, pull_back = jax.vjp(outputs, called.inputs)
         centred = called.inputs - share @ called.inputs
@@ -101,6 +110,10 @@ def _sensitivity(
             return squares, share @ g
 
         squares, gradient = jax.lax.map(for_output, jnp.eye(block.outputs, dtype=value.dtype))
-        return jnp.sqrt(jnp.maximum(squares.mean(axis=0), 0)), gradient.T
+        squares = squares.mean(axis=0)
+        if block.embedded and block.embedded.by_value:
+            columns = np.array([column for column, _ in block.embedded.by_value])
+            squares = squares.at[owner[columns]].add(jax.lax.map(of_single_values, columns))
+        return jnp.sqrt(jnp.maximum(squares, 0)), gradient.T
 
     return map_draws(at_draw, (draws, coefficients))

@@ -1,5 +1,6 @@
 """Invert the distribution function of a mixture, with one component for each draw."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,12 +11,17 @@ from jax.scipy.special import ndtri
 from jax.scipy.stats import norm
 from numpyro.distributions import Distribution, constraints
 
+from pp_stonet.model.evaluate import offers
+from pp_stonet.model.normal_mixture import NormalMixture
+from pp_stonet.runtime.compiled import accelerated
+
 # Newton's step is the last if it moves the components' log-odds by less than this, on average. Its
 # own error is then about the square of that, but not where a density may jump.
 _TOLERANCE, _TOLERANCE_AT_EDGES = 0.05, 2e-3
 _EXACT = 1e-4  # in standard normal quantiles
 _PILOT_DRAWS = 64  # the components that place the first guess
 _NEWTON_STEPS, _MOST_ITERATIONS = 6, 60
+_REDUCTIONS = {"sum": (jnp.add, 0.0), "min": (jnp.minimum, jnp.inf), "max": (jnp.maximum, -jnp.inf)}
 
 
 def mixture_quantiles(components: Any, probabilities: Array) -> Array:
@@ -34,26 +40,23 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
     def own_quantiles(mixture: Any) -> Any:
         """The least, the greatest and the mean of the components' own quantiles."""
 
-        def widen(found: Any, draw: Any) -> Any:
-            own = jnp.broadcast_to(jax.vmap(lambda fn: fn.icdf(levels), out_axes=1)(draw), shape)
-            return (jnp.minimum(found[0], own), jnp.maximum(found[1], own), found[2] + own), None
+        def of_one(draw: Any) -> Any:
+            own = jax.vmap(partial(_bounds, levels), out_axes=1)(draw)
+            return [jnp.broadcast_to(x, shape) for x in own]
 
-        endless = jnp.full(shape, jnp.inf, probabilities.dtype)
-        low, high, total = jax.lax.scan(
-            widen, (endless, -endless, jnp.zeros_like(endless)), mixture
-        )[0]
+        low, high, total = _over_draws(of_one, ("min", "max", "sum"), mixture)
         return low, high, total / len(jax.tree.leaves(mixture)[0])
 
-    def at(x: Array, sums: Any, draw: Any) -> Any:
+    def at(x: Array, draw: Any) -> Any:
         cdf, density = jax.vmap(_cdf_and_density, (0, 1), 1)(draw, x)
-        return (sums[0] + cdf, sums[1] + density, sums[2] + cdf * (1 - cdf)), None
+        return cdf, density, cdf * (1 - cdf)
 
     def solve(mixture: Any, first: Array) -> Array:
         size = len(jax.tree.leaves(mixture)[0])
 
         def refine(state: Any) -> Any:
             x, low, high, settled, i = state
-            cdf, density, variance = jax.lax.scan(partial(at, x), (0 * x,) * 3, mixture)[0]
+            cdf, density, variance = _over_draws(partial(at, x), ("sum",) * 3, mixture)
             z = ndtri(jnp.minimum(cdf / size, 1))
             low, high = jnp.where(z < target, x, low), jnp.where(z < target, high, x)
             excess = (z - target) * norm.pdf(z) * size
@@ -78,6 +81,29 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
     # A control variate: the subsample's error shows in its mean quantile too, and is subtracted.
     guess = solve(pilot, pilot_mean) + mean - pilot_mean
     return solve(components, jnp.clip(guess, lowest, highest))
+
+
+def _over_draws(fn: Callable[[Any], Any], kinds: Sequence[str], draws: Any) -> list[Array]:
+    """The sum, min or max of each result: at once on an accelerator, or else draw by draw."""
+    if accelerated():
+        return [getattr(x, kind)(0) for x, kind in zip(jax.vmap(fn)(draws), kinds, strict=True)]
+
+    def join(found: list[Array], draw: Any) -> Any:
+        parts = zip(kinds, found, fn(draw), strict=True)
+        return [_REDUCTIONS[kind][0](old, new) for kind, old, new in parts], None
+
+    like = jax.eval_shape(jax.vmap(fn), draws)[0]
+    first = [jnp.full(like.shape[1:], _REDUCTIONS[kind][1], like.dtype) for kind in kinds]
+    return jax.lax.scan(join, first, draws)[0]
+
+
+def is_invertible(fn: Distribution) -> bool:
+    return isinstance(fn, NormalMixture) or offers(fn, "cdf", "icdf")
+
+
+def _bounds(levels: Array, fn: Distribution) -> tuple[Array, ...]:
+    """Below a draw's own quantiles, above them, and near them."""
+    return fn.quantile_bounds(levels) if isinstance(fn, NormalMixture) else (fn.icdf(levels),) * 3
 
 
 def _cdf_and_density(fn: Distribution, x: Array) -> tuple[Array, Array]:

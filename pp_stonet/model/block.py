@@ -1,6 +1,6 @@
 """The StoNet of the paper's equation (2), as a block for NumPyro models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -15,11 +15,12 @@ from numpyro.primitives import Messenger, apply_stack
 
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
+from pp_stonet.model.embedding import Embedded, features
 from pp_stonet.model.layout import Layout, tag
 from pp_stonet.model.priors import PRIORS
 
 DEFAULT_NOISE = 1e-3
-MESSAGE = "stonet"
+MESSAGE, ADDED = "stonet", "part of an output"
 
 
 class Layer(NamedTuple):
@@ -99,10 +100,22 @@ class StoNet:
             for source, weight in zip(sources, weights, strict=True):
                 # As in runtime/compiled.py, for a block that runs under a user's own sampler.
                 value = value + jnp.matmul(source, weight, precision=jax.lax.Precision.HIGHEST)
+            if layer == 1 and layout.embedded and layout.embedding.weight in self.weights:
+                value = value + self._from_embeddings(layout.embedded, inputs)
             if offsets and layer in offsets:
                 value = value + offsets[layer]
             layers.append(Layer(jnp.hstack(sources), jnp.vstack(weights), bias, value))
         return Pass(self, inputs, tuple(layers))
+
+    def _from_embeddings(self, embedded: Embedded, inputs: Array) -> Array:
+        own = {name.removeprefix(f"{self.layout.name}_"): x for name, x in self.weights.items()}
+        found, weight = features(embedded, inputs, own), self.weights[self.layout.embedding.weight]
+        return jnp.matmul(found, weight, precision=jax.lax.Precision.HIGHEST)
+
+
+def add_to_output(block: Layout, part: Callable[[Pass], Array]) -> None:
+    """Tell explanations of a summand of the mean that is a function of the block's layers."""
+    apply_stack({"type": ADDED, "value": {block.name: part}})
 
 
 class _LastName(Messenger):
@@ -145,7 +158,8 @@ def stonet(
             in turn.
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
         prior: "hierarchical" (a scale for each input and unit), "ard" (smooth, with a scale for
-            each input; exact HMC mixes best under it) or "laplace" (plain l1).
+            each input; exact HMC mixes best under it), "dense" (the same for wide networks on
+            large tables) or "laplace" (plain l1).
         skip: Whether the inputs also enter the output layer directly.
         centre: Rows (row, column) over which the output is to average zero, so that the block
             leaves the level to your own intercept. Every step evaluates them, so give a few hundred
@@ -160,11 +174,27 @@ def stonet(
         ...     ps.stonet("f", inputs=2, hidden=(4,), outputs=3)([[0.1, -1.0]]).shape
         (1, 3)
     """
+    layout = layout_of(name, inputs, hidden, outputs, activation, noise, prior, skip)
+    return sample_block(layout, centre)
+
+
+def layout_of(
+    name: str,
+    inputs: int | Sequence[str],
+    hidden: Sequence[int],
+    outputs: int,
+    activation: str,
+    noise: float | Sequence[float],
+    prior: str,
+    skip: bool,
+    embedded: Sequence[Any] = (),
+) -> Layout:
+    """Check the arguments of `stonet`."""
     if not isinstance(name, str) or not name or "/" in name:
         raise ValueError(f"name must be a text without '/', such as 'f', not {name!r}.")
     widths = checks.widths(hidden)
     names, owner = _group_columns(inputs)
-    layout = Layout(
+    return Layout(
         name=name,
         inputs=names,
         owner=owner,
@@ -174,8 +204,13 @@ def stonet(
         noise=noise_by_layer(noise, len(widths)),
         prior=PRIORS[checks.one_of("prior", prior, PRIORS)],
         skip=bool(skip and widths),
+        embedded=Embedded.of(*embedded) if any(embedded) else None,
     )
-    priors = [dist.Normal(jnp.zeros(units), 1.0).to_event(1) for units in (*widths, layout.outputs)]
+
+
+def sample_block(layout: Layout, centre: ArrayLike | None = None) -> StoNet:
+    sizes = *layout.hidden, layout.outputs
+    priors = [dist.Normal(jnp.zeros(units), 1.0).to_event(1) for units in sizes]
     with (seen := _LastName()):
         biases = tuple(
             numpyro.sample(layout.bias(layer), fn, infer=tag("bias"))
@@ -183,7 +218,7 @@ def stonet(
         )
     scope = seen.name.removesuffix(layout.bias(len(biases)))
     weights = {scope + site: weight for site, weight in layout.prior.sample(layout).items()}
-    net = StoNet(replace(layout, name=scope + name, scope=scope), weights, biases)
+    net = StoNet(replace(layout, name=scope + layout.name, scope=scope), weights, biases)
     if centre is None:
         return net
     last = net.forward(net.checked(centre)).layers[-1]

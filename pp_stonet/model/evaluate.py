@@ -17,7 +17,7 @@ from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribut
 
 from pp_stonet.model.censored import Censored
 from pp_stonet.model.program import DRAW, Program, Run
-from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
+from pp_stonet.runtime.compiled import accelerated, compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import as_key
 from pp_stonet.runtime.rows import (
     EXTRAPOLATION,
@@ -35,6 +35,7 @@ from pp_stonet.runtime.rows import (
 
 # Chunks are padded to one size, so that a row's result does not depend on how many came with it.
 CHUNK_ROWS = 256
+_LARGER_CHUNKS, _DRAWS_AT_ONCE = 8, 128  # on an accelerator
 # Prior draws that integrate a row's latents out, in models that have any.
 _LATENT_DRAWS = 128
 _KEYS = "row keys"
@@ -60,7 +61,7 @@ def over_chunks(
     size: int = CHUNK_ROWS,
 ) -> Any:
     """Call `evaluate(rows, keys)` on each chunk, and join the results along their row `axis`."""
-    keyed = {**rows, _KEYS: keys}
+    keyed, size = {**rows, _KEYS: keys}, size * (_LARGER_CHUNKS if accelerated() else 1)
     empty = count_rows(rows) == 0
     if empty:  # one made-up row gives the results their shape
         keyed = {name: np.zeros((1, *x.shape[1:]), x.dtype) for name, x in keyed.items()}
@@ -111,7 +112,7 @@ def on_grid(fn: OneRow, program: Program, draws: Rows, rows: Rows, keys: Array) 
 
 def map_draws(fn: Callable[[Any], Any], draws: Any) -> Any:
     """`fn` at each draw: one at a time on a CPU, in batches on an accelerator."""
-    return jax.lax.map(fn, draws, batch_size=None if jax.default_backend() == "cpu" else 50)
+    return jax.lax.map(fn, draws, batch_size=_DRAWS_AT_ONCE if accelerated() else None)
 
 
 def row_keys(program: Program, rows: Rows, seed: int, *, distinct: bool) -> np.ndarray:
@@ -140,8 +141,11 @@ def run_row(program: Program, values: Values, row: Rows, key: Array) -> Run:
 
 def response(program: Program, values: Values, row: Rows, key: Array) -> Distribution:
     """The response's distribution, given one draw of the row's latents."""
-    fn = run_row(program, values, row, key).response
-    # A mask or censoring says what was seen of the response, not how it is distributed.
+    return unmasked(run_row(program, values, row, key).response)
+
+
+def unmasked(fn: Distribution) -> Distribution:
+    """A mask or censoring says what was seen of the response, not how it is distributed."""
     while isinstance(fn, _PARTLY_SEEN):
         fn = fn.base_dist
     return fn
@@ -159,35 +163,40 @@ def observation(program: Program, values: Values, row: Rows, key: Array) -> Arra
     return response(program, values, row, latent_key).sample(own_key)[0]
 
 
-def mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
-    """E[y | x], or the probability of each class."""
+def mean(program: Program, values: Values, row: Rows, key: Array, run: Run | None = None) -> Array:
+    """E[y | x], or the probability of each class.
+
+    Here and below, a `run` of the row spares a pass through the model where it has no latents.
+    """
     if MARGINAL in row and POINT not in row:
         at = jax.vmap(lambda point: mean(program, values, {**row, POINT: point}, key))
         return at(jnp.arange(POINTS)[:, None]).mean(axis=0)
 
-    def given_latents(key: Array) -> Array:
-        fn = response(program, values, row, key)
+    def given_latents(key: Array, run: Run | None = None) -> Array:
+        fn = unmasked((run or run_row(program, values, row, key)).response)
         if is_categorical(fn):
             return fn.probs[0]
         return fn.mean[0] if offers(fn, "mean") else fn.sample(key, (_LATENT_DRAWS,)).mean(0)[0]
 
     if not program.live_sites:
-        return given_latents(key)
+        return given_latents(key, run)
     return jax.vmap(given_latents)(jax.random.split(key, _LATENT_DRAWS)).mean(axis=0)
 
 
-def log_likelihood(program: Program, values: Values, row: Rows, key: Array) -> Array:
+def log_likelihood(
+    program: Program, values: Values, row: Rows, key: Array, run: Run | None = None
+) -> Array:
     """log p(y | x) with the row's latents integrated out, and without any temperature or weight.
 
     Factors count, as they usually stand for a response that was only partly seen.
     """
 
-    def given_latents(key: Array) -> Array:
-        run = run_row(program, values, row, key)
+    def given_latents(key: Array, run: Run | None = None) -> Array:
+        run = run or run_row(program, values, row, key)
         return run.response.log_prob(row[program.target]).sum() + run.log_factors[0]
 
     if not program.live_sites:
-        return given_latents(key)
+        return given_latents(key, run)
     densities = jax.vmap(given_latents)(jax.random.split(key, _LATENT_DRAWS))
     return logsumexp(densities) - jnp.log(len(densities))
 

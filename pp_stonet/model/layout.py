@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pp_stonet.model.embedding import FEATURES, Embedded
 
 if TYPE_CHECKING:
     from pp_stonet.model.priors.base import Prior
@@ -42,6 +44,7 @@ class Layout:
     prior: "Prior"
     skip: bool
     scope: str = ""  # the part of `name` that `numpyro.handlers.scope` added
+    embedded: Embedded | None = None
 
     @property
     def depth(self) -> int:
@@ -55,7 +58,9 @@ class Layout:
     def __str__(self) -> str:
         widths = "-".join(map(str, (len(self.owner), *self.hidden, self.outputs)))
         units = f"{self.activation} units" if self.hidden else "linear"
-        return f"{widths}: {units}{', a skip path' * self.skip}, {self.prior.name} prior"
+        more = ", a skip path" * self.skip
+        more += ", embeddings" * bool(self.embedded)
+        return f"{widths}: {units}{more}, {self.prior.name} prior"
 
     def bias(self, layer: int) -> str:
         return f"{self.name}_b{layer}"
@@ -74,6 +79,13 @@ class Layout:
     @property
     def paths(self) -> tuple[Path, ...]:
         return tuple(path for layer in range(1, self.depth + 2) for path in self.into(layer))
+
+    @property
+    def embedding(self) -> Path:
+        """From the embedded inputs' features to the first layer. No sparse estimate has it."""
+        columns = self.embedded.columns if self.embedded else []
+        owner = tuple(self.owner[column] for column in columns for _ in range(FEATURES))
+        return replace(self._path("embedded", 0, self.hidden[0]), owner=owner)
 
     def _path(self, label: str, source: int, units: int) -> Path:
         owner = tuple(range(self.hidden[source - 1])) if source else self.owner

@@ -1,5 +1,6 @@
 """A NumPyro model as our algorithms use it: densities and forward passes, through handlers."""
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,8 @@ from numpyro import handlers, validation_enabled
 from numpyro.distributions import Distribution, ExpandedDistribution, Independent, Unit, biject_to
 from numpyro.primitives import Messenger, apply_stack
 
-from pp_stonet.model.block import MESSAGE, Pass
+from pp_stonet.model.block import ADDED, MESSAGE, Pass
+from pp_stonet.model.holding import HELD
 from pp_stonet.model.layout import Factor, Information, Layout
 from pp_stonet.model.linear import LINEAR, TOTAL, Linear
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_weights
@@ -55,12 +57,19 @@ class Run:
         }
         self.response: Distribution = trace[program.target]["fn"]
         self.passes, self.linear, self.total = setter.passes, setter.linear, setter.total
+        self._added = setter.added
         # Every latent and deterministic site, constrained.
         self.values = {
             name: site["value"]
             for name, site in trace.items()
             if site["type"] in ("sample", "deterministic")
         }
+
+    def output_at(self, block: Layout, X: Array) -> Array:
+        """A block's output (row, output) at other columns, without latent noise."""
+        called = self.passes[block.name].net.forward(X)
+        value, part = called.layers[-1].value, self._added.get(block.name)
+        return value + part(called).reshape(value.shape) if part else value
 
     @cached_property
     def log_prior(self) -> Values:
@@ -133,6 +142,11 @@ class Program:
     @property
     def global_sites(self) -> tuple[Site, ...]:
         return tuple(site for site in self.sites if not site.per_row)
+
+    @property
+    def size(self) -> int:
+        """The entries of the global sites."""
+        return sum(math.prod(site.shape) for site in self.global_sites)
 
     @property
     def row_sites(self) -> tuple[Site, ...]:
@@ -230,6 +244,7 @@ class Recorder(Messenger):
         super().__init__()
         self.passes: dict[str, Pass] = {}
         self.linear: dict[str, Linear] = {}
+        self.added: dict[str, Callable[[Pass], Array]] = {}
         self.total: Any = None
         self.calls = 0
 
@@ -243,6 +258,8 @@ class Recorder(Messenger):
             self.calls += 1
         elif msg["type"] == LINEAR:
             self.linear[msg["value"].site] = msg["value"]
+        elif msg["type"] == ADDED:
+            self.added |= msg["value"]
         elif msg["type"] == TOTAL:
             self.total = msg["value"]
 
@@ -282,4 +299,5 @@ class _Setter(Recorder):
         hold = 0.0 if msg["infer"].get("stonet") == "latent" else msg["infer"].get("hold")
         if hold is not None:
             msg["value"] = jnp.full(fn.shape(), hold)
+            msg[HELD] = True
             self.held.add(name)

@@ -9,7 +9,7 @@ import numpyro
 from jax import Array
 
 from pp_stonet import checks
-from pp_stonet.model.block import stonet
+from pp_stonet.model.block import layout_of, sample_block, stonet
 from pp_stonet.model.censored import Censored
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
@@ -47,6 +47,7 @@ def table_model(
     least_noise: tuple[float, ...] = (),
     median_noise: tuple[float, ...] = (),
     nets: Nets | None = None,
+    embedded: Sequence[Any] = (),
     arms: int = 0,
     least_dispersion: float = 1e-3,
     **terms: Any,
@@ -67,7 +68,9 @@ def table_model(
     with ReplacePriors(replaced, terms.get("known_priors", ())):
         shape: Values = {"outputs": outputs, "activation": activation, "skip": skip}
         shape |= {"hidden": hidden, "noise": noise, "prior": prior}
-        blocks = [(stonet("f", inputs, **shape), X)] if nets is None else []
+        blocks = []
+        if nets is None:
+            blocks.append((sample_block(layout_of("f", inputs, embedded=embedded, **shape)), X))
         for name, columns in nets or ():
             names, average = [inputs[j] for j in columns], np.zeros((1, len(columns)))
             blocks.append((stonet(name, names, centre=average, **shape), X[:, np.array(columns)]))

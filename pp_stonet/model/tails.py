@@ -11,8 +11,9 @@ from jax import Array
 from jax.scipy.special import gammainc, gammaincc, gammaln, log_ndtr
 
 from pp_stonet.model.johnson_su import JohnsonSU
+from pp_stonet.model.normal_mixture import NormalMixture
 
-WITH_TAILS = dist.Normal, dist.LogNormal, JohnsonSU, dist.StudentT
+WITH_TAILS = dist.Normal, dist.LogNormal, JohnsonSU, NormalMixture, dist.StudentT
 WITH_TAILS += dist.Weibull, dist.Gamma, dist.Beta  # type: ignore[assignment]
 _FRACTION_TERMS = 40  # pairs; enough for single precision up to parameters of some thousands
 _LEAST = 1e-30
@@ -27,6 +28,8 @@ def log_tail(fn: dist.Distribution, x: Array, above: bool) -> Array:
         return log_ndtr(sign * (value - fn.loc) / fn.scale)
     if isinstance(fn, JohnsonSU):
         return log_ndtr(sign * fn.to_normal(x)[0])
+    if isinstance(fn, NormalMixture):
+        return fn.log_tail(x, sign)
     if isinstance(fn, dist.Weibull):
         hazard = (x / fn.scale) ** fn.concentration
         return -hazard if above else jnp.log(-jnp.expm1(-hazard))

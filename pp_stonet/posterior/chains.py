@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -12,22 +13,21 @@ from jax import Array
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.program import Program
+from pp_stonet.posterior.diagnostics import superchains
+from pp_stonet.posterior.held_out import CHECKED_SHARE, HeldOut, rows_to_hold_out
 from pp_stonet.posterior.kernels import KERNELS
-from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel, Target
+from pp_stonet.posterior.kernels.base import Kernel, Target
 from pp_stonet.posterior.start import chain_start, with_row_latents
 from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import raw_key
-from pp_stonet.runtime.loops import Feed, Loops, compile_ahead, run_chunks
+from pp_stonet.runtime.loops import Loops, compile_ahead, run_chunks
 from pp_stonet.runtime.rows import (
-    WEIGHT,
     Rows,
     Values,
-    batches,
     count_rows,
     pad,
     padded_size,
     take,
-    weighted_batches,
     weights_of,
     without_weights,
 )
@@ -48,6 +48,7 @@ class Chains(NamedTuple):
     failed: int  # the chains that failed again
     warmup: int
     state: dict[str, np.ndarray]  # (chain, ...): the arrays of the kernel's last state, if known
+    held_out: HeldOut | None = None
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,13 @@ class _Static:
     program: Program
     kernel: Kernel
     warmup: int
-    steps: int  # mini-batches for each draw
+    steps: int  # gradients for each draw
+    batch: int | None
 
 
 class _Data(NamedTuple):
     rows: Rows
     weight: Array  # as in `Target`
-    batching: Batching
 
 
 def sample_chains(
@@ -74,20 +75,29 @@ def sample_chains(
     Raises FloatingPointError if one still is not finite.
     """
     static, (draws, *later) = _plan(program, count_rows(rows), options)
-    numbers = np.arange(count_rows(estimates))
+    numbers, afresh = np.arange(count_rows(estimates)), static.kernel.starts_afresh(program)
+    held = rows_to_hold_out(rows, program.target, options.seed) if static.batch else None
+    data, size = _data(static, rows), len(numbers) // superchains(len(numbers))
 
-    def run(starts: Sequence[int], attempt: int) -> tuple[Values, Values, Values]:
+    def run(starts: Sequence[int], attempt: int) -> tuple[Values, ...]:
         label = ("restarting" if attempt else "sampling") if options.progress else None
         seed = options.seed, _SAMPLE, attempt
-        data, feed = _data_and_feed(static, rows, seed)
         states = []
         for chain, start in enumerate(starts):
             key = raw_key(*seed, chain)
-            z = chain_start(program, take(estimates, start), rows, np.random.default_rng(key))
+            if attempt or chain % size == 0:
+                rng = np.random.default_rng(key)
+                z = chain_start(program, take(estimates, start), rows, rng, afresh)
             states.append(_first_state(static, data, z, key))
-        return _run(Loops(_chunk, static, data, states, feed), static.warmup, draws, label)
+        if held is None:
+            return *_run(_loops(static, data, states), static.warmup, draws, label)[:3], {}
+        checked = _CHUNK_DRAWS * round(CHECKED_SHARE * static.warmup / _CHUNK_DRAWS)
+        work = _loops(static, _data(static, rows, held), states)
+        early, *_, last = _run(work, static.warmup - checked, checked, label and "warming up")
+        states = [jax.tree.map(itemgetter(chain), last) for chain in range(len(states))]
+        return *_run(_loops(static, data, states), 0, draws, label)[:3], early
 
-    values, stats, state = found = run(list(numbers), 0)
+    values, stats, state, early = found = run(list(numbers), 0)
     failed = _failed(values, stats, rows)
     if failed.any():
         sources = numbers[~failed] if not failed.all() else numbers
@@ -98,7 +108,7 @@ def sample_chains(
             raise FloatingPointError("a posterior chain stopped being finite, twice")
     counts = int(failed.sum()), int(_failed(values, stats, rows).sum())
     chains = Chains(values, stats, static.kernel.name, *counts, static.warmup, state)
-    yield chains
+    yield chains if held is None else chains._replace(held_out=HeldOut(held, early))
     for draws in later:
         chains = extend_chains(program, rows, chains, draws, options.seed, options.progress)
         yield chains
@@ -109,8 +119,8 @@ def extend_chains(
 ) -> Chains:
     """The chains with more draws. If their state is unknown, they warm up from their last draws."""
     kernel, (count, done) = KERNELS[chains.sampler], chains.stats["lp"].shape
-    static = _Static(program, kernel, chains.warmup, kernel.steps(count_rows(rows)))
-    data, feed = _data_and_feed(static, rows, (seed, _GO_ON, done))
+    static = _static(program, kernel, chains.warmup, count_rows(rows))
+    data = _data(static, rows)
     shapes = _state_shapes(static, data, count_rows(rows))
     wanted = {name: (count, *x.shape) for name, x in _by_name(shapes).items()}
     known, states = wanted == {name: x.shape for name, x in chains.state.items()}, []
@@ -122,8 +132,8 @@ def extend_chains(
             last = {name: x[chain, -1] for name, x in chains.draws.items()}
             z = with_row_latents(program, last, rows, np.random.default_rng(key))
             states.append(_first_state(static, data, z, key))
-    work, label = Loops(_chunk, static, data, states, feed), "sampling on" if progress else None
-    *more, state = _run(work, 0 if known else static.warmup, draws, label)
+    work, label = _loops(static, data, states), "sampling on" if progress else None
+    *more, state, _ = _run(work, 0 if known else static.warmup, draws, label)
     values, stats = jax.tree.map(lambda *x: np.hstack(x), [chains.draws, chains.stats], more)
     if not _finite(values, stats).all():
         raise FloatingPointError("a posterior chain stopped being finite")
@@ -137,10 +147,10 @@ def compile_chains(program: Program, rows: Rows, options: Options) -> None:
     # Several processes must compile in one order.
     if cores() == 1 or jax.process_count() > 1 or not threads_share_code():
         return
-    data, feed = _data_and_feed(static, rows, (0,))
+    data = _data(static, rows)
     shapes = _state_shapes(static, data, count_rows(rows))
     state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-    compile_ahead(Loops(_chunk, static, data, [state] * options.chains, feed))
+    compile_ahead(_loops(static, data, [state] * options.chains))
 
 
 def kernel_for(program: Program, count: int, options: Options) -> Kernel:
@@ -162,36 +172,40 @@ def _plan(program: Program, count: int, options: Options) -> tuple[_Static, tupl
     kernel = kernel_for(program, count, options)
     rounds = kernel.rounds(program, count) if isinstance(options.draws, str) else (options.draws,)
     warmup = _CHUNK_DRAWS * math.ceil(max(rounds[0], LEAST_WARMUP) / _CHUNK_DRAWS)
-    return _Static(program, kernel, warmup, kernel.steps(count)), rounds
+    return _static(program, kernel, warmup, count), rounds
 
 
-def _data_and_feed(static: _Static, rows: Rows, seed: tuple[int, ...]) -> tuple[_Data, Feed]:
-    program, count, batch = static.program, count_rows(rows), static.kernel.batch_rows
+def _static(program: Program, kernel: Kernel, warmup: int, count: int) -> _Static:
+    return _Static(program, kernel, warmup, kernel.steps(program, count), kernel.batch(count))
+
+
+def _data(static: _Static, rows: Rows, held_out: np.ndarray | None = None) -> _Data:
+    """`held_out` rows are never drawn, and the others then stand for the whole table."""
+    program, count = static.program, count_rows(rows)
     size = count if program.live_sites else padded_size(count)
-    if batch is None or count <= batch:
-        return _Data(
-            pad(rows, size), jnp.asarray(np.arange(size) < count, float), WHOLE
-        ), lambda *_: None
+    if static.batch is None:
+        return _Data(pad(rows, size), jnp.asarray(np.arange(size) < count, float))
     # Rows are drawn by their weights: a heavy row that came seldom would give a huge gradient.
-    weights, share = weights_of(rows), batch / count
-    signal = 1 / (1 + (1 - share) * weights.sum() / batch)
-    total, *batching = (jnp.asarray(x, float) for x in (weights.sum(), share, signal))
-    draw, pool = (weighted_batches, weights) if WEIGHT in rows else (batches, np.arange(count))
-
-    def feed(chain: int, chunk: int) -> np.ndarray:
-        rng = np.random.default_rng(raw_key(*seed, chain, chunk))
-        index = draw(rng, pool, _CHUNK_DRAWS * static.steps, batch)
-        return index.reshape(_CHUNK_DRAWS, static.steps, batch)
-
-    return _Data(pad(without_weights(rows), size), total, Batching(*batching)), feed
+    weights = np.pad(weights_of(rows), (0, size - count))
+    total = weights.sum()
+    if held_out is not None:
+        weights[held_out] = 0
+    ends = np.cumsum(weights) * total / weights.sum()
+    return _Data(pad(without_weights(rows), size), jnp.asarray(ends, float))
 
 
-def _run(work: Loops, warmup: int, draws: int, label: str | None) -> tuple[Values, Values, Values]:
-    """The draws and their statistics (chain, draw, ...), and the last states."""
+def _loops(static: _Static, data: _Data, states: Sequence[Any]) -> Loops:
+    return Loops(_chunk, static, data, states, lambda *_: None)
+
+
+def _run(
+    work: Loops, warmup: int, draws: int, label: str | None
+) -> tuple[Values, Values, Values, Any]:
+    """The draws and their statistics (chain, draw, ...), and the last states, by name and whole."""
     skipped = warmup // _CHUNK_DRAWS
     last, found = run_chunks(work, skipped + math.ceil(draws / _CHUNK_DRAWS), label, skip=skipped)
     values, stats = jax.tree.map(lambda x: x.reshape(len(x), -1, *x.shape[3:])[:, :draws], found)
-    return values, stats, {name: np.array(x) for name, x in _by_name(last).items()}
+    return values, stats, {name: np.array(x) for name, x in _by_name(last).items()}, last
 
 
 def _state_shapes(static: _Static, data: _Data, count: int) -> Any:
@@ -216,7 +230,7 @@ def _from_names(shapes: Any, arrays: Values) -> Any:
 
 def _kernel(static: _Static, data: _Data) -> MCMCKernel:
     return static.kernel.build(
-        Target(static.program, data.rows, data.weight, static.steps, data.batching)
+        Target(static.program, data.rows, data.weight, static.steps, static.batch)
     )
 
 
@@ -225,16 +239,16 @@ def _first_state(static: _Static, data: _Data, start: Values, key: Array) -> Any
     return _kernel(static, data).init(key, static.warmup, start, (), {})
 
 
-def _chunk(static: _Static, data: _Data, state: Any, index: Array | None) -> tuple[Any, Any]:
+def _chunk(static: _Static, data: _Data, state: Any, _: None) -> tuple[Any, Any]:
     kernel = _kernel(static, data)
     kernel.init(state.rng_key, static.warmup, state.z, (), {})  # NUTS builds its step here
 
-    def draw(state: Any, index: Array | None) -> tuple[Any, tuple[Values, Values]]:
-        state = kernel.sample(state, (), {} if index is None else {"batches": index})
+    def draw(state: Any, _: None) -> tuple[Any, tuple[Values, Values]]:
+        state = kernel.sample(state, (), {})
         stats = static.kernel.stats(state)
         return state, ({s.name: state.z[s.name] for s in static.program.global_sites}, stats)
 
-    return jax.lax.scan(draw, state, index, length=_CHUNK_DRAWS)
+    return jax.lax.scan(draw, state, length=_CHUNK_DRAWS)
 
 
 def _finite(values: Values, stats: Values) -> np.ndarray:

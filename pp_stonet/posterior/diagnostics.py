@@ -3,6 +3,7 @@
 Weights are never diagnosed, since hidden units permute and change sign between chains.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,8 +19,9 @@ MOST_LEFT_OUT = 5000  # rows, which measure a coverage to within half a point
 # The thresholds of Vehtari et al. (2021), which ArviZ uses.
 RHAT_GOAL, ESS_GOAL = 1.01, 400
 _MOST_ENTRIES = 100  # rows, evenly spaced; or the entries of a variable that vary most
-_ENDS = (0.05, 0.95)
+ENDS = (0.05, 0.95)
 _LEAST_PSIS_DRAWS = 25  # a tail of 5
+_LEAST_SUPERCHAINS = 4
 _EQUAL_WEIGHTS = 0.01  # the range of their logarithms
 
 
@@ -28,39 +30,56 @@ def mixing_figures(means: np.ndarray, posterior: Values, scale: Any) -> Values:
 
     `scale` takes the means to the target's units.
     """
-    means = _judged(means)
-    entries, by_chain = _varying(scale * means), means.mean(axis=1)
+    means = judged(means)
+    entries, by_chain = varying(scale * means), means.mean(axis=1)
     rhats, (bulk, tail) = rhat(entries), sample_sizes(entries)
+    nested = superchains(len(means)) < len(means)
     with np.errstate(all="ignore"):
         difference = by_chain.var(axis=0).mean() / by_chain.mean(axis=0).var(axis=0).mean()
-        width = np.array([np.ptp(np.quantile(entry, _ENDS)) for entry in entries])
-        errors = [_quantile_error(entries, end) / width for end in _ENDS]
-    variables = {name: _varying(x) for name, x in posterior.items()}
-    each = {name: rhat(x) for name, x in variables.items()}
-    varying = {name: x for name, x in variables.items() if len(x)}
+        width = np.array([np.ptp(np.quantile(entry, ENDS)) for entry in entries])
+        errors = [_quantile_error(entries, end) / width for end in ENDS]
+    variables = {name: varying(x) for name, x in posterior.items()}
+    each = {name: _convergence(x) for name, x in variables.items()}
+    moving = {name: x for name, x in variables.items() if len(x)}
     figures: Values = {
         "rhat_predictions": _quantile(rhats, 0.5),
         "ess_predictions": _quantile(bulk, 0.5),
         "ess_tail_predictions": _quantile(tail, 0.5),
         "mcse_predictions": _quantile(_each("mcse", entries, method="mean"), 0.5),
-        "rhat_worst_tenth": _quantile(rhats, 0.9),
+        "rhat_worst_tenth": _quantile(_convergence(entries) if nested else rhats, 0.9),
+        "superchains": superchains(len(means)) if nested else None,
         "ess_worst_tenth": _quantile(np.minimum(bulk, tail), 0.1),
         "mcse_ends": _quantile(np.maximum(*errors), 0.5),
         "mcse_ends_worst_tenth": _quantile(np.maximum(*errors), 0.9),
         # The spread of the chains' predictions at one row, over the spread between rows.
         "chain_difference": float(np.sqrt(difference)),
         "rhat": {name: _quantile(x, 0.5) for name, x in each.items()},
-        "max_rhat": {name: float(each[name].max()) for name in varying},
-        "min_ess": {name: float(np.min(sample_sizes(x))) for name, x in varying.items()},
-        "constant": [name for name in variables if name not in varying],
+        "max_rhat": {name: float(each[name].max()) for name in moving},
+        "min_ess": {name: float(np.min(sample_sizes(x))) for name, x in moving.items()},
+        "constant": [name for name in variables if name not in moving],
     }
     rows = meets_goals(figures["rhat_worst_tenth"], figures["ess_worst_tenth"])
     return figures | {"converged": rows and not unconverged(figures)}
 
 
+def superchains(chains: int) -> int:
+    """The number of runs of chains that share a start. Few chains share none."""
+    shared = [k for k in range(_LEAST_SUPERCHAINS, math.isqrt(chains) + 1) if chains % k == 0]
+    return max(shared, default=chains)
+
+
+def _convergence(entries: np.ndarray) -> np.ndarray:
+    """R-hat; or for superchains the nested R-hat (Margossian et al., 2024)."""
+    chains = entries.shape[1]
+    if (count := superchains(chains)) == chains:
+        return rhat(entries)
+    nested = _each("rhat_nested", entries, superchain_ids=np.arange(chains) // (chains // count))
+    return np.where(np.isfinite(entries).all(axis=(1, 2)), nested, np.nan)
+
+
 def may_have_converged(means: np.ndarray, scale: Any) -> bool:
     """One of the conditions of `mixing_figures`, which takes a small part of its time."""
-    return _quantile(rhat(_varying(scale * _judged(means))), 0.9) <= RHAT_GOAL
+    return _quantile(_convergence(varying(scale * judged(means))), 0.9) <= RHAT_GOAL
 
 
 def meets_goals(rhat: float, ess: float) -> bool:
@@ -76,7 +95,7 @@ def leave_one_out(
     found: Pointwise, y: np.ndarray, posterior: Values, temperature: float | None
 ) -> tuple[Values, np.ndarray | None]:
     """Figures, and the weights. `temperature` is the likelihood's, or None if none apply."""
-    entries, draws = np.concatenate([_varying(x) for x in posterior.values()]), len(found.mean)
+    entries, draws = np.concatenate([varying(x) for x in posterior.values()]), len(found.mean)
     ess = _each("ess", entries, method="mean")
     figures: Values = {
         "relative_efficiency": float(ess.mean()) / draws if len(ess) else np.nan,
@@ -85,9 +104,13 @@ def leave_one_out(
     if temperature is not None:
         weights, k = psis(found.log_likelihood / temperature, figures["relative_efficiency"])
         figures |= {"high_pareto_k": high_share(k, draws), "max_pareto_k": float(k.max())}
-        if (pit := randomised_pit(found, y, weights)) is not None:
-            figures["loo_coverage"] = float(np.mean(np.abs(pit - 0.5) <= LOO_LEVEL / 2))
+        figures["loo_coverage"] = coverage(found, y, weights)
     return figures, weights
+
+
+def coverage(found: Pointwise, y: np.ndarray, weights: np.ndarray) -> float | None:
+    pit = randomised_pit(found, y, weights)
+    return None if pit is None else float(np.mean(np.abs(pit - 0.5) <= LOO_LEVEL / 2))
 
 
 def rhat(entries: np.ndarray) -> np.ndarray:
@@ -130,11 +153,11 @@ def _arviz() -> Any:
     return array_stats
 
 
-def _judged(means: np.ndarray) -> np.ndarray:
+def judged(means: np.ndarray) -> np.ndarray:
     return means[:, :, evenly(means.shape[2], _MOST_ENTRIES)].astype(float)
 
 
-def _varying(values: np.ndarray) -> np.ndarray:
+def varying(values: np.ndarray) -> np.ndarray:
     """The entries (entry, chain, draw) that are not one number in every draw."""
     flat = np.moveaxis(values.reshape(*values.shape[:2], -1), 2, 0).astype(float)
     if len(flat) > _MOST_ENTRIES:  # NaN sorts last, and so is kept
@@ -144,7 +167,7 @@ def _varying(values: np.ndarray) -> np.ndarray:
 
 def sample_sizes(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bulk and the tail effective sample size."""
-    return _each("ess", entries, method="bulk"), _each("ess", entries, method="tail", prob=_ENDS)
+    return _each("ess", entries, method="bulk"), _each("ess", entries, method="tail", prob=ENDS)
 
 
 def _quantile_error(entries: np.ndarray, share: float) -> np.ndarray:

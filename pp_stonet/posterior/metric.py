@@ -44,7 +44,9 @@ class Pools:
         depth, keys = max(len(site.factors) for site in sites), []
         for number, site in enumerate(sites):
             above = [
-                places[name] if at is None else places[name][list(at), None]
+                places[name]
+                if at is None
+                else places[name][list(at)].reshape(-1, *[1] * (len(site.shape) - 1))
                 for name, at in (() if site in whitened else site.factors)
             ]
             alone = -1 if site.role in _POOLED_ROLES else places[site.name]

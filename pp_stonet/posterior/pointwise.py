@@ -15,6 +15,7 @@ from pp_stonet.runtime.rows import Rows, Values, observations
 
 # Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
 _MOST_VALUES = 10_000_000
+_MOST_WORK, _ENOUGH_ROWS = 10**10, 2500  # likewise of those times the parameters
 
 
 class Pointwise(NamedTuple):
@@ -55,12 +56,13 @@ def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> n
     fn = evaluate.response_shape(program, values, rows)
     width = jax.eval_shape(lambda fn: fn.probs, fn).size if evaluate.is_categorical(fn) else 1
     # Means are kept for each class, and with many classes they are the largest array.
-    return observations(rows, max(_MOST_VALUES // draws // max(width // 4, 1), 100))
+    most = max(_MOST_VALUES // draws // max(width // 4, 1), 100)
+    return observations(rows, min(most, max(_MOST_WORK // draws // program.size, _ENOUGH_ROWS)))
 
 
 def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array | None, ...]:
-    fn = evaluate.response(program, values, row, key)
-    seen, y = evaluate.run_row(program, values, row, key).response, row[program.target]
+    run = evaluate.run_row(program, values, row, key)
+    fn, seen, y = evaluate.unmasked(run.response), run.response, row[program.target]
     whole = type(fn) is type(seen)
     plain, cdf = (whole or isinstance(seen, Censored)) and not program.live_sites, [None, None]
     if plain and not whole:
@@ -69,9 +71,9 @@ def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array
         cdf[0] = fn.cdf(y)[0]
     classes = evaluate.is_categorical(fn) or fn.support is constraints.boolean
     return (
-        evaluate.log_likelihood(program, values, row, key),
-        evaluate.observation(program, values, row, key),
-        evaluate.mean(program, values, row, key),
+        evaluate.log_likelihood(program, values, row, key, run),
+        fn.sample(jax.random.split(key)[1])[0],
+        evaluate.mean(program, values, row, key, run),
         jnp.broadcast_to(fn.variance, fn.shape())[0]
         if not (classes or program.live_sites) and evaluate.offers(fn, "variance")
         else None,

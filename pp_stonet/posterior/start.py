@@ -9,22 +9,33 @@ from pp_stonet.model.program import Program
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.rows import Rows, Values, count_rows, take
 
+_NUDGE = 0.1
+
 
 def chain_start(
-    program: Program, estimate: Mapping[str, np.ndarray], rows: Rows, rng: np.random.Generator
+    program: Program,
+    estimate: Mapping[str, np.ndarray],
+    rows: Rows,
+    rng: np.random.Generator,
+    afresh: bool = False,
 ) -> dict[str, np.ndarray]:
     """Unconstrained values of every site that chains sample.
 
     A user's own scale in the prior of other sites starts afresh, at 1: its joint mode with them is
     0. Any other, such as that of the noise, keeps its estimate, or the chain would lose the fit.
+    `afresh` gives the blocks random weights, and the family's parameters the trainer's own start.
     """
     held = _held_values(program, dict(estimate), take(rows, slice(1)))
     values = {name: np.array(value, float) for name, value in {**estimate, **held}.items()}
     for site in program.global_sites:
         if site.role is None and site.positive and _is_a_parent(program, site.name, values, rows):
             values[site.name] = np.zeros(site.shape)
+        if afresh and site.role == "parameter" and site.hold is None:
+            values[site.name] = np.zeros(site.shape)
+        if afresh and site.role == "effect" and site.factors:  # equal components would stay equal
+            values[site.name] = values[site.name] + rng.normal(0, _NUDGE, site.shape)
     for block in program.blocks:
-        values |= block.prior.start(block, values, rng)
+        values |= (block.prior.fresh if afresh else block.prior.start)(block, values, rng)
     return with_row_latents(program, values, rows, rng)
 
 

@@ -16,7 +16,7 @@ FIGURES = ("pit_distance", "zeros_observed", "zeros_expected", "dispersion_ratio
 # A check fails if chance would not explain the misfit (p < 0.001), and it is also of this size.
 _Z, _P = 3.3, 0.001
 _PIT_DISTANCE, _ZEROS, _DISPERSION, _ECE = 0.05, 0.02, 0.2, 0.05
-_LEAST_DRAWS = 100
+_LEAST_DRAWS = 100  # for importance weights
 
 
 def family_figures(
@@ -27,7 +27,9 @@ def family_figures(
     `design` holds any columns of a formula's coefficients.
     """
     figures: Values = dict.fromkeys(FIGURES) | {"misfits": []}
-    if weights is None or len(weights) < _LEAST_DRAWS or not np.isfinite(found.mean).all():
+    if weights is None or not np.isfinite(found.mean).all():
+        return figures
+    if len(weights) < _LEAST_DRAWS and np.ptp(weights) > 0:
         return figures
 
     def expected(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Add the chains' draws to a fit: ArviZ's groups, the diagnostics and the verdict."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -15,11 +16,14 @@ from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
 from pp_stonet.posterior.diagnostics import (
     MOST_LEFT_OUT,
+    coverage,
     leave_one_out,
     may_have_converged,
     mixing_figures,
 )
+from pp_stonet.posterior.held_out import HeldOut
 from pp_stonet.posterior.pointwise import affordable_rows, pointwise
+from pp_stonet.posterior.pooling import pooled_error, within_chains
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
 from pp_stonet.results.family_check import family_figures
 from pp_stonet.results.row_order import in_a_run, serial_correlation
@@ -38,6 +42,7 @@ from pp_stonet.runtime.rows import (
     Values,
     count_rows,
     evenly,
+    observations,
     take,
     without_weights,
 )
@@ -88,16 +93,22 @@ def with_posterior(
     temperature = None if description.discounts_groups else settings.get("temperature", 1.0)
     some = evenly(len(kept), MOST_LEFT_OUT)
     by_row, shown = jax.tree.map(lambda x: x[:, some], by_row), take(shown, some)
-    found, weights = leave_one_out(by_row, shown[program.target], posterior, temperature)
-    figures |= found | family_figures(
-        by_row, shown[program.target], fitted.target, weights, shown.get(DESIGN)
-    )
+    # Held-out rows need no importance weights, and their figures outlast an extension.
+    held_out = chains.held_out or fitted.record.diagnostics.get("held_out_rows")
+    y = shown[program.target]
+    found, weights = leave_one_out(by_row, y, posterior, None if held_out else temperature)
+    if held_out:
+        figures |= {"relative_efficiency": found["relative_efficiency"]}
+        figures |= within_chains(means)
+        figures |= _held_out_figures(fitted, chains.held_out, shape) if chains.held_out else {}
+    else:
+        figures |= found | family_figures(by_row, y, fitted.target, weights, shown.get(DESIGN))
     figures |= {"diagnosed_rows": len(kept), "serial_correlation": None}
-    if weights is not None and WEIGHT not in rows and CENSORING not in rows:
-        y = shown[program.target]
+    checked = weights is not None or (held_out and temperature is not None)
+    if checked and WEIGHT not in rows and CENSORING not in rows:
         figures["serial_correlation"] = (
             serial_correlation(by_row.mean, y, weights)
-            if len(y) == count_rows(rows)
+            if weights is not None and len(y) == count_rows(rows)
             else in_a_run(program, draws, rows)
         )
     figures["model_cautions"] = description.cautions(parameters)
@@ -135,6 +146,22 @@ def with_posterior(
     judged = judge(fitted.record.diagnostics | figures, description.remedies)
     record = fitted.record._replace(diagnostics=judged)
     return FittedModel(description, program, xr.DataTree.from_dict(old | groups), record)
+
+
+def _held_out_figures(fitted: FittedModel, held_out: HeldOut, shape: tuple[int, ...]) -> Values:
+    """The calibration of the pooled chains, on rows that they had not yet seen."""
+    rows, draws = take(fitted.rows, held_out.rows), pooled(held_out.draws)
+    rows = take(without_weights(rows), observations(rows, MOST_LEFT_OUT))
+    count, y = count_rows(draws), rows[fitted.program.target]
+    # As many draws as the chains have, so that their compiled code serves.
+    padded = take(draws, np.arange(max(math.prod(shape), count)) % count)
+    found = jax.tree.map(lambda x: x[:count], pointwise(fitted.program, padded, rows, fitted.seed))
+    equal = np.full(found.log_likelihood.shape, 1 / count)
+    figures: Values = {"held_out_rows": min(len(y), len(held_out.rows))}
+    figures["loo_coverage"] = coverage(found, y, equal)
+    figures["mcse_pooled"] = pooled_error(found, count_rows(held_out.draws))
+    figures |= dict.fromkeys(("high_pareto_k", "max_pareto_k"))
+    return figures | family_figures(found, y, fitted.target, equal, rows.get(DESIGN))
 
 
 def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:

@@ -170,7 +170,23 @@ def _posterior(diagnostics: Mapping[str, Any], settings: Mapping[str, Any]) -> l
             f"{diagnostics['mcse_ends']:.1%} of their width, and "
             f"{diagnostics['mcse_ends_worst_tenth']:.1%} in the worst tenth of the rows"
         )
-    if diagnostics["loo_coverage"] is not None:
+    if (within := diagnostics.get("rhat_within")) is not None:
+        lines.append(f"Within each chain the median R-hat is {within:.3f}")
+    if groups := diagnostics.get("superchains"):
+        lines.append(
+            f"The chains are in {groups} groups with one start each. Convergence is judged by the "
+            f"nested R-hat, which is {diagnostics['rhat_worst_tenth']:.3f} in the worst tenth"
+        )
+    if held := diagnostics.get("held_out_rows"):
+        found = f"the calibration error was {diagnostics['loo_ece'] or 0:.3f}"
+        if diagnostics["loo_coverage"] is not None:
+            found = f"90% intervals covered {diagnostics['loo_coverage']:.0%}"
+        known = ", of groups that they knew" * (diagnostics["group_correlation"] is not None)
+        checked = diagnostics["loo_coverage"] is not None or diagnostics["loo_ece"] is not None
+        lines += [
+            f"On {held:,} rows that the chains saw only after warm-up{known}, {found}"
+        ] * checked
+    elif diagnostics["loo_coverage"] is not None:
         lines.append(
             f"90% intervals cover about {diagnostics['loo_coverage']:.0%} of left-out training "
             "rows (an estimate that errs high)"

@@ -28,6 +28,7 @@ _MOST_ADVISED = 20_000
 _LEAST_DRAWS = 100
 _FEW_DIVERGENT, _MOST_DIVERGENT = 0.01, 0.1
 _LEAST_COVERAGE = 0.85
+_MOST_POOLED_ERROR = 0.1  # of an interval's width, or of a probability
 _CONFORMALIZE = "Use conformalize on held-out rows, then method='conformal'."
 
 
@@ -76,8 +77,7 @@ def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
             f"training rows cannot show it. {_CONFORMALIZE}"
         )
     cautions += figures.get("data_cautions", ())
-    left_out = min(figures.get("diagnosed_rows", 0), MOST_LEFT_OUT)
-    cautions += order_caution(figures.get("serial_correlation"), left_out)
+    cautions += order_caution(figures.get("serial_correlation"), _left_out(figures))
     problems += figures.get("overlap_problems", ())
     cautions += [*figures.get("overlap_cautions", ()), *figures.get("model_cautions", ())]
     if misfit := misfit_caution(figures, remedies.family, remedies.check):
@@ -94,6 +94,10 @@ def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
     return {**found, **figures, **found}  # the figures may hold an earlier verdict
 
 
+def _left_out(figures: Mapping[str, Any]) -> int:
+    return min(figures.get("diagnosed_rows", 0), MOST_LEFT_OUT)
+
+
 def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[bool, str]]:
     value, worst, ess = (
         figures[k] for k in ("rhat_predictions", "rhat_worst_tenth", "ess_worst_tenth")
@@ -105,6 +109,8 @@ def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
     if np.isnan([value, figures["ess_predictions"]]).any():
         text = "R-hat cannot be computed: the predictions are not finite, or never change."
         return [(True, f"{text} Look for extreme values in the data.")]
+    if figures.get("held_out_rows") and figures["mcse_pooled"] is not None:
+        return [_judge_pool(figures)]
     remedy, slow = _remedy(figures, remedies), unconverged(figures)
     if value > _RHAT_BAD and not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
         text = f"The chains disagree on the predictions (R-hat {value:.2f})"
@@ -119,6 +125,26 @@ def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         f"tails. Short of them: {'; '.join(missing)}. {remedy}"
     )
     return [(False, text)]
+
+
+def _judge_pool(figures: Mapping[str, Any]) -> tuple[bool, str]:
+    """Chains on a large table seldom meet. What counts is whether others would give the same."""
+    error, classes = figures["mcse_pooled"], figures.get("loo_ece") is not None
+    text = (
+        f"The chains have not converged (R-hat {figures['rhat_predictions']:.2f} between them, and "
+        f"{figures['rhat_within']:.2f} within each), and are pooled with equal weights. "
+    )
+    text += (
+        f"The predicted probabilities have a Monte Carlo error of {error:.3f}"
+        if classes
+        else f"Predictive intervals' ends have a Monte Carlo error of {error:.1%} of the width"
+    )
+    text += f", and the ends of intervals for the mean {figures['mcse_ends']:.0%} of their width. "
+    if not figures["rhat_within"] <= _RHAT_BAD:
+        text += "They move too slowly to explore their own modes, so intervals for the mean may be"
+        return True, f'{text} too narrow. Use sampler="hmc", or fit.extend(draws=1000).'
+    more = f"chains={4 * figures['chains']} would halve both."
+    return not error < _MOST_POOLED_ERROR, text + more
 
 
 def _remedy(figures: Mapping[str, Any], remedies: Remedies) -> str:
@@ -161,7 +187,7 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         )
         found.append((share > _MOST_DIVERGENT, f"{text} {remedies.funnel or remedies.check}"))
     coverage = figures["loo_coverage"]
-    left_out = min(figures["diagnosed_rows"], MOST_LEFT_OUT)
+    left_out = figures.get("held_out_rows") or _left_out(figures)
     allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / left_out)
     if coverage is not None and coverage < _LEAST_COVERAGE - allowance:
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
@@ -170,7 +196,7 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
     elif (figures["high_pareto_k"] or 0) > LOO_LEVEL - _LEAST_COVERAGE:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"
         text += f", so leave-one-out cannot check the intervals. {remedies.check}"
-        if "shape" in remedies.family:
+        if "shape" in remedies.family and figures["inputs"]:
             text += f" A net may be following outliers. {remedies.family['shape']}"
         found.append((False, text))
     return found

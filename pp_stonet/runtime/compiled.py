@@ -70,6 +70,11 @@ def compiled(static: int) -> Callable[[Callable[..., Any]], Compiled]:
     return lambda fn: Compiled(fn, static)
 
 
+def accelerated() -> bool:
+    """Whether to work in few, large operations. The setting lets a CPU rehearse a GPU's route."""
+    return jax.default_backend() != "cpu" or os.environ.get("PP_STONET_BATCHED") == "1"
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

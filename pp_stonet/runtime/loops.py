@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from pp_stonet.runtime import devices
 from pp_stonet.runtime.checkpoint import Loop, next_stem
-from pp_stonet.runtime.compiled import compiled, cores
+from pp_stonet.runtime.compiled import accelerated, compiled, cores
 
 Chunk = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 Feed = Callable[[int, int], Any]
@@ -103,7 +103,7 @@ def _lower(work: Loops, batched: bool | None = None) -> _Lowered:
     chunk, static, shared, states, feed = work
     count, mesh = len(states), devices.mesh_for(len(states))
     if batched is None or mesh is not None:
-        batched = mesh is not None or jax.default_backend() != "cpu"
+        batched = mesh is not None or accelerated()
     function = _all_loops if batched else _one_loop
     if mesh is not None:
         devices.require_same_work((shared, [feed(k, 0) for k in range(count)]))

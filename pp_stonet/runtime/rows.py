@@ -104,14 +104,3 @@ def batches(rng: np.random.Generator, pool: np.ndarray, steps: int, size: int) -
     else:
         order = rng.permuted(np.tile(pool, (-(-needed // len(pool)), 1)), axis=1).ravel()
     return order[:needed].reshape(steps, size).astype(np.int32)
-
-
-def weighted_batches(
-    rng: np.random.Generator, weights: np.ndarray, steps: int, size: int
-) -> np.ndarray:
-    """Row numbers (step, row) in proportion to `weights`. Each sweep is a systematic sample."""
-    needed, ends = steps * size, np.cumsum(weights) / weights.sum()
-    length = min(needed, len(weights))
-    points = (rng.random((-(-needed // length), 1)) + np.arange(length)) / length
-    order = rng.permuted(np.searchsorted(ends[:-1], points, side="right"), axis=1).ravel()
-    return order[:needed].reshape(steps, size).astype(np.int32)

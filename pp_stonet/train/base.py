@@ -60,6 +60,10 @@ class Trainer(ABC):
         """The rising values of lambda that `penalty="auto"` tries first."""
         return lasso_grid(program, count, 1 / 64)
 
+    def brief(self, count: int) -> "Trainer":
+        """The trainer for chains that train networks of their own."""
+        return self
+
     def working_variances(self, program: Program) -> tuple[float, ...] | None:
         """The layers' variances during training, where they are not the model's own."""
         return None

@@ -1,7 +1,7 @@
 """The two trainers that run the stochastic-approximation loop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from pp_stonet.runtime.rows import Rows, count_rows, padded_size
 from pp_stonet.train.base import Job, Trained, Trainer, lasso_grid
 from pp_stonet.train.loop import Plan, default_steps, train
 from pp_stonet.train.nuisance import fit_nuisance
+
+_MOST_IMPUTED = 5000  # rows, beyond which negligible latent noise is left out, as in the search
+_BRIEF_STEPS = 3000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,9 @@ class _Proximal(Trainer):
             checks.whole("steps", self.steps, 1)
         checks.whole("batch", self.batch, 1)
         checks.number("rate", self.rate)
+
+    def brief(self, count: int) -> Trainer:
+        return replace(self, steps=self.steps or min(default_steps(count), _BRIEF_STEPS))
 
     def _plan(self, rows: Rows, imputed: tuple[Site, ...], working: str | None = None) -> Plan:
         steps = self.steps or default_steps(count_rows(rows))
@@ -53,7 +59,8 @@ class HMC(_Proximal):
     def run(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
     ) -> Trained:
-        return train(program, rows, jobs, self._plan(rows, program.row_sites), progress)
+        sites = program.row_sites if count_rows(rows) <= _MOST_IMPUTED else program.live_sites
+        return train(program, rows, jobs, self._plan(rows, sites), progress)
 
     def search(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None

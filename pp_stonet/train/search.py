@@ -163,8 +163,8 @@ def _cross_validate(
 def _score_row(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, ...]:
     """A row's loss (less the target's, if that is normal), residuals, error, and if it is."""
     run = evaluate.run_row(program, values, row, key)
-    own = -evaluate.log_likelihood(program, values, row, key)
-    y, mean = row[program.target][0], evaluate.mean(program, values, row, key)
+    own = -evaluate.log_likelihood(program, values, row, key, run)
+    y, mean = row[program.target][0], evaluate.mean(program, values, row, key, run)
     if evaluate.is_categorical(run.response):
         y = jnp.arange(len(mean)) == y
     residual = jnp.ravel(y - mean)

@@ -5,6 +5,7 @@ from scipy import stats
 from scipy.special import log_softmax
 
 from pp_stonet.model.johnson_su import JohnsonSU
+from pp_stonet.model.normal_mixture import NormalMixture
 from pp_stonet.model.table import table_model
 from pp_stonet.model.tracing import build_program
 from pp_stonet.runtime.rows import TRIALS
@@ -105,3 +106,24 @@ def test_the_log_likelihood_is_scipys(family, sites, y, expected):
     values = {name: np.log(x) for name, x in sites.items()} | {"psi": np.log(4.0)}
     fn = response(family, values, nets=(("f", (0,)),), inputs=("x",), **{TRIALS: 5})
     np.testing.assert_allclose(fn.log_prob(y), expected, rtol=1e-4)
+
+
+def test_the_mixture_is_a_sum_of_scipys_normals():
+    offsets, scales, weights = np.array([[-2, 0, 3], [0.3, 1, 2], [0.2, 0.5, 0.3]])
+    ours = NormalMixture(np.float32(1), *map(tuple, (offsets, scales, np.log(weights) + 4)))
+    parts, y = stats.norm(1 + offsets, scales), np.array([[-3], [-1], [0.5], [8]])
+    np.testing.assert_allclose(ours.log_prob(y[:, 0]), np.log(parts.pdf(y) @ weights), rtol=1e-5)
+    np.testing.assert_allclose(ours.cdf(y[:, 0]), parts.cdf(y) @ weights, atol=1e-6)
+    np.testing.assert_allclose(ours.log_tail(30.0, -1), np.log(parts.sf(30) @ weights), rtol=1e-4)
+    mean = parts.mean() @ weights
+    variance = parts.moment(2) @ weights - mean**2
+    np.testing.assert_allclose([ours.mean, ours.variance], [mean, variance], rtol=1e-5)
+    sample = np.asarray(ours.sample(jax.random.key(0), (4000,)))
+    assert stats.kstest(sample, lambda x: parts.cdf(x[:, None]) @ weights).pvalue > 0.01
+
+
+def test_beside_coefficients_the_mixtures_mean_is_the_predictor():
+    rng = np.random.default_rng(0)
+    fn = response("mixture", {"noise_level": rng.normal(size=9), "sigma": np.zeros(())})
+    assert np.ptp(fn.offsets) > 0.3
+    np.testing.assert_allclose(fn.mean, PREDICTOR, atol=1e-5)

@@ -13,7 +13,7 @@ from jax.flatten_util import ravel_pytree
 import pp_stonet as ps
 from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior import output_layer
-from pp_stonet.posterior.kernels.base import WHOLE, Target
+from pp_stonet.posterior.kernels.base import Target
 from pp_stonet.posterior.metric import Metric, Moments, Pools
 
 RNG = np.random.default_rng(0)
@@ -39,7 +39,7 @@ def target_and_point(**fixed):
     program = build_program(model, ROWS, fixed, "y")
     rng = np.random.default_rng(1)
     point = {site.name: rng.normal(0, 0.5, site.shape) for site in program.global_sites}
-    return Target(program, ROWS, jnp.asarray(rng.uniform(0.5, 2, 30)), 1, WHOLE), point
+    return Target(program, ROWS, jnp.asarray(rng.uniform(0.5, 2, 30)), 1), point
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,14 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC
 
 import pp_stonet as ps
-from pp_stonet.posterior.kernels.base import Batching
 from pp_stonet.posterior.kernels.langevin import Langevin
-from pp_stonet.runtime.rows import batches
+
+
+def draws_of(potential, start, warmup, draws, *settings):
+    kernel = Langevin(lambda z, key: potential(z["x"], key), *settings)
+    mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
+    mcmc.run(jax.random.key(0), init_params={"x": jnp.asarray(start, "float32")})
+    return np.asarray(mcmc.get_samples()["x"])
 
 
 def test_it_samples_an_ill_scaled_correlated_gaussian():
@@ -19,10 +24,8 @@ def test_it_samples_an_ill_scaled_correlated_gaussian():
     precision = jnp.asarray(np.linalg.inv(correlation * np.outer(scale, scale)))
     mean = rng.normal(size=size) * scale
 
-    kernel = Langevin(lambda z: (z - mean) @ precision @ (z - mean) / 2)
-    mcmc = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
-    mcmc.run(jax.random.key(0), init_params=jnp.zeros(size))
-    z = (np.asarray(mcmc.get_samples()) - mean) / scale
+    z = draws_of(lambda z, _: (z - mean) @ precision @ (z - mean) / 2, np.zeros(size), 500, 6000)
+    z = (z - mean) / scale
     for moment, exact in ((z, 0), (z**2, 1), (z[:, 1:] * z[:, :-1], 0.7)):
         se = moment.std(axis=0) / np.sqrt(np.minimum(effective_sample_size(moment[None]), len(z)))
         assert np.all(np.abs(moment.mean(axis=0) - exact) < 4.5 * se)
@@ -36,18 +39,12 @@ def variance_ratios(X, batch=64, steps=100):
     covariance = np.linalg.inv(X.T @ X + np.eye(size))
     mean = covariance @ X.T @ y
 
-    def potential(z, rows):
+    def potential(z, key):
+        rows = jax.random.randint(key, (batch,), 0, count) if batch < count else ...
         residual = jnp.asarray(X)[rows] @ z - jnp.asarray(y)[rows]
         return (count * jnp.mean(residual**2) + z @ z) / 2
 
-    def draw(state, rows):
-        state = kernel.sample(state, (), {"batches": rows})
-        return state, state.z
-
-    kernel = Langevin(potential, steps, Batching(batch / count, batch / count))
-    first = kernel.init(jax.random.key(0), 100, jnp.asarray(mean), (), {})
-    index = batches(rng, np.arange(count), 1000 * steps, batch).reshape(-1, steps, batch)
-    z = np.asarray(jax.lax.scan(draw, first, index)[1])[100:]
+    z = draws_of(potential, mean, 100, 900, steps, count / batch * (batch < count))
     return ((z - mean) ** 2).mean(axis=0) / np.diag(covariance)
 
 
@@ -99,12 +96,10 @@ def test_in_mini_batches_it_agrees_with_nuts_on_a_small_network():
 
 
 def test_a_cliff_is_not_fallen_off():
-    def potential(z):
+    def potential(z, _):
         return 0.5 * (z**2).sum() + jax.numpy.exp(300 * jax.numpy.minimum(z[0] - 2.5, 0.1))
 
-    mcmc = MCMC(Langevin(potential), num_warmup=200, num_samples=2000, progress_bar=False)
-    mcmc.run(jax.random.key(0), init_params=np.zeros(50, "f"))
-    draws = np.asarray(mcmc.get_samples())
+    draws = draws_of(potential, np.zeros(50), 200, 2000)
     assert draws[:, 0].max() < 3.2
     assert 0.75 < draws[:, 0].var() < 1.15
     assert 0.9 < draws[:, 1:].var() < 1.1

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from pp_stonet.api.specify import describe, specify
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.posterior import output_layer
-from pp_stonet.posterior.kernels.base import WHOLE, Target
+from pp_stonet.posterior.kernels.base import Target
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.normal(size=(24, 3)), columns=["x", "w", "y"])
@@ -23,7 +23,7 @@ def target_and_point(formula, family):
     rows = table_rows(table)
     program = description.program(rows)
     point = {site.name: RNG.normal(0, 0.5, site.shape) for site in program.global_sites}
-    return Target(program, rows, jnp.asarray(RNG.uniform(0.5, 2, 24)), 1, WHOLE), point
+    return Target(program, rows, jnp.asarray(RNG.uniform(0.5, 2, 24)), 1), point
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from scipy.stats import norm
 from pp_stonet.descriptions.base import Remedies
 from pp_stonet.posterior.diagnostics import leave_one_out, mixing_figures, psis
 from pp_stonet.posterior.pointwise import Pointwise
+from pp_stonet.posterior.pooling import pooled_error
 from pp_stonet.results.verdict import judge
 
 SPARSE = {"rows": 200, "weights_left": 10, "optimism": 1.1}
@@ -110,3 +111,41 @@ def test_a_notebook_shows_the_summary_and_keeps_names_as_text(linear, refit_line
 def test_leave_one_out_checks_a_fit_with_fractional_weights(linear, refit_linear):
     weighted = refit_linear(linear[1], weights=np.tile([0.5, 1.5], 60), draws=50)
     assert weighted.diagnostics["loo_coverage"] == pytest.approx(0.9, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("figures", "trusted"),
+    [
+        ({}, True),
+        ({"mcse_pooled": 0.2}, False),
+        ({"loo_coverage": 0.8}, False),
+        ({"rhat_within": 2.0}, False),
+    ],
+)
+def test_pooled_modes_are_judged_by_held_out_rows_and_show_their_rhat(figures, trusted):
+    pooled = {"held_out_rows": 1000, "rhat_within": 1.02, "mcse_pooled": 0.03}
+    found = judge(verdict(apart=3.0) | pooled | figures, Remedies())
+    assert found["trusted"] == trusted
+    assert f"R-hat {found['rhat_predictions']:.2f}" in " ".join(
+        found["problems"] + found["cautions"]
+    )
+
+
+def test_the_pooled_error_is_that_of_an_average_of_modes():
+    rng = np.random.default_rng(0)
+    y, mean = rng.normal(size=3000), np.repeat(rng.normal(0, 0.2, (8, 3000)), 5, axis=0)
+    error = 0.2 / np.sqrt(8) / (2 * norm.ppf(0.95))
+    for cdf in (norm.cdf(y, mean), None):
+        found = Pointwise(mean, mean, mean, np.ones_like(mean), cdf)
+        assert pooled_error(found, 8) == pytest.approx(error, rel=0.06)
+
+
+def test_many_short_chains_converge_by_the_nested_rhat_unless_their_starts_show():
+    rng = np.random.default_rng(0)
+    means = rng.normal(size=(1024, 1, 20)) + rng.normal(size=(1024, 8, 20))
+    found = mixing_figures(means, {}, 1.0)
+    assert found["rhat_predictions"] > 1.3
+    assert found["superchains"] == 32
+    assert found["rhat_worst_tenth"] == pytest.approx(np.sqrt(1 + 0.56 / 32), abs=0.01)
+    starts = np.repeat(rng.normal(size=(32, 1, 20)), 32, axis=0)
+    assert mixing_figures(means + starts, {}, 1.0)["rhat_worst_tenth"] > 1.2

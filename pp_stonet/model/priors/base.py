@@ -28,6 +28,9 @@ class Prior(registry.Registered, ABC):
 
     # The penalty's slope at zero over that of sum |w|, roughly. It divides the lambdas tried.
     steepness: ClassVar[float] = 1.0
+    # Whether mini-batch chains train a network of their own, from `fresh`. It needs every weight
+    # to be just its site times the site's factors.
+    starts_afresh: ClassVar[bool] = False
 
     @abstractmethod
     def sample(self, block: Layout) -> Values:
@@ -48,6 +51,10 @@ class Prior(registry.Registered, ABC):
     def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
         """Unconstrained values of the prior's sites that give nearly the weights in `values`."""
 
+    def fresh(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+        """The same for a chain that trains its own network."""
+        return self.start(block, values, rng)
+
     def is_linear(self, block: Layout) -> bool:
         """Whether each weight of the output layer is just its site times the site's factors."""
         return False
@@ -59,14 +66,16 @@ def sample_layer_scale(path: Path) -> Array:
     return numpyro.sample(path.layer_scale, prior, infer=tag("scale", 1.0))
 
 
-def sample_standard(path: Path, kind: Any = dist.Laplace, by_source: str | None = None) -> Array:
+def sample_standard(
+    path: Path, kind: Any = dist.Laplace, by_source: str | None = None, hold: float | None = None
+) -> Array:
     """A matrix of independent weights, of location 0 and scale 1.
 
     The prior must multiply it by the path's layer scale, and by the site `by_source` if given.
     """
     factors = [Factor(path.layer_scale), *([Factor(by_source, path.owner)] if by_source else [])]
     prior = kind(jnp.zeros((len(path.owner), path.units)), 1.0).to_event(2)
-    return numpyro.sample(path.weight, prior, infer=tag("weight", factors=factors))
+    return numpyro.sample(path.weight, prior, infer=tag("weight", hold, factors))
 
 
 def mean_sizes(path: Path, weight: np.ndarray) -> tuple[np.ndarray, float]:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 from numpyro.infer.mcmc import MCMCKernel
 
@@ -13,44 +15,40 @@ from pp_stonet.runtime.devices import shared_out
 from pp_stonet.runtime.rows import Rows, Values, take
 
 
-class Batching(NamedTuple):
-    """How a mini-batch relates to the table. Without row weights the two are equal."""
-
-    rows: Array | float = 1.0  # the share of the rows in one batch
-    signal: Array | float = 1.0  # the Hessian over the mean square of a batch's gradient
-
-
-WHOLE = Batching()
-
-
 class Target(NamedTuple):
     """The posterior that a kernel is to sample."""
 
     program: Program
     rows: Rows
-    weight: Array  # (row,), which is 0 for padding; or the observations that a batch stands for
+    # (row,): 1, or 0 for padding. With a `batch`, the running total of the observations instead.
+    weight: Array
     steps: int
-    batching: Batching
+    batch: int | None = None  # the rows that one step draws
 
-    def energy(self, z: Values, called: Pass | None = None) -> Array:
-        """The negative log density of unconstrained sites, with `called` as in `Program.run`."""
+    def energy(self, z: Values, called: Pass | None = None, prior: Any = 1) -> Array:
+        """The negative log density of unconstrained sites, with `called` as in `Program.run`.
+
+        `prior` multiplies the log prior.
+        """
         run = self.program.run(z, shared_out(self.rows), called=called)
-        return -(self.weight * run.log_rows).sum() - sum(run.log_prior.values())
+        return -(self.weight * run.log_rows).sum() - prior * sum(run.log_prior.values())
 
-    def batch_energy(self, z: Values, index: Array | None = None) -> Array:
-        """Its estimate from the rows at `index`."""
-        if index is None:
-            return self.energy(z)
-        return self._replace(rows=take(self.rows, index), weight=self.weight / len(index)).energy(z)
+    def batch_energy(self, z: Values, key: Array, prior: Any = 1) -> Array:
+        """Its estimate from rows that are drawn on the device, in proportion to their weights."""
+        if self.batch is None:
+            return self.energy(z, prior=prior)
+        total = self.weight[-1]
+        points = total * jax.random.uniform(key, (self.batch,), total.dtype)
+        index = jnp.searchsorted(self.weight, points, side="right")
+        return self._replace(rows=take(self.rows, index), weight=total / self.batch).energy(
+            z, prior=prior
+        )
 
 
 class Kernel(registry.Registered, ABC):
     """Makes a NumPyro `MCMCKernel` for a target, and says how the chains should run it."""
 
     title: str  # in the summary
-    # With a number here, `sample` gets model_kwargs={"batches": row numbers (step, row)}, and
-    # `Target.batch_energy` takes a step's rows.
-    batch_rows: int | None = None
     exact = True  # whether the posterior is its stationary distribution
     row_latents = True  # whether it can draw them
     starts_dense = False  # whether its chains start from estimates at a weaker penalty
@@ -67,7 +65,15 @@ class Kernel(registry.Registered, ABC):
         """The budget of `draws="auto"`: the draws before each check of convergence."""
         return (250,)
 
-    def steps(self, count: int) -> int:
+    def starts_afresh(self, program: Program) -> bool:
+        """Whether its chains train networks of their own, and take only scales from an estimate."""
+        return False
+
+    def batch(self, count: int) -> int | None:
+        """The rows that a step reads, by `Target.batch_energy`, or None for all."""
+        return None
+
+    def steps(self, program: Program, count: int) -> int:
         """The gradient steps in one transition."""
         return 1
 

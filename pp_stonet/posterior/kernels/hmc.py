@@ -214,7 +214,7 @@ class Hamiltonian(Kernel):
             return (_SHORT_ROUND,)
         return (_ROUND,) * max(round(_BUDGET / (count + _OVERHEAD) / _ROUND), _LEAST_ROUNDS)
 
-    def steps(self, count: int) -> int:
+    def steps(self, program: Program, count: int) -> int:
         return _MOST_STEPS
 
     def stats(self, state: State) -> Values:

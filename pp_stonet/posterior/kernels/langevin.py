@@ -1,62 +1,67 @@
-"""Stochastic-gradient underdamped Langevin dynamics (SGHMC), as a NumPyro kernel.
+"""Stochastic-gradient Hamiltonian Monte Carlo (SGHMC), as a NumPyro kernel.
 
-There is no accept step, so the draws are approximate. Beside the adaptation of the step size,
-three things keep the error small:
+It is the kernel of Chen, Fox and Guestrin (2014), with its mass learnt from the squared gradients
+(Springenberg et al., 2016), in the basis of `eigenbasis.py`. Friction and noise act in the middle
+of a drift (BAOAB), so that on all rows a Gaussian's positions are exact at any stable step. A
+batch's error already heats the chain, so a wide network's injected noise is less by that much.
 
-- Friction and noise act in the middle of a drift (Leimkuhler and Matthews's BAOAB), so on all rows
-  a Gaussian's positions are exact at any stable step.
-- A batch's error inflates the momentum in the stiff directions. The difference between its halves'
-  gradients has that error's covariance and no signal, so each step redraws the momentum along it,
-  with a variance reduced by what the error adds. Friction elsewhere can then be low. Redrawing
-  along the gradient itself would erase half of the force, and double the posterior's variance.
-- No fixed step is stable everywhere in a network's posterior. A transition whose energy explodes
-  is undone and counted as divergent, as in HMC. The chain takes a new momentum and a shorter step.
+There is no accept step, so the draws are approximate. A transition whose energy explodes is undone,
+and counted as divergent. So is one on all rows whose gradient had to be clipped.
+
+A chain that starts from random weights first climbs: the same loop takes Adam's steps in the same
+basis, which is SOAP, with the priors' scales held.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 from numpyro.infer.mcmc import MCMCKernel
 
+from pp_stonet.model.embedding import LEVELS, VALUES
 from pp_stonet.model.program import Program
-from pp_stonet.posterior.kernels.base import WHOLE, Batching, Kernel, Target
-from pp_stonet.posterior.kernels.langevin_adaptation import (
-    MOST_NOISE,
-    Adaptation,
-    adapt,
-    first_adaptation,
-    persistent_share,
-    schedule,
-    shrunk,
-)
-from pp_stonet.runtime.rows import Values, step_factor
+from pp_stonet.posterior.kernels.base import Kernel, Target
+from pp_stonet.posterior.kernels.eigenbasis import Basis, Matrices, eigenvectors, inverse, layers_of
+from pp_stonet.posterior.scale_moves import move_scales, parents
+from pp_stonet.runtime.compiled import accelerated
+from pp_stonet.runtime.rows import Values
 
-# Gradient steps between two injections of noise; normal variates cost as much as a small network.
-BLOCK_STEPS = 5
-# For one step, and for a unit of time, so that short steps are not overdamped.
-_FRICTION, _MOST_DAMPING = 0.003, 0.3
-# The share of a batch's added variance that is taken out again. That variance is an estimate, and
-# taking out too much narrows intervals.
-_CORRECTED_SHARE = 0.6
-_MOST_MOMENTUM = 6.0
-_DIVERGENT_TEMPERATURE = 3.0
-# A divergence raises the energy by more than this for each dimension, beyond what batches explain;
-# or it multiplies a mass by this factor, which would freeze that coordinate.
-_DIVERGENT_ENERGY, _DIVERGENT_MASS = 0.3, 1e3
-_BACK_OFF = 0.8
+# The step is as long as lets the batches' errors supply this share of a direction's heat. A chain
+# then forgets in about two passes through the rows, whatever the size of its batches.
+_BATCH_HEAT = 0.25
+# Where sites need not be standardised, a tight prior's gradient would pass for error, and the
+# correction would cool the chain into a funnel. There is then none, and the step is shorter.
+_UNCORRECTED_HEAT = 0.1
+# Errors that are correlated across layers heat the stiffest directions, which also cool soonest. So
+# a draw's last steps have much more friction, as a cyclical step size would (Zhang et al., 2020).
+_COOLED_SHARE, _COOLING_FRICTION = 0.3, 0.5
+_COOLED_FROM = 0.8  # of warm-up
+_LONGEST_STEP = 0.15  # in posterior standard deviations
+_LEAST_FRICTION, _MOST_FRICTION = 0.02, 0.1  # for one step
+_MOST_SURPRISE = 20.0  # a gradient is clipped at so many times its root mean square
+_MEMORY = 100  # steps, of the mass in early warm-up
+# The climb: Adam's constants, its rate for a standardised weight, and other sites' share of it.
+_FORGETTING, _CLIMBING_RATE, _OTHER_UNITS = (0.1, 0.05), 0.1, 0.1
+_CLIMBED_SHARE = 0.6  # of warm-up
+# The log prior's weight in the climb's first passes through the rows. The mode under the first
+# scales underfits, and many passes without a prior overfit.
+_EARLY_PRIOR, _FREE_PASSES = 0.01, 25
+_LEAST_STEPS, _WORK = 25, 600_000  # a draw's steps; and their number times the model's size
+_MANY_ENTRIES = 2000  # beyond which a third of the gradients are enough for the basis
+_BATCH, _ACCELERATOR_BATCH, _MANY_ROWS = 512, 4096, 50_000
 
 
-class Dynamics(NamedTuple):
-    """Flat vectors. The momentum is whitened: standard normal at stationarity."""
+class Motion(NamedTuple):
+    """Vectors in the order of `Matrices`. The momentum and the squares are in the basis."""
 
     position: Array
-    momentum: Array
-    adaptation: Adaptation
+    momentum: Array  # standard normal at stationarity; in the climb, the mean gradient
+    square: Array  # the running mean square of the gradient
 
 
 class LangevinState(NamedTuple):
@@ -64,8 +69,10 @@ class LangevinState(NamedTuple):
     z: Any
     rng_key: Array
     num_warmup: Array
-    dynamics: Dynamics
-    anchor: Dynamics  # where the last sound transition began; its end may already be unstable
+    motion: Motion
+    products: Basis
+    basis: Basis
+    anchor: Array  # where the last sound transition began; its end may already be unstable
     diverging: Array
     temperature: Array
     step_size: Array
@@ -73,154 +80,231 @@ class LangevinState(NamedTuple):
     energy_spread: Array  # and their standard deviation
 
 
+class Climb(NamedTuple):
+    """By site: the size that Adam's rate is relative to, and whether it moves."""
+
+    units: Mapping[str, float]
+    moved: Mapping[str, bool]
+
+
+class _Plan(NamedTuple):
+    """What one step does."""
+
+    climbing: Array
+    size: Array  # Adam's rate, or the step in posterior standard deviations
+    friction: Array
+    forgetting: Array  # of the mean squares
+    batches: Any  # the variance of a batch's gradient, over the curvature
+    corrected: Any  # the share of a mean square, beyond the prior's, that is taken for error
+
+
 class Langevin(MCMCKernel):
     """A kernel for `numpyro.infer.MCMC` whose one transition is `num_steps` gradient steps.
 
-    `potential_fn` is the negative log density of `z`. If `sample` is given
-    `model_kwargs={"batches": b}`, it is called on each half of the rows `b[k]` at step k, as
-    `potential_fn(z, half)`, and should be unbiased. The batches should sweep through the rows
-    without replacement.
+    `potential_fn(z, key)` is an unbiased estimate of the negative log density of a dict `z`. It
+    should draw its rows independently, and 1 / `batches` of the table; or all of them, with
+    `batches` 0. `move(z, key)` is a further transition that leaves the density as it is. With
+    a `climb`, `potential_fn` also takes a weight for the log prior.
     """
 
     # NumPyro and ArviZ read these.
     model, sample_field, default_fields = None, "z", ("z", "diverging")
 
     def __init__(
-        self, potential_fn: Callable[..., Array], num_steps: int = 25, batching: Batching = WHOLE
+        self,
+        potential_fn: Callable[..., Array],
+        num_steps: int = _LEAST_STEPS,
+        batches: Array | float = 0.0,
+        stacks: Any = (),
+        climb: Climb | None = None,
+        move: Callable[[Values, Array], Values] | None = None,
     ) -> None:
-        if num_steps < BLOCK_STEPS or num_steps % BLOCK_STEPS:
-            raise ValueError(f"num_steps must be a multiple of {BLOCK_STEPS}, not {num_steps}.")
-        self._potential_fn, self._num_steps, self._batching = potential_fn, num_steps, batching
+        self._potential_fn, self._num_steps, self._batches = potential_fn, num_steps, batches
+        self._stacks, self._climb, self._move = stacks, climb, move
 
     def init(
         self, rng_key: Array, num_warmup: Any, init_params: Any, model_args: Any, model_kwargs: Any
     ) -> LangevinState:
-        position, unravel = ravel_pytree(init_params)
-        rng_key, first = jax.random.split(rng_key)
-        momentum, direction = jax.random.normal(first, (2, len(position)), position.dtype)
-        zero = jnp.zeros((), position.dtype)
-        dynamics = Dynamics(position, momentum, first_adaptation(direction))
-        chain = (
-            jnp.zeros((), int),
-            unravel(position),
-            rng_key,
-            zero + num_warmup,
-            dynamics,
-            dynamics,
+        shapes = {name: jnp.shape(x) for name, x in init_params.items()}
+        self._matrices = matrices = Matrices(shapes, self._stacks)
+        climb = self._climb or Climb(dict.fromkeys(shapes, 1.0), dict.fromkeys(shapes, True))
+        self._units, self._moved = map(matrices.filled, climb)
+        x = matrices.pack(init_params) / self._units
+        zero, basis = jnp.zeros((), x.dtype), matrices.plain_basis(x.dtype)
+        return LangevinState(
+            *(jnp.zeros((), int), init_params, rng_key, zero + num_warmup, Motion(x, 0 * x, 0 * x)),
+            *(jax.tree.map(np.zeros_like, basis), basis, x, jnp.zeros((), bool)),
+            *(zero + 1, zero, zero + jnp.inf, zero),
         )
-        return LangevinState(*chain, jnp.zeros((), bool), zero + 1, zero, zero, zero)
 
     def sample(self, state: LangevinState, model_args: Any, model_kwargs: Any) -> LangevinState:
-        unravel = ravel_pytree(state.z)[1]
-        excess, rate = schedule((state.i + 1) / (state.num_warmup + 1))
-        at = jax.value_and_grad(lambda flat, *rows: self._potential_fn(unravel(flat), *rows))
+        rng_key, for_move, for_noise, for_rows = jax.random.split(state.rng_key, 4)
+        matrices, climbed, count = self._matrices, self._climbed(state), self._num_steps
+        x, back = state.motion.position, inverse(state.basis)
+        if self._move:
+            moved = matrices.pack(self._move(self._sites(x), for_move)) / self._units
+            x = jnp.where(state.i < climbed, x, moved)
+        free = self._moved | (state.i >= climbed)
+        early = (state.i < climbed) & (state.i * count < _FREE_PASSES * self._batches)
+        prior = [jnp.where(early, _EARLY_PRIOR, 1)] if self._climb else []
+        at = jax.value_and_grad(lambda x, key: self._potential_fn(self._sites(x), key, *prior))
 
-        def step(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
-            halves, noise = inputs
-            energy, gradient, error = _evaluate(at, now.position, halves)
-            learnt = adapt(now.adaptation, gradient, error, excess, rate, self._batching)
-            now = _move(now._replace(adaptation=learnt), gradient, error, noise, self._batching)
-            return now, (energy, learnt.step_size)
+        def step(now: Motion, inputs: Any) -> tuple[Motion, Any]:
+            key, plan, bits = inputs
+            energy, gradient = at(now.position, key)
+            force = matrices.rotated(state.basis, free * gradient)
+            limit = _MOST_SURPRISE * jnp.sqrt(1 + now.square)
+            clipped, force = (jnp.abs(force) > limit).any(), jnp.clip(force, -limit, limit)
+            drift, momentum, square = _step(plan, now, force, _signs(bits, force))
+            position = now.position + free * matrices.rotated(back, drift)
+            return Motion(position, momentum, square), (energy, clipped, free * gradient)
 
-        def block(now: Dynamics, inputs: Any) -> tuple[Dynamics, Any]:
-            batches, key = inputs
-            noise = jax.random.normal(key, (len(now.position) + BLOCK_STEPS,), now.position.dtype)
-            now = _refresh(now, noise[BLOCK_STEPS:], excess)
-            return jax.lax.scan(step, now, (batches, noise[:BLOCK_STEPS]))
+        # The climb's mean gradient is of no use to the chain.
+        start = Motion(x, (state.i != climbed) * state.motion.momentum, state.motion.square)
+        bits, plans = (
+            jax.random.bits(for_noise, (count, math.ceil(x.size / 32)), "uint32"),
+            self._plans(state),
+        )
+        inputs = jax.random.split(for_rows, count), plans, bits
+        motion, (energy, clipped, gradients) = jax.lax.scan(step, start, inputs)
 
-        blocks = self._num_steps // BLOCK_STEPS
-        given = (model_kwargs or {}).get("batches")
-        batches = None if given is None else given.reshape(blocks, BLOCK_STEPS, 2, -1)
-        keys = jax.random.split(state.rng_key, blocks + 2)
-        now, found = jax.lax.scan(block, state.dynamics, (batches, keys[2:]))
-        energy, size = found
-        temperature = jnp.mean(now.momentum**2)
-        # In few dimensions the mean square of a sound momentum is often large by chance.
-        limit = _DIVERGENT_TEMPERATURE + 20 / len(now.momentum)
-        moved = state._replace(
-            z=unravel(now.position),
+        # A gradient counts by its size among recent ones, or the first would outweigh the rest.
+        some = gradients[:: 1 + (x.size > _MANY_ENTRIES) * 2]
+        sizes = jnp.maximum(
+            motion.square.sum(), (some**2).sum(axis=1, keepdims=True) / _MOST_SURPRISE
+        )
+        decay = (1 - jnp.minimum(plans.forgetting[-1], 0.5 / _MEMORY)) ** count
+        new = matrices.products(state.basis, some * jax.lax.rsqrt(sizes + 1e-30))
+        after = state._replace(
+            motion=motion,
+            products=jax.tree.map(lambda old, own: decay * old + own, state.products, new),
+            anchor=state.motion.position,
+            diverging=jnp.zeros((), bool),
+            temperature=jnp.mean(motion.momentum**2),
+            step_size=plans.size.mean(),
             potential_energy=energy.mean(),
             energy_spread=energy.std(),
-            step_size=size.mean(),
-            temperature=temperature,
-            diverging=~(temperature < limit),
-            dynamics=now,
-            anchor=state.dynamics,
         )
-        old = state.anchor
-        momentum = jax.random.normal(keys[1], old.momentum.shape, old.momentum.dtype)
-        shrinkage = shrunk(state.dynamics.adaptation.shrinkage, _BACK_OFF)
-        back = Dynamics(old.position, momentum, old.adaptation._replace(shrinkage=shrinkage))
         undone = state._replace(
-            z=unravel(old.position), diverging=jnp.ones((), bool), dynamics=back
+            motion=state.motion._replace(position=state.anchor, momentum=0 * x),
+            diverging=jnp.ones((), bool),
+            energy_spread=2 * state.energy_spread + 1,
         )
-        kept = jax.tree.map(partial(jnp.where, _exploded(state, now, energy[-1])), undone, moved)
-        return kept._replace(i=state.i + 1, rng_key=keys[0])
+        frozen = plans.forgetting[-1] == 0
+        # One batch's high energy may be just an outlier.
+        rise = energy[-3:].min() - state.potential_energy
+        sound = (state.i <= climbed) | (rise < 50 + x.size + 10 * state.energy_spread)
+        sound &= jnp.isfinite(energy.sum() + after.temperature) & ~(
+            frozen & (self._batches == 0) & clipped.any()
+        )
+        kept = jax.tree.map(partial(jnp.where, sound), after, undone)
+        kept = jax.lax.cond((state.i % 2 == 0) & ~frozen, self._rebased, lambda same: same, kept)
+        return kept._replace(i=state.i + 1, z=self._sites(kept.motion.position), rng_key=rng_key)
+
+    def _sites(self, position: Array) -> Values:
+        return self._matrices.unpack(position * self._units.astype(position.dtype))
+
+    def _rebased(self, state: LangevinState) -> LangevinState:
+        """The same state in the eigenbasis of its latest products."""
+        basis = jax.tree.map(eigenvectors, state.products)
+        turn = jax.tree.map(jnp.matmul, inverse(state.basis), basis)
+        position, momentum, square = state.motion
+        momentum = self._matrices.rotated(turn, momentum)
+        square = self._matrices.rotated(jax.tree.map(jnp.square, turn), square)
+        return state._replace(motion=Motion(position, momentum, square), basis=basis)
+
+    def _climbed(self, state: LangevinState) -> Any:
+        """The transitions that the climb takes."""
+        return jnp.ceil(_CLIMBED_SHARE * state.num_warmup) if self._climb else 0
+
+    def _plans(self, state: LangevinState) -> _Plan:
+        """For each step of a transition."""
+        count, climbed = self._num_steps, self._climbed(state)
+        climbing, ones = state.i < climbed, jnp.ones(count, state.step_size.dtype)
+        done = (state.i - ~climbing * climbed) * count + jnp.cumsum(ones)
+        # The same motion without momentum would take steps of this size, in posterior variances.
+        heat = _BATCH_HEAT if self._climb else _UNCORRECTED_HEAT
+        overdamped = 2 * heat * (1 + self._batches) / jnp.maximum(self._batches, 1e-6) ** 2
+        friction = jnp.clip(_LONGEST_STEP**2 / overdamped, _LEAST_FRICTION, _MOST_FRICTION)
+        size = jnp.minimum(jnp.sqrt(overdamped * friction / (1 - friction / 2)), _LONGEST_STEP)
+        cooled = (np.arange(count) >= (1 - _COOLED_SHARE) * count) & (self._batches > 0)
+        friction = jnp.where(
+            cooled & (state.i >= _COOLED_FROM * state.num_warmup), _COOLING_FRICTION, friction
+        )
+        rate = _CLIMBING_RATE * jnp.minimum(2 - 2 * done / jnp.maximum(climbed * count, 1), 1)
+        forgetting = jnp.maximum(jnp.where(climbing, _FORGETTING[1], 1 / _MEMORY), 1 / done)
+        # A mass that follows the position draws a chain into funnels, so it follows ever less. Only
+        # a wide network, whose basis turns as it drifts, goes on adapting after warm-up.
+        slowly = 4 / (state.num_warmup * count) * (self._batches > 0)
+        if not self._climb:
+            forgetting, slowly = jnp.minimum(forgetting, 3 / done), 0 * slowly
+        return _Plan(
+            climbing & (ones > 0),
+            jnp.where(climbing, rate, size) * jnp.minimum(done / _MEMORY, 1),
+            jnp.where(climbing, _FORGETTING[0], friction) * ones,
+            jnp.where(state.i < state.num_warmup, forgetting, slowly),
+            self._batches * ones,
+            bool(self._climb) * self._batches / (1 + self._batches) * ones,
+        )
 
 
-def _exploded(before: LangevinState, now: Dynamics, last_energies: Array) -> Array:
-    """Whether a transition must be undone. One batch's high energy may be just an outlier."""
-    allowed = 50 + _DIVERGENT_ENERGY * len(now.position) + 10 * before.energy_spread
-    sound = (last_energies.min() < before.potential_energy + allowed) & jnp.all(
-        now.adaptation.mass < _DIVERGENT_MASS * (1 + before.dynamics.adaptation.mass)
-    )
-    # The first steps have no settled energy or mass to be compared with.
-    return ~sound & (before.anchor.adaptation.steps > 0)
+def _step(plan: _Plan, now: Motion, force: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """In the basis: the drift, the new momentum and the new mean squares."""
+    square = now.square + plan.forgetting * (force**2 - now.square)
+    # The prior's own curvature is about 1.
+    step = plan.size * jax.lax.rsqrt(1 + square / (1 + plan.batches))
+    error = plan.corrected * jnp.maximum(square - 1, 0)
+    kept, kicked = 1 - plan.friction, now.momentum - step * force
+    sampled = kept * kicked + jnp.sqrt(jnp.maximum(1 - kept**2 - kept * step**2 * error, 0)) * noise
+    mean = kept * now.momentum + plan.friction * force
+    uphill = -plan.size * mean * jax.lax.rsqrt(1 + square)
+    drift = jnp.where(plan.climbing, uphill, step * (kicked + sampled) / 2)
+    return drift, jnp.where(plan.climbing, mean, sampled), square
 
 
-def _evaluate(
-    at: Callable[..., tuple[Array, Array]], position: Array, halves: Array | None
-) -> tuple[Array, Array, Array]:
-    """The energy, its gradient, and a vector that varies as that gradient's error does."""
-    if halves is None:
-        return *at(position), jnp.zeros_like(position)
-    energies, (first, second) = jax.vmap(at, (None, 0))(position, halves)
-    return energies.mean(), (first + second) / 2, (first - second) / 2
-
-
-def _move(
-    now: Dynamics, gradient: Array, error: Array, noise: Array, batching: Batching
-) -> Dynamics:
-    """A kick, and a drift in the middle of which the momentum along `error` is redrawn."""
-    scale, size = jax.lax.rsqrt(1 + now.adaptation.mass), now.adaptation.step_size
-    kicked = now.momentum - size * scale * gradient
-    axis = error * scale
-    unit = axis * jax.lax.rsqrt(axis @ axis + 1e-30)
-    # This batch's own variance: the mean would correct common directions for what rare rows add.
-    added = jnp.minimum(size**2 * persistent_share(batching) * (axis @ axis), MOST_NOISE)
-    # An error that always lies along one axis is removed by the redraw alone.
-    spread = 1 - (unit @ now.adaptation.direction) ** 4
-    along = noise * jnp.sqrt(1 - _CORRECTED_SHARE * added * spread)
-    both = kicked, kicked + (along - kicked @ unit) * unit
-    before, after = (jnp.clip(momentum, -_MOST_MOMENTUM, _MOST_MOMENTUM) for momentum in both)
-    return now._replace(position=now.position + size * scale * (before + after) / 2, momentum=after)
-
-
-def _refresh(now: Dynamics, noise: Array, excess: Array) -> Dynamics:
-    """Friction and noise for one block, and a smaller step if the temperature is too high."""
-    learnt = now.adaptation
-    friction = BLOCK_STEPS * jnp.minimum(_FRICTION, _MOST_DAMPING * learnt.step_size)
-    spare = jnp.clip((1 + excess - jnp.mean(now.momentum**2)) / (0.3 + excess), -1, 1)
-    kept = jnp.exp(-friction)
-    momentum = kept * now.momentum + jnp.sqrt(1 - kept**2) * noise
-    # The second half of the last drift is made again, with the new momentum.
-    drift = learnt.step_size / 2 * jax.lax.rsqrt(1 + learnt.mass)
-    learnt = learnt._replace(shrinkage=shrunk(learnt.shrinkage, jnp.exp(friction * spare / 2)))
-    return Dynamics(now.position + drift * (momentum - now.momentum), momentum, learnt)
+def _signs(bits: Array, like: Array) -> Array:
+    """Noise of one bit an entry. The momentum sums many, and so is as good as normal."""
+    each = (bits[None, :] >> np.arange(32, dtype=np.uint32)[:, None]) & 1
+    return 2 * each.ravel()[: like.size].reshape(like.shape).astype(like.dtype) - 1
 
 
 class StochasticGradient(Kernel):
-    title, batch_rows, row_latents = "Langevin dynamics (approximate)", 256, False
-    exact = False
+    title, row_latents, exact = "SGHMC (approximate)", False, False
 
     def build(self, target: Target) -> MCMCKernel:
-        return Langevin(target.batch_energy, target.steps, target.batching)
+        program, climb, move = target.program, None, None
+        if self.starts_afresh(program):
+            sites, scales = program.global_sites, parents(program)
+            small = [
+                s.name for s in sites if s.role not in ("weight", "effect") and s not in scales
+            ]
+            # An optimiser would give a value's own vector all the noise of its few rows.
+            held = {*scales, *(s for s in sites if s.name.endswith((VALUES, LEVELS)))}
+            moved = {s.name: s not in held and s.role not in ("scale", "spread") for s in sites}
+            climb = Climb({s.name: _OTHER_UNITS if s.name in small else 1.0 for s in sites}, moved)
+            move = partial(move_scales, program, target.rows)
+        batches = 0.0 if target.batch is None else target.weight[-1] / target.batch
+        return Langevin(target.batch_energy, target.steps, batches, layers_of(program), climb, move)
+
+    def starts_afresh(self, program: Program) -> bool:
+        return any(block.prior.starts_afresh and block.hidden for block in program.blocks)
 
     def suits(self, program: Program, count: int) -> bool:
         return not program.live_sites
 
-    def steps(self, count: int) -> int:
-        return BLOCK_STEPS * round(5 * step_factor(count))
+    def rounds(self, program: Program, count: int) -> tuple[int, ...]:
+        return (100,) if self.starts_afresh(program) else (250,)
+
+    def batch(self, count: int) -> int | None:
+        size = _BATCH * (1 + (count > 2 * _MANY_ROWS))
+        size = _ACCELERATOR_BATCH if accelerated() else size
+        return size if size < count else None
+
+    def steps(self, program: Program, count: int) -> int:
+        """Two passes through the rows, as far as the model's size allows."""
+        affordable = min(2 * count / _BATCH, _WORK / (program.size + 2000))
+        growth = max(count / _MANY_ROWS, 1) ** 0.25
+        return 5 * round(max(affordable, _LEAST_STEPS) * growth / 5)
 
     def stats(self, state: LangevinState) -> Values:
         own = {"step_size": state.step_size, "temperature": state.temperature}

@@ -1,6 +1,5 @@
 """NumPyro's No-U-Turn sampler, on all rows."""
 
-import math
 from typing import Any
 
 from numpyro.infer import NUTS
@@ -15,8 +14,7 @@ _MOST_PARAMETERS, _MOST_WORK = 100, 100_000
 
 
 def is_small(program: Program, count: int) -> bool:
-    size = sum(math.prod(site.shape) for site in program.global_sites)
-    return size <= _MOST_PARAMETERS and size * count <= _MOST_WORK
+    return program.size <= _MOST_PARAMETERS and program.size * count <= _MOST_WORK
 
 
 class Nuts(Kernel):

@@ -1,0 +1,65 @@
+"""Noise that is a mixture of three normals.
+
+Each component's offset, log scale and logit are linear in the network's last hidden layer. Each
+set of slopes has a scale of its own, so the noise varies only as far as the data ask. The trainer
+holds the three components equal, which is the Gaussian family.
+
+The offsets are centred, so that the linear predictor is the mean. The default network of a large
+table has no coefficient that needs that, and learns much faster with free offsets. Their mean then
+counts as part of its output.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+
+from pp_stonet.model.block import Pass, add_to_output
+from pp_stonet.model.families.base import Family, Response, Setting, noise_size, per_target
+from pp_stonet.model.holding import Holding
+from pp_stonet.model.normal_mixture import NormalMixture
+
+_COMPONENTS = 3
+
+
+class Mixture(Family):
+    continuous = True
+
+    def sample(self, setting: Setting) -> Response:
+        if (layout := setting.layout) is None:
+            raise ValueError(
+                "family='mixture' reads its components from a network. Add a net(...) term, or "
+                "use family='student'."
+            )
+        size, traits = noise_size(setting), 3 * _COMPONENTS
+        sources = len(layout.into(layout.depth + 1)[0].owner)
+        with (holding := Holding()):
+            level = per_target(setting, "noise_level", dist.Normal(0.0, 1.0), 0.0, traits)
+        usual = sources**-0.5
+        scale = per_target(setting, "noise_scale", dist.HalfCauchy(0.3 * usual), usual, traits)
+        unit = dist.SoftLaplace(0.0, 1.0)
+        unit = per_target(setting, "noise_w", unit, 0.0, sources, traits, scale="noise_scale")
+
+        def mixture(run: Pass, loc: Array) -> NormalMixture:
+            hidden = run.layers[-1].design[:, :sources]
+            found = level[None] + jnp.tensordot(hidden, scale[None] * unit, 1)
+            offsets, logs, logits = (
+                tuple(found[:, k] for k in range(first, traits, 3)) for first in range(3)
+            )
+            # The scales are bounded, so that an extreme row cannot overflow.
+            scales = tuple(size(run, jnp.exp(5 * jnp.tanh(x / 5))) for x in logs)
+            return NormalMixture(loc, tuple(size(run) * x for x in offsets), scales, logits)
+
+        def mean_offset(run: Pass) -> Array:
+            return mixture(run, run.output).mean_offset
+
+        if holding.any:
+            return lambda run, predictor: dist.Normal(predictor, size(run))
+        if setting.steady_shape or not (layout.prior.starts_afresh and layout.hidden):
+            return lambda run, predictor: mixture(run, predictor - mean_offset(run))
+        add_to_output(layout, mean_offset)
+        return mixture
+
+    def linked(self, predictor: Array, response: Any) -> Array:
+        return response.mean

@@ -44,7 +44,7 @@ def test_regression():
 
 
 def test_classifier_and_its_sets():
-    fit, _, new, probabilities = fitted(classifier)
+    fit, _, new, probabilities = fitted(classifier, sampler="hmc")
     assert fit.selected == ["x0", "x1"]
     assert np.abs(fit.predict(new).filter(like="mean").to_numpy() - probabilities).mean() < 0.05
     held = classifier.simulate(np.random.default_rng(2), 1000)[0]

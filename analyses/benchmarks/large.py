@@ -21,14 +21,13 @@ import pandas as pd
 from analyses import harness
 
 SPLITS = {"power": 3, "kin8nm": 3, "naval": 3, "protein": 1, "covertype_50k": 1, "adult": 1}
-_LEVEL, _MANY_ROWS, _COMPARED_ROWS = 0.9, 100_000, 2000
+_LEVEL, _MANY_ROWS, _COMPARED_ROWS, _BINS = 0.9, 100_000, 2000, 15
 _DIAGNOSTICS = ("rhat_predictions", "rhat_within", "mcse_pooled", "mcse_ends", "loo_coverage")
 
 
 def _measure(file: str, split: int, rows: int, task: str) -> dict[str, Any]:
     """`task` is "time" alone, "score", "all" with a second seed and many rows, or "quick"."""
     import pp_stonet as ps
-    from pp_stonet.intervals.scores import class_scores
 
     warnings.simplefilter("ignore", UserWarning)
     train, test = harness.split(pd.read_csv(file), split)
@@ -43,7 +42,11 @@ def _measure(file: str, split: int, rows: int, task: str) -> dict[str, Any]:
     if "label" in predicted:
         labels = pd.Index(train[target].unique())
         chances = predicted[[f"mean[{label}]" for label in labels]].to_numpy()
-        found |= class_scores(chances, labels.get_indexer(test[target]))
+        codes = labels.get_indexer(test[target])
+        found["log_loss"] = -np.log(chances[np.arange(len(codes)), codes].clip(1e-30)).mean()
+        confidence, right = chances.max(axis=1), chances.argmax(axis=1) == codes
+        bins = np.ceil(confidence * _BINS).astype(int)  # not by the package, which may be old
+        found["ece"] = np.abs(np.bincount(bins, confidence - right)).sum() / len(codes)
     else:
         found["interval_score"] = harness.interval_score(predicted, test[target], _LEVEL)
         found["rmse"] = harness.rmse(predicted, test[target])

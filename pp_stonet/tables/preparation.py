@@ -106,9 +106,8 @@ def prepare(
     if len(targets) > 1:
         if support not in (None, "real") or named.keys() & set(OFFSETS):
             raise ValueError(
-                "Several targets need family 'adaptive', 'mixture', 'gaussian' or 'student', and no "
-                "offset. "
-                "Fit them one at a time, or use ps.fit_model."
+                "Several targets need family 'adaptive', 'mixture', 'gaussian' or 'student', and "
+                "no offset. Fit them one at a time, or use ps.fit_model."
             )
         classes = False
     for name in (name for _, name in targets if name is not None):

@@ -1,11 +1,14 @@
 """The default route above 5,000 rows, on a table whose truth is known."""
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy.stats import norm
 
 import pp_stonet as ps
+from pp_stonet.api.specify import describe, specify
+from pp_stonet.descriptions.table_defaults import table_rows
 
 pytestmark = pytest.mark.slow
 
@@ -64,3 +67,11 @@ def test_the_verdict_rests_on_held_out_rows_and_outlasts_saving(fit, tmp_path):
     longer = again.extend(10, progress=False).diagnostics
     assert (longer["draws"], longer["loo_coverage"]) == (110, figures["loo_coverage"])
     assert np.isfinite(again.predict(new, method="eve")).all(axis=None)
+
+
+@pytest.mark.parametrize("site", ["f_sparsity", "noise_tail", "value_scale"])
+def test_a_prior_may_name_the_sites_of_release_1(site):
+    prior = {site: dist.HalfNormal(1.0) if site == "value_scale" else dist.Beta(2.0, 2.0)}
+    given = specify(simulated(6000, 1)[0], "y", None, {"prior": prior})
+    table, description = describe(given, "auto", "auto", "hmc", None, None, prior, 0.0, 1.0)
+    assert site in {own.name for own in description.program(table_rows(table)).sites}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pp_stonet.runtime.rows import WEIGHT, observations
+from pp_stonet.runtime.rows import LARGE_TABLE, WEIGHT, observations
 from pp_stonet.tables import Prepared, limits
 from pp_stonet.tables.cells import Column
 from pp_stonet.tables.numerals import read_numbers
@@ -45,7 +45,7 @@ def default_family(table: Prepared) -> str:
     columns = table.y.reshape(len(table.y), -1).T
     wide = len(table.inputs.names) > len(table.y)
     plain = wide or any(is_tied(y, table.weights) for y in columns)
-    return "gaussian" if plain else "mixture" if len(table.y) > _MOST_ROWS else "adaptive"
+    return "gaussian" if plain else "mixture" if len(table.y) > LARGE_TABLE else "adaptive"
 
 
 def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:

@@ -16,8 +16,7 @@ from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.terms.base import PSI_TERMS
 from pp_stonet.model.terms.group_effects import Population
 from pp_stonet.model.user_priors import as_replacements
-from pp_stonet.posterior.kernels.hmc import MOST_ROWS
-from pp_stonet.runtime.rows import OFFSET, SLOPES, WEIGHT
+from pp_stonet.runtime.rows import LARGE_TABLE, OFFSET, SLOPES, WEIGHT
 from pp_stonet.tables import Prepared, prepare
 from pp_stonet.tables.cells import Column
 from pp_stonet.tables.design import INTERCEPT, Regressor
@@ -81,7 +80,7 @@ def describe_table(
             "as the last of the trainer's variances."
         )
     replaced = dict(prior) if isinstance(prior, Mapping) else {"weights": prior}
-    kind, large = replaced.pop("weights", None), len(table.y) > MOST_ROWS
+    kind, large = replaced.pop("weights", None), len(table.y) > LARGE_TABLE
     usual = (large_width(len(table.y)),) * 2 if large else _SMALL_WIDTHS
     # A row's effect has the errors of two means, so a treatment's network is always lean.
     lean = large if formula else treated
@@ -154,7 +153,7 @@ def with_intercepts(
     entries = group_entries([(column, labels)], len(table.y))
     entries[SLOPES] = np.ones((len(table.y), 1), np.float32)
     # Mini-batch chains hardly move along the ridge of spread * z, which many rows a group make.
-    centred = len(table.y) > max(MOST_ROWS, _MANY_A_GROUP * len(labels))
+    centred = len(table.y) > max(LARGE_TABLE, _MANY_A_GROUP * len(labels))
     population = Population(len(labels), (("HalfNormal", (("scale", 1.0),)),), False, centred)
     varying = Varying((column.name,), labels, (Regressor(INTERCEPT, "", ()),))
     terms = {"group_effects": (tuple(population),)}

@@ -11,10 +11,9 @@ import numpy as np
 
 from pp_stonet.runtime.folds import independent_units
 from pp_stonet.runtime.keys import raw_key
-from pp_stonet.runtime.rows import Rows, count_rows
+from pp_stonet.runtime.rows import LARGE_TABLE, Rows, count_rows
 
 CHECKED_SHARE = 0.2  # of the warm-up's draws
-_LARGE = 5000  # rows, as for the exact sampler
 _LEAST_FOLDS, _ENOUGH_ROWS = 8, 2500
 _MANY_CELLS, _STREAM = 500, 9
 
@@ -25,7 +24,7 @@ class HeldOut(NamedTuple):
 
 
 def rows_to_hold_out(rows: Rows, target: str, seed: int) -> np.ndarray | None:
-    if (count := count_rows(rows)) <= _LARGE:
+    if (count := count_rows(rows)) <= LARGE_TABLE:
         return None
     rng = np.random.default_rng(raw_key(seed, _STREAM))
     units = independent_units(rows, target)

@@ -21,6 +21,7 @@ MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32
 TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
 TREATMENT = "the treatment"
+LARGE_TABLE = 5000  # rows, above which the default model, its training and its chains change
 
 
 def count_rows(rows: Rows) -> int:

@@ -8,12 +8,11 @@ import numpy as np
 from pp_stonet import checks
 from pp_stonet.model.program import Program, Site
 from pp_stonet.model.regression import output_kind
-from pp_stonet.runtime.rows import Rows, count_rows, padded_size
+from pp_stonet.runtime.rows import LARGE_TABLE, Rows, count_rows, padded_size
 from pp_stonet.train.base import Job, Trained, Trainer, lasso_grid
 from pp_stonet.train.loop import Plan, default_steps, train
 from pp_stonet.train.nuisance import fit_nuisance
 
-_MOST_IMPUTED = 5000  # rows, beyond which negligible latent noise is left out, as in the search
 _BRIEF_STEPS = 3000
 
 
@@ -59,7 +58,8 @@ class HMC(_Proximal):
     def run(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
     ) -> Trained:
-        sites = program.row_sites if count_rows(rows) <= _MOST_IMPUTED else program.live_sites
+        # A large table leaves negligible latent noise out, as the search does.
+        sites = program.row_sites if count_rows(rows) <= LARGE_TABLE else program.live_sites
         return train(program, rows, jobs, self._plan(rows, sites), progress)
 
     def search(

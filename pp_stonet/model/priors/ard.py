@@ -19,7 +19,13 @@ import numpyro
 import numpyro.distributions as dist
 
 from pp_stonet.model.layout import Layout, Path, tag
-from pp_stonet.model.priors.base import LEAST_SCALE, mean_sizes, sample_standard
+from pp_stonet.model.priors.base import (
+    LEAST_SCALE,
+    input_scale,
+    mean_sizes,
+    sample_standard,
+    usual_scale,
+)
 from pp_stonet.model.priors.hierarchical import (
     Hierarchical,
     sample_sparsity,
@@ -35,16 +41,16 @@ _INNER_SPREAD = 0.4  # of log tau, between hidden layers
 class RelevanceDetermination(Hierarchical):
     def sample(self, block: Layout) -> Values:
         by_input = dist.HalfCauchy(jnp.ones(len(block.inputs))).to_event(1)
-        s = numpyro.sample(_input_scale(block), by_input, infer=tag("scale", 1.0))
+        s = numpyro.sample(input_scale(block), by_input, infer=tag("scale", 1.0))
         s = s if len(block.owner) == len(s) else s[np.array(block.owner)]
         weights = {}
         for path in block.paths:
-            by_layer: dist.Distribution = dist.HalfNormal(_usual_scale(path))
+            by_layer: dist.Distribution = dist.HalfNormal(usual_scale(path))
             if _is_inner(block, path):
-                by_layer = dist.LogNormal(np.log(_usual_scale(path)), _INNER_SPREAD)
+                by_layer = dist.LogNormal(np.log(usual_scale(path)), _INNER_SPREAD)
             tau = numpyro.sample(path.layer_scale, by_layer, infer=tag("scale", 1.0))
             scale, name = (
-                (tau * s[:, None], _input_scale(block)) if path.from_inputs else (tau, None)
+                (tau * s[:, None], input_scale(block)) if path.from_inputs else (tau, None)
             )
             u = sample_standard(path, dist.SoftLaplace, name)
             sharp = _is_sharpened(block, path)
@@ -58,23 +64,15 @@ class RelevanceDetermination(Hierarchical):
         sizes = {path: mean_sizes(path, values[path.weight]) for path in block.paths}
         shares = [size / tau for path, (size, tau) in sizes.items() if path.from_inputs]
         s = np.maximum(np.max(shares, axis=0), LEAST_SCALE)
-        found = {_input_scale(block): np.log(s)} | sparsity_start(block)
+        found = {input_scale(block): np.log(s)} | sparsity_start(block)
         for path, (_, estimated) in sizes.items():
             # A pruned layer's own size would be far out in the log-normal's tail.
-            tau = _usual_scale(path) if _is_inner(block, path) else estimated
+            tau = usual_scale(path) if _is_inner(block, path) else estimated
             scale = tau * s[np.array(path.owner), None] if path.from_inputs else tau
             u = values[path.weight] / scale
             found[path.layer_scale] = np.log(tau)
             found[path.weight] = unsharpen(u) if _is_sharpened(block, path) else u
         return found
-
-
-def _input_scale(block: Layout) -> str:
-    return f"{block.name}_input_scale"
-
-
-def _usual_scale(path: Path) -> float:
-    return (max(path.owner) + 1) ** -0.5
 
 
 def _is_inner(block: Layout, path: Path) -> bool:

@@ -60,9 +60,18 @@ class Prior(registry.Registered, ABC):
         return False
 
 
+def input_scale(block: Layout) -> str:
+    return f"{block.name}_input_scale"
+
+
+def usual_scale(path: Path) -> float:
+    """1 / sqrt(sources), where an input of several columns is one source."""
+    return len(set(path.owner)) ** -0.5
+
+
 def sample_layer_scale(path: Path) -> Array:
     """tau ~ HalfCauchy(1 / sqrt(sources)), which multiplies a whole weight matrix."""
-    prior = dist.HalfCauchy((max(path.owner) + 1) ** -0.5)
+    prior = dist.HalfCauchy(usual_scale(path))
     return numpyro.sample(path.layer_scale, prior, infer=tag("scale", 1.0))
 
 

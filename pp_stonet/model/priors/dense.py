@@ -26,7 +26,13 @@ from pp_stonet.model.embedding import (
 )
 from pp_stonet.model.holding import Holding
 from pp_stonet.model.layout import Factor, Layout, Path, tag
-from pp_stonet.model.priors.base import LEAST_SCALE, mean_sizes, sample_standard
+from pp_stonet.model.priors.base import (
+    LEAST_SCALE,
+    input_scale,
+    mean_sizes,
+    sample_standard,
+    usual_scale,
+)
 from pp_stonet.model.priors.hierarchical import Hierarchical
 from pp_stonet.runtime.rows import Values
 
@@ -42,7 +48,7 @@ class Dense(Hierarchical):
 
     def sample(self, block: Layout) -> Values:
         by_input = dist.HalfCauchy(jnp.ones(len(block.inputs))).to_event(1)
-        s = numpyro.sample(_input_scale(block), by_input, infer=tag("scale", 1.0))
+        s = numpyro.sample(input_scale(block), by_input, infer=tag("scale", 1.0))
         weights = {path.weight: _weights(block, path, s) for path in block.paths}
         if not block.embedded:
             return weights
@@ -56,10 +62,10 @@ class Dense(Hierarchical):
 
     def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
         s = _input_shares(block, values)
-        found = {_input_scale(block): np.log(s)}
+        found = {input_scale(block): np.log(s)}
         for path in block.paths:
             own = s[np.array(path.owner), None] if path.from_inputs else np.ones(1)
-            tau = max(np.mean(np.abs(values[path.weight]) / own), LEAST_SCALE * _usual_scale(path))
+            tau = max(np.mean(np.abs(values[path.weight]) / own), LEAST_SCALE * usual_scale(path))
             found[path.layer_scale] = np.log(tau)
             found[path.weight] = values[path.weight] / (tau * own)
         return found | _fresh_embedding(block, rng)
@@ -67,11 +73,11 @@ class Dense(Hierarchical):
     def fresh(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
         """Random weights, under input scales that the estimate in `values` suggests."""
         s = _input_shares(block, values)
-        found = {_input_scale(block): np.log(s)}
+        found = {input_scale(block): np.log(s)}
         reading = (*block.into(1), *[block.embedding] * bool(block.embedded))
         first = sum((s[np.array(path.owner)] ** 2).sum() for path in reading) ** -0.5
         for path in {*block.paths, *reading}:
-            found[path.layer_scale] = np.log(first if path in reading else _usual_scale(path))
+            found[path.layer_scale] = np.log(first if path in reading else usual_scale(path))
         for layer, units in enumerate((*block.hidden, block.outputs), 1):
             size = 1.0 if layer <= block.depth else _FIRST_OUTPUT
             found[block.bias(layer)] = rng.normal(0, 0.3 * size, units)
@@ -81,11 +87,11 @@ class Dense(Hierarchical):
 
 
 def _weights(block: Layout, path: Path, s: Array, hold: float | None = None) -> Array:
-    by_layer = dist.HalfNormal(_usual_scale(path))
+    by_layer = dist.HalfNormal(usual_scale(path))
     tau = numpyro.sample(path.layer_scale, by_layer, infer=tag("scale", 1.0))
     if not path.from_inputs:
         return tau * sample_standard(path, dist.SoftLaplace)
-    u = sample_standard(path, dist.SoftLaplace, _input_scale(block), hold)
+    u = sample_standard(path, dist.SoftLaplace, input_scale(block), hold)
     return tau * s[np.array(path.owner), None] * u
 
 
@@ -126,11 +132,3 @@ def _input_shares(block: Layout, values: Values) -> np.ndarray:
     """Each input's mean weight over the mean of all, up to 1."""
     sizes = [mean_sizes(path, values[path.weight]) for path in block.paths if path.from_inputs]
     return np.clip(np.max([size / mean for size, mean in sizes], axis=0), LEAST_SCALE, 1)
-
-
-def _input_scale(block: Layout) -> str:
-    return f"{block.name}_input_scale"
-
-
-def _usual_scale(path: Path) -> float:
-    return len(set(path.owner)) ** -0.5

@@ -22,6 +22,7 @@ from pp_stonet.model.layout import Layout, Path, tag
 from pp_stonet.model.priors.base import (
     LEAST_SCALE,
     Prior,
+    input_scale,
     jittered,
     mean_sizes,
     sample_layer_scale,
@@ -110,7 +111,7 @@ def _sparsity(block: Layout) -> str:
 
 
 def _source_scale(block: Layout, path: Path) -> str:
-    return f"{block.name}_unit_scale{path.source}" if path.source else f"{block.name}_input_scale"
+    return f"{block.name}_unit_scale{path.source}" if path.source else input_scale(block)
 
 
 def _input_norms(block: Layout, values: Values) -> Array:

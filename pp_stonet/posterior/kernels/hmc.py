@@ -24,9 +24,8 @@ from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.kernels.base import Kernel, Target
 from pp_stonet.posterior.kernels.nuts import is_small
 from pp_stonet.posterior.metric import Metric, Moments, Pools
-from pp_stonet.runtime.rows import WEIGHT, Values
+from pp_stonet.runtime.rows import LARGE_TABLE, WEIGHT, Values
 
-MOST_ROWS = 5000
 _MOST_STEPS = 16
 # At this step size a transition keeps 1 / e of its momentum. Xi, near independent, keeps none.
 _FORGETFUL_STEP = 0.25
@@ -204,7 +203,7 @@ class Hamiltonian(Kernel):
         better = output_layer.replaced_sites(program) or not is_small(program, count)
         weights = sum(math.prod(site.shape) for site in program.sites if site.role == "weight")
         whitened = program.linear and all(block.prior.is_linear(block) for block in program.blocks)
-        affordable = count <= MOST_ROWS or (whitened and count * weights <= _MOST_WORK)
+        affordable = count <= LARGE_TABLE or (whitened and count * weights <= _MOST_WORK)
         return bool(better and affordable) and not program.live_sites
 
     def rounds(self, program: Program, count: int) -> tuple[int, ...]:

@@ -56,12 +56,18 @@ def _measure(file: str, split: int, rows: int, task: str) -> dict[str, Any]:
         some, ends = test[:_COMPARED_ROWS], predicted[:_COMPARED_ROWS]
         other = ps.fit(train, target, progress=False, seed=1, **options)
         found["between_seeds"] = np.median(_gaps(other.predict(some, _LEVEL), ends))
-        many = some.iloc[np.arange(_MANY_ROWS if task == "all" else len(some)) % len(some)]
-        start = time.perf_counter()
-        thinned = fit.predict(many.reset_index(drop=True), _LEVEL)[: len(some)]
-        found["predict_many"] = time.perf_counter() - start
-        found["thinning_error"] = _gaps(thinned, ends).mean()
+        found |= many_rows(fit, some, ends, _MANY_ROWS if task == "all" else len(some))
     return found
+
+
+def many_rows(fit: Any, some: pd.DataFrame, ends: pd.DataFrame, count: int) -> dict[str, float]:
+    """The seconds of a first and a second call on `count` rows, and how far the ends move."""
+    many, found = some.iloc[np.arange(count) % len(some)].reset_index(drop=True), {}
+    for name in ("predict_many", "predict_again"):
+        start = time.perf_counter()
+        thinned = fit.predict(many, _LEVEL)[: len(some)]
+        found[name] = time.perf_counter() - start
+    return found | {"thinning_error": _gaps(thinned, ends).mean()}
 
 
 def _gaps(first: pd.DataFrame, second: pd.DataFrame) -> np.ndarray:

@@ -15,7 +15,7 @@ from analyses.benchmarks import speed_commands, speed_peers, speed_scale, speed_
 
 STUDIES = ("steps", "path", "pruned", "commands", "refits", "equal_score", "growth", "scale")
 # Rows, inputs and classes. The last two have the sizes of the paper's largest tables.
-_GROWTH = (2000, 20, 0), (20_000, 20, 0), (2000, 200, 0)
+_GROWTH = (2000, 20, 0), (2000, 200, 0), (20_000, 90, 0), (100_000, 90, 0)
 _SCALE = (515_345, 90, 0), (581_012, 54, 7)
 
 

@@ -14,10 +14,12 @@ from scipy.stats import norm
 
 import pp_stonet as ps
 from analyses import harness
+from analyses.benchmarks.large import many_rows
 from analyses.benchmarks.speed_commands import measured
 from analyses.simulated import TRUE_INPUTS, simulate
 
-_TEST_ROWS, _LEVEL = 5000, 0.9
+_TEST_ROWS, _MANY_ROWS, _LEVEL = 5000, 100_000, 0.9
+_SIZES = (1e-6, 1e-4, 0.01, 0.1)  # of probabilities
 
 
 def scale(quick: bool, rows: int, inputs: int, classes: int) -> dict[str, float]:
@@ -49,15 +51,19 @@ def _fit(rows: int, inputs: int, classes: int, quick: int) -> dict[str, float]:
         lower, upper = (means.filter(like=end).to_numpy() for end in ("lower", "upper"))
         inside = (lower <= chances[rows:]) & (chances[rows:] <= upper)
         found["mean_coverage"] = inside.mean()
-        found["mean_coverage_above_1_percent"] = inside[chances[rows:] > 0.01].mean()
+        sizes = np.digitize(chances[rows:], _SIZES)
+        for k, least in enumerate((0, *_SIZES)):
+            found[f"mean_coverage_from_{least:g}"] = inside[sizes == k].mean()
     else:
-        found["coverage"] = harness.coverage(fit.predict(test, _LEVEL), test["y"])
+        found["coverage"] = harness.coverage(ends := fit.predict(test, _LEVEL), test["y"])
+        found |= many_rows(fit, test, ends, _TEST_ROWS if quick else _MANY_ROWS)
         found["mean_coverage"] = harness.coverage(means, mean[rows:])
         noise = np.abs(test["y"] - mean[rows:])
         found["true_model_coverage"] = np.mean(noise < norm.ppf((1 + _LEVEL) / 2))
     return found | {
         "exact": float(fit.selected == TRUE_INPUTS),
         "rhat": fit.diagnostics["rhat_predictions"],
+        "rhat_within": fit.diagnostics.get("rhat_within", np.nan),
         "restarts": fit.diagnostics["restarts"],
         "trusted": fit.diagnostics["trusted"],
     }

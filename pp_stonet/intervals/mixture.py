@@ -29,7 +29,7 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
 
     Newton's method on the normal-quantile scale, where a near-normal mixture is near-linear.
     The components' own quantiles bracket the root, and a step outside the bracket bisects it.
-    A few components place the first guess, so that all of them are seldom read twice.
+    Of many components a few place the first guess, so that all of them are seldom read twice.
     """
     count, rows = jax.tree.leaves(components)[0].shape[:2]
     shape = (len(probabilities), rows, *components.shape())
@@ -76,10 +76,12 @@ def mixture_quantiles(components: Any, probabilities: Array) -> Array:
             lambda state: ~state[3].all() & (state[4] < _MOST_ITERATIONS), refine, start
         )[0]
 
-    pilot = jax.tree.map(lambda x: x[:: max(count // _PILOT_DRAWS, 1)], components)
-    (lowest, highest, mean), pilot_mean = own_quantiles(components), own_quantiles(pilot)[2]
-    # A control variate: the subsample's error shows in its mean quantile too, and is subtracted.
-    guess = solve(pilot, pilot_mean) + mean - pilot_mean
+    lowest, highest, guess = own_quantiles(components)
+    if (stride := count // _PILOT_DRAWS) > 2:
+        pilot = jax.tree.map(lambda x: x[::stride], components)
+        pilot_mean = own_quantiles(pilot)[2]
+        # A control variate: the subsample's error shows in its mean quantile too.
+        guess += solve(pilot, pilot_mean) - pilot_mean
     return solve(components, jnp.clip(guess, lowest, highest))
 
 

@@ -13,12 +13,10 @@ from pp_stonet.model import evaluate
 from pp_stonet.model.program import Program
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.keys import raw_key
-from pp_stonet.runtime.rows import Rows, Values, count_rows, evenly, take
+from pp_stonet.runtime.rows import Rows, Values
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
-_MANY_ROWS, _PROBED_ROWS, _LEAST_DRAWS = 20_000, 512, 50
-_THINNED = 0.009  # the mean change of an end, over the width
 
 
 class Interval(NamedTuple):
@@ -50,28 +48,6 @@ def posterior_interval(
     # Inverting a mixture takes many small operations, whose overhead larger chunks spread.
     size = evaluate.CHUNK_ROWS * (2 if of == "observation" and not program.live_sites else 1)
     return evaluate.over_chunks(summarise, rows, keys, 0, size)
-
-
-def enough_draws(program: Program, draws: Rows, rows: Rows, level: float, seed: int) -> Rows:
-    """Evenly spaced draws that give many rows nearly the intervals for observations that all do."""
-    count = count_rows(draws)
-    if count_rows(rows) < _MANY_ROWS or count < 2 * _LEAST_DRAWS:
-        return draws
-    probe = take(rows, evenly(count_rows(rows), _PROBED_ROWS))
-
-    def ends(kept: np.ndarray) -> np.ndarray:
-        repeated = take(draws, np.resize(kept, count))  # so that the code is compiled once
-        return np.array(
-            posterior_interval(program, repeated, probe, level, "observation", seed)[2:]
-        )
-
-    whole, size = ends(np.arange(count)), _LEAST_DRAWS
-    while size <= count / 2:
-        kept = ((np.arange(size) + 0.5) * count / size).astype(int)
-        if np.mean(np.abs(ends(kept) - whole) / np.maximum(whole[1] - whole[0], 1e-30)) < _THINNED:
-            return take(draws, kept)
-        size *= 2
-    return draws
 
 
 def quantity(of: str) -> evaluate.OneRow:

@@ -1,6 +1,5 @@
 """Add the chains' draws to a fit: ArviZ's groups, the diagnostics and the verdict."""
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -15,18 +14,12 @@ from pp_stonet.explain.importance import SURE, default_threshold
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
 from pp_stonet.posterior.diagnostics import (
-    MOST_LEFT_OUT,
-    coverage,
-    leave_one_out,
     may_have_converged,
     mixing_figures,
 )
-from pp_stonet.posterior.held_out import HeldOut
 from pp_stonet.posterior.pointwise import affordable_rows, pointwise
-from pp_stonet.posterior.pooling import pooled_error, within_chains
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
-from pp_stonet.results.family_check import family_figures
-from pp_stonet.results.row_order import in_a_run, serial_correlation
+from pp_stonet.results.calibration import calibration_figures
 from pp_stonet.results.treatment import (
     EFFECT,
     average_effects,
@@ -35,14 +28,12 @@ from pp_stonet.results.treatment import (
     subgroups,
 )
 from pp_stonet.results.verdict import judge
+from pp_stonet.runtime.compiled import together
 from pp_stonet.runtime.rows import (
-    CENSORING,
-    DESIGN,
     WEIGHT,
     Values,
     count_rows,
     evenly,
-    observations,
     take,
     without_weights,
 )
@@ -69,8 +60,10 @@ def with_posterior(
             kept = affordable_rows(program, take(draws, 0), held, count_rows(draws))
             shown = take(without_weights(held), kept)
         new = pooled({name: x[:, done:] for name, x in chains.draws.items()})
-        by_row = pointwise(program, new, shown, fitted.seed + done)
-        by_block = [sensitivity(description, program, x, new, rows) for x in program.blocks]
+        by_row, *by_block = together(
+            partial(pointwise, program, new, shown, fitted.seed + done),
+            *(partial(sensitivity, description, program, x, new, rows) for x in program.blocks),
+        )
         parts.append((by_row, by_block, treatment and average_effects(fitted, treatment, new)))
         (by_row, by_block, effects), done = _joined(parts, shape[0]), shape[1]
         importances = {
@@ -89,28 +82,8 @@ def with_posterior(
             break
 
     figures = figures or mixing_figures(*given)
-    settings = fitted.record.settings
-    temperature = None if description.discounts_groups else settings.get("temperature", 1.0)
-    some = evenly(len(kept), MOST_LEFT_OUT)
-    by_row, shown = jax.tree.map(lambda x: x[:, some], by_row), take(shown, some)
-    # Held-out rows need no importance weights, and their figures outlast an extension.
-    held_out = chains.held_out or fitted.record.diagnostics.get("held_out_rows")
-    y = shown[program.target]
-    found, weights = leave_one_out(by_row, y, posterior, None if held_out else temperature)
-    if held_out:
-        figures |= {"relative_efficiency": found["relative_efficiency"]}
-        figures |= within_chains(means)
-        figures |= _held_out_figures(fitted, chains.held_out, shape) if chains.held_out else {}
-    else:
-        figures |= found | family_figures(by_row, y, fitted.target, weights, shown.get(DESIGN))
-    figures |= {"diagnosed_rows": len(kept), "serial_correlation": None}
-    checked = weights is not None or (held_out and temperature is not None)
-    if checked and WEIGHT not in rows and CENSORING not in rows:
-        figures["serial_correlation"] = (
-            serial_correlation(by_row.mean, y, weights)
-            if weights is not None and len(y) == count_rows(rows)
-            else in_a_run(program, draws, rows)
-        )
+    figures |= {"diagnosed_rows": len(kept)}
+    figures |= calibration_figures(fitted, chains, by_row, shown, posterior)
     figures["model_cautions"] = description.cautions(parameters)
     figures["relevance_threshold"] = threshold = default_threshold(fitted)
     if treatment:
@@ -146,22 +119,6 @@ def with_posterior(
     judged = judge(fitted.record.diagnostics | figures, description.remedies)
     record = fitted.record._replace(diagnostics=judged)
     return FittedModel(description, program, xr.DataTree.from_dict(old | groups), record)
-
-
-def _held_out_figures(fitted: FittedModel, held_out: HeldOut, shape: tuple[int, ...]) -> Values:
-    """The calibration of the pooled chains, on rows that they had not yet seen."""
-    rows, draws = take(fitted.rows, held_out.rows), pooled(held_out.draws)
-    rows = take(without_weights(rows), observations(rows, MOST_LEFT_OUT))
-    count, y = count_rows(draws), rows[fitted.program.target]
-    # As many draws as the chains have, so that their compiled code serves.
-    padded = take(draws, np.arange(max(math.prod(shape), count)) % count)
-    found = jax.tree.map(lambda x: x[:count], pointwise(fitted.program, padded, rows, fitted.seed))
-    equal = np.full(found.log_likelihood.shape, 1 / count)
-    figures: Values = {"held_out_rows": min(len(y), len(held_out.rows))}
-    figures["loo_coverage"] = coverage(found, y, equal)
-    figures["mcse_pooled"] = pooled_error(found, count_rows(held_out.draws))
-    figures |= dict.fromkeys(("high_pareto_k", "max_pareto_k"))
-    return figures | family_figures(found, y, fitted.target, equal, rows.get(DESIGN))
 
 
 def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:

@@ -9,7 +9,8 @@ import xarray as xr
 
 from pp_stonet import checks
 from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval, quantity
+from pp_stonet.intervals.posterior import Interval, posterior_interval, quantity
+from pp_stonet.intervals.thinning import enough_draws
 from pp_stonet.model import evaluate
 from pp_stonet.results.arviz_groups import SAMPLE
 from pp_stonet.runtime.rows import Rows, Values
@@ -37,7 +38,7 @@ def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: s
         program, seed = fitted.program, fitted.seed
         draws: Rows = fitted.draws
         if of == "observation":
-            draws = enough_draws(program, draws, rows, level, seed)
+            draws = enough_draws(program, draws, rows, fitted.rows[program.target], level, seed)
         return posterior_interval(program, draws, rows, level, of, seed)
     return fitted.eve.interval(rows, level, checks.one_of("of", of, OF))
 

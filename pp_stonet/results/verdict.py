@@ -143,8 +143,7 @@ def _judge_pool(figures: Mapping[str, Any]) -> tuple[bool, str]:
     if not figures["rhat_within"] <= _RHAT_BAD:
         text += "They move too slowly to explore their own modes, so intervals for the mean may be"
         return True, f'{text} too narrow. Use sampler="hmc", or fit.extend(draws=1000).'
-    more = f"chains={4 * figures['chains']} would halve both."
-    return not error < _MOST_POOLED_ERROR, text + more
+    return not error < _MOST_POOLED_ERROR, f"{text}More chains would cut both."
 
 
 def _remedy(figures: Mapping[str, Any], remedies: Remedies) -> str:

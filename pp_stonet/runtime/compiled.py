@@ -79,6 +79,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of some functions. Where that is safe, one compiles while another runs."""
+    if jax.process_count() > 1 or not threads_share_code():
+        return [job() for job in jobs]
+    with ThreadPoolExecutor(cores()) as pool:
+        return [own.result() for own in [pool.submit(job) for job in jobs]]
+
+
 def threads_share_code() -> bool:
     """Whether another thread has this one's JAX settings, and so would trace nothing again.
 

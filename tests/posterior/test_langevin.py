@@ -6,7 +6,7 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC
 
 import pp_stonet as ps
-from pp_stonet.posterior.kernels.langevin import Langevin
+from pp_stonet.posterior.kernels.sghmc import Langevin
 
 
 def draws_of(potential, start, warmup, draws, *settings):

@@ -6,6 +6,7 @@ Only quantities that survive a swap of hidden units are ranked.
 
 The prior "default" is the whole model that `ps.fit` gives a small table, and the sampler "auto" is
 its route. Only the scaling of the target is left out. The other priors are on a 2-3-1 network.
+"latents" is "ard" with learnt latent noise, and with an error in each input.
 """
 
 import warnings
@@ -36,6 +37,7 @@ QUANTITIES = ["sigma", "mean_at_centre", "mean_at_edge", "mean_outside", "log_li
 # The draws are thinned to this many, since correlated ones push the ranks to the ends.
 KEPT = 19
 _BINS = 10
+_SIMULATED = 20_000  # draws of the latents, which the true mean and likelihood average over
 _DATA_SETS = {"auto": 200, "langevin": 150, "nuts": 30}
 
 
@@ -51,9 +53,13 @@ def model(X, prior, y=None):
     if prior == "default":
         table_model(X, y, **default_arguments())
         return
-    net = ps.stonet("f", inputs=2, hidden=(3,), noise=0.0, prior=prior)
+    latents = prior == "latents"
+    noise, prior = ("learn", "ard") if latents else (0.0, prior)
+    net = ps.stonet("f", inputs=2, hidden=(3,), noise=noise, prior=prior)
     sigma = numpyro.sample("sigma", dist.LogNormal(-0.5, 0.4))
     with numpyro.plate("row", len(X)):
+        if latents:
+            X = numpyro.sample("true", dist.Normal(X, 0.3).to_event(1))
         numpyro.sample("y", dist.Normal(net(X), sigma), obs=y)
 
 
@@ -62,7 +68,18 @@ def _from_prior(prior: str, key: jax.Array, X: jax.Array) -> tuple[jax.Array, ..
     """NumPyro alone runs the model here, so the truth owes nothing to the code under test."""
     trace = handlers.trace(handlers.seed(model, key)).get_trace(X, prior)
     fn, y = trace["y"]["fn"], trace["y"]["value"]
-    return trace["sigma"]["value"], fn.mean, y, fn.log_prob(y)
+    mean, densities = fn.mean, fn.log_prob(y)
+    if prior == "latents":
+        shared = {k: x["value"] for k, x in trace.items() if k not in ("y", "true", "f_z1")}
+
+        def again(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+            given = handlers.substitute(handlers.seed(model, key), shared)
+            fn = handlers.trace(given).get_trace(X, prior)["y"]["fn"]
+            return fn.mean, fn.log_prob(y)
+
+        means, each = jax.vmap(again)(jax.random.split(jax.random.fold_in(key, 1), _SIMULATED))
+        mean, densities = means.mean(axis=0), jax.nn.logsumexp(each, axis=0) - np.log(_SIMULATED)
+    return trace["sigma"]["value"], mean, y, densities
 
 
 def ranks(sampler: str, prior: str, draws: int, seed: int, **options: Any) -> dict[str, float]:
@@ -139,7 +156,9 @@ def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
     parser.add_argument("--data-sets", type=int, help=f"default: {_DATA_SETS}")
     parser.add_argument("--draws", type=int, default=150)
-    parser.add_argument("--prior", choices=["default", *registry.PRIORS], default="default")
+    parser.add_argument(
+        "--prior", choices=["default", "latents", *registry.PRIORS], default="default"
+    )
     parser.add_argument("--samplers", nargs="+", choices=list(_DATA_SETS), default=["auto"])
     arguments = parser.parse_args(argv)
     folder, quick = harness.out_folder(arguments), arguments.quick

@@ -12,10 +12,10 @@ from pp_stonet.api.pipeline import fit_program
 from pp_stonet.api.specify import describe, specify
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.descriptions.treatment_defaults import with_treatment
+from pp_stonet.descriptions.uncertain_defaults import with_uncertain
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
-from pp_stonet.tables import Prepared
 from pp_stonet.tables.frames import with_missing
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.options import Options
@@ -29,6 +29,8 @@ def fit(
     *,
     formula: str | None = None,
     treatment: str | None = None,
+    missing: str = "indicator",
+    measured: Mapping[str, float | str] | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     na_values: Any = None,
@@ -41,7 +43,7 @@ def fit(
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
     prior: str | Mapping[str, Any] | None = None,
-    noise: float | Sequence[float] = DEFAULT_NOISE,
+    noise: float | Sequence[float] | str = DEFAULT_NOISE,
     temperature: float = 1.0,
     penalty: float | str = "auto",
     trainer: str | Trainer = "hmc",
@@ -62,6 +64,11 @@ def fit(
             `"y ~ dose + net(age, weight) + (1 | clinic)"`. `net(.)` takes every other column.
         treatment: An input, of levels or a dose, whose effect is wanted. Its average effect is not
             shrunk, and a model of who gets it protects the confounders. `summary` gives the effect.
+        missing: What stands for an input's missing cells: "indicator", the average and a column
+            that marks them; or "model", latent values under a joint model of the inputs, which
+            assumes that they are missing at random. `Fit.imputed` then gives them.
+        measured: The inputs that are measured with error, each with its standard error, or the name
+            of a column of them: `{"dose": 0.3}`. Effects are then of the true values.
         drop, categorical: Columns to leave out, and columns to read as levels.
         na_values: Cells that stand for a missing one, such as `[-999, "refused"]`, or
             a dict of such lists by column. The fit reads new rows in the same way.
@@ -96,7 +103,8 @@ def fit(
             dict replaces the priors of the sites that `fit.priors` lists, on the standardised
             scale: `{"sigma": dist.Exponential(2), "weights": "laplace"}`. With a formula,
             coefficients, spreads and "sigma" go by their names, in the table's units.
-        noise: The standard deviation of the latent noise, for all hidden layers or for each.
+        noise: The standard deviation of the latent noise, for all hidden layers or for each; or
+            "learn", which gives each layer's a prior.
         temperature: For classes and the "hmc" trainer: divides the cross-entropy.
         penalty: Lambda, the weight of the penalty beside the mean loss on the standardised data
             (each trainer states its own scale); "auto" chooses it on held-out rows.
@@ -127,15 +135,19 @@ def fit(
     options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
     roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
     chosen = {"family": family, "prior": prior, "trainer": trainer, "draws": draws}
-    chosen["treatment"] = treatment
+    chosen |= {"treatment": treatment, "missing": missing, "measured": measured}
     data = with_missing(data, na_values)
     given = specify(data, target, formula, chosen, drop=drop, categorical=categorical, **roles)
     model = trainer, hidden, activation, prior, noise, temperature
     table, description = describe(given, copies, draws, *model)
     if treatment is not None:
         table, description = with_treatment(table, description, treatment, options)
+    if given.completion:
+        table, description = with_uncertain(table, description, given.completion)
     rows, kept = table_rows(table), [_plain(table.frame[x]) for x in description.kept_columns]
-    training = TrainingData(rows, table.index, _constant_data(table), table.groups, kept=kept)
+    training = TrainingData(
+        rows, table.index, _constant_data(given.as_seen(table)), table.groups, kept=kept
+    )
     more = {name: description.arguments[name] for name in ("family", "temperature")}
     return fit_program(description, description.program(rows), training, options, **more)
 
@@ -149,10 +161,10 @@ def _plain(column: pd.Series) -> np.ndarray:
     return column.astype("string").fillna("").to_numpy(object)
 
 
-def _constant_data(table: Prepared) -> xr.Dataset:
+def _constant_data(frame: pd.DataFrame) -> xr.Dataset:
     """The inputs as the user gave them: numbers in one array, and the rest as text in another."""
-    is_number = table.frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
-    numbers, others = table.frame.loc[:, is_number], table.frame.loc[:, ~is_number]
+    is_number = frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
+    numbers, others = frame.loc[:, is_number], frame.loc[:, ~is_number]
     longest = (others[name].astype("string").str.len().fillna(0).max() for name in others)
     width = int(min(max([1, *longest]), _LONGEST_TEXT))
     arrays = {

@@ -84,7 +84,7 @@ def kfold(
     # A fold must read as levels what the whole table does.
     levels = [e.name for e in table.inputs.encodings if e.kind == "levels"]
     as_levels = [name for name in levels if pd.api.types.is_numeric_dtype(table.frame[name])]
-    frame, values = table.frame, dict(table.given)
+    frame, values = specified.as_seen(table), dict(table.given)
     if specified.terms:  # a formula reads its own columns
         frame, as_levels = data.iloc[table.positions], columns.get("categorical", ())
         options |= {k: x for k, x in columns.items() if k == "drop" or isinstance(x, str)}

@@ -39,17 +39,17 @@ def fit_program(
 ) -> Fit:
     """Train, sample and judge. `rule` chooses lambda, and `more` are further settings to record."""
     rows, groups, settings = data.rows, data.groups, options.to_dict() | more
-    _check_counting(program, rows, groups)
+    discounted = groups if description.discounts_groups else None
+    _check_counting(program, rows, groups, discounted is not None)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
-    discounted = groups if description.discounts_groups else None
     wide = description.needs_noise_prior(rows)
     with diverged(), checkpointing(folder, fingerprint):
         if options.draws and not wide:
             compile_chains(program, _counted(rows, discounted, 0.0), options)
         hold_out = wide or groups is not None
         kernel = kernel_for(program, count_rows(rows), options) if options.draws else None
-        if kernel and kernel.starts_afresh(program):
+        if kernel and (kernel.starts_afresh(program) or program.live_sites):
             options = replace(options, trainer=as_trainer(options.trainer).brief(count_rows(rows)))
         dense = bool(kernel and kernel.starts_dense)
         estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out, dense)
@@ -102,10 +102,11 @@ def _fingerprint(
     return digest.hexdigest()
 
 
-def _check_counting(program: Program, rows: Rows, groups: np.ndarray | None) -> None:
-    if program.live_sites and (WEIGHT in rows or groups is not None):
+def _check_counting(program: Program, rows: Rows, groups: Any, discounted: bool) -> None:
+    if program.live_sites and (WEIGHT in rows or discounted):
         raise ValueError(
-            f"weights and groups cannot be used with row latents, and this model has "
+            f"{'groups' if discounted else 'weights'} cannot be used with row latents, such as "
+            f"missing or measured inputs, and this model has "
             f"{[site.name for site in program.live_sites]}. Repeat the rows, or model the groups."
         )
     if groups is not None and groups.max() + 1 < _LEAST_GROUPS:

@@ -5,15 +5,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from pp_stonet.descriptions.default_family import REASONS, default_family, family_for_support
 from pp_stonet.descriptions.formula_defaults import describe_formula
-from pp_stonet.descriptions.formula_rows import Terms, implied_family, prepare_formula
+from pp_stonet.descriptions.formula_rows import Terms, implied_family, prepare_formula, spelt_as_in
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, with_intercepts
+from pp_stonet.descriptions.uncertain_columns import (
+    Completion,
+    complete,
+    is_asked_for,
+    missing_advice,
+)
+from pp_stonet.model.block import noise_by_layer
+from pp_stonet.model.layout import NEGLIGIBLE_NOISE
 from pp_stonet.model.user_priors import as_replacements
 from pp_stonet.tables import Prepared, as_frame
 from pp_stonet.tables.copies import without_copies
-from pp_stonet.tables.formula_syntax import parse
+from pp_stonet.tables.formula_syntax import Syntax, parse
+from pp_stonet.tables.preparation import as_names
 from pp_stonet.train.options import as_trainer
 
 
@@ -28,22 +40,37 @@ class Specified:
     terms: Terms | None  # of a formula
     suited: str | None  # as in the description
     treated: bool
+    completion: Completion | None = None  # if some inputs' true values are latents
 
     @property
     def by_support(self) -> bool:
         return isinstance(self.family, BySupport)
 
+    def as_seen(self, table: Prepared) -> pd.DataFrame:
+        """The inputs of its rows before any cell was filled, with their standard errors."""
+        if self.completion is None:
+            return table.frame
+        names = dict.fromkeys([*table.frame, *self.completion.error_columns])
+        seen = self.completion.seen.iloc[table.positions]
+        return pd.DataFrame(
+            {x: (seen if x in seen else table.frame)[x].array for x in names}, table.index
+        )
+
 
 def specify(
     data: Any, target: Any, formula: str | None, options: Mapping[str, Any], **columns: Any
 ) -> Specified:
-    """`options` may hold the family, prior, trainer, draws and treatment; see also `prepare`."""
+    """`options` may hold the family, prior, trainer, draws, treatment, missing and measured.
+
+    For `columns`, see `prepare`.
+    """
     family, syntax = options.get("family"), None if formula is None else parse(formula)
     trainer, chains = as_trainer(options.get("trainer", "hmc")).name, options.get("draws") != 0
     data = as_frame(data) if isinstance(data, str | os.PathLike) else data
     treated = options.get("treatment") is not None
-    if (syntax or treated) and (trainer != "hmc" or not chains):
-        what = "A formula" if syntax else "treatment="
+    uncertain = is_asked_for(options)
+    if (syntax or treated or uncertain) and (trainer != "hmc" or not chains):
+        what = "A formula" if syntax else "treatment=" if treated else "A model of the inputs"
         raise ValueError(f"{what} needs chains, and the default trainer. Leave both as they are.")
     if syntax:
         if target is not None:
@@ -56,6 +83,30 @@ def specify(
             "family='binomial' needs the trials: formula='p(successes, trials) ~ ...'. For "
             "single trials use family='bernoulli'."
         )
+
+    completion, data = None, as_frame(data) if uncertain else data
+    if uncertain:
+        data = spelt_as_in(syntax, data) if syntax else data
+        completion = complete(data, target, syntax, options, columns)
+    if completion:
+        data = completion.filled
+        columns["drop"] = [*as_names(columns.get("drop")), *completion.error_columns]
+    found = _specified(data, target, syntax, family, options, columns)
+    table, cautions = found.table, completion.cautions if completion else []
+    notes = completion.notes if completion else missing_advice(table) * (not uncertain)
+    table = replace(table, notes=(*table.notes, *notes), cautions=(*table.cautions, *cautions))
+    return replace(found, table=table, completion=completion)
+
+
+def _specified(
+    data: Any,
+    target: Any,
+    syntax: Syntax | None,
+    family: str | None,
+    options: Mapping[str, Any],
+    columns: Mapping[str, Any],
+) -> Specified:
+    treated = options.get("treatment") is not None
 
     def prepared(family: str | None) -> tuple[Prepared, Terms | None]:
         if syntax is None:
@@ -95,7 +146,7 @@ def describe(
     hidden: Sequence[int] | None,
     activation: str | None,
     prior: str | Mapping[str, Any] | None,
-    noise: float | Sequence[float],
+    noise: float | Sequence[float] | str,
     temperature: float,
 ) -> tuple[Prepared, TableDescription]:
     """The table without its copies, and its model."""
@@ -106,7 +157,11 @@ def describe(
         named = {k: x for k, x in prior.items() if k != "weights"}
         prior = prior.get("weights")
     model = str(given.family), hidden, activation, prior, noise, temperature
-    description = describe_table(table, as_trainer(trainer), *model, bool(terms), given.treated)
+    trainer, sizes = as_trainer(trainer), noise_by_layer(noise, np.size(noise))
+    if isinstance(noise, str) and trainer.name != "hmc":
+        raise ValueError(f'trainer={trainer.name!r} cannot learn the noise. Use trainer="hmc".')
+    latents = bool(given.completion) or max(sizes, default=0) > NEGLIGIBLE_NOISE
+    description = describe_table(table, trainer, *model, bool(terms), given.treated, latents)
     description = replace(
         description, suited=given.suited, by_support=given.by_support and not terms
     )

@@ -7,7 +7,7 @@ import pp_stonet as ps
 from pp_stonet import registry
 from pp_stonet.cli import shared
 
-_FITTING = ("penalty", "chains", "draws", "sampler", "copies", "formula")
+_FITTING = ("penalty", "chains", "draws", "sampler", "copies", "formula", "missing", "noise")
 _ROLES = {
     "treatment": "an input whose effect is wanted, and not shrunk",
     "groups": "says which rows belong together",
@@ -32,10 +32,21 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--copies", help="rows that repeat others: keep, drop, or auto (drop unless by chance)"
     )
+    parser.add_argument("--missing", help="indicator (the default), or model, which imputes cells")
+    parser.add_argument(
+        "--measured",
+        nargs=2,
+        action="append",
+        metavar=("COLUMN", "ERROR"),
+        help="an input with its standard error, or a column of them; repeat it for others",
+    )
     parser.add_argument("--held-out", metavar="TABLE", help="rows to conformalize the fit on")
     shared.add_model(parser)
     fitting = parser.add_argument_group("fitting")
-    fitting.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
+    fitting.add_argument(
+        "--penalty", type=shared.number_or_word, help="lambda, or auto (the default)"
+    )
+    fitting.add_argument("--noise", type=shared.number_or_word, help="the latent noise, or learn")
     fitting.add_argument("--chains", type=int, help="starts and chains (default 4)")
     fitting.add_argument(
         "--draws",
@@ -55,6 +66,11 @@ def run(arguments: Namespace) -> None:
     others = arguments.other_targets
     target = [arguments.target, *others] if others else arguments.target
     table = shared.read(arguments)
+    if arguments.measured:
+        options["measured"] = {
+            name: error if error in table.columns else shared.number_or_word(error)
+            for name, error in arguments.measured
+        }
     held_out = arguments.held_out and shared.read(arguments, arguments.held_out)
     checkpoint = f"{arguments.out}.checkpoint"
     with discarding_later():

@@ -59,7 +59,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--seed", type=int, help="default 0")
 
 
-def penalty(text: str) -> float | str:
+def number_or_word(text: str) -> float | str:
     """A number, or a word that the Python function checks."""
     try:
         return float(text)

@@ -22,6 +22,7 @@ from pp_stonet.tables.cells import Column, quoted
 from pp_stonet.tables.conventions import Conventions
 from pp_stonet.tables.encodings import Encoding
 from pp_stonet.tables.roles import column_for
+from pp_stonet.tables.uncertain import UncertainInputs
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
@@ -30,6 +31,7 @@ _ENCODERS: dict[str, Any] = {
     "target": TargetEncoder,
     "inputs": InputEncoder,
     "treatment": Treatment,
+    "uncertain": UncertainInputs,
     "written": Conventions,
 }
 
@@ -74,6 +76,7 @@ class Description(ABC):
     written: Conventions = field(default_factory=Conventions)  # how its cells were
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
     treatment: Treatment | None = None
+    uncertain: UncertainInputs | None = None  # those whose true values are latents
 
     @abstractmethod
     def program(self, rows: Rows) -> Program:
@@ -140,7 +143,8 @@ class Description(ABC):
 
     def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
         """What `posterior` holds of the global sites, by name."""
-        own = (*(site.name for site in program.global_sites if site.role is None), *program.derived)
+        shown = (site.name for site in program.global_sites if site.role in (None, "noise"))
+        own = (*shown, *program.derived)
         return {name: Variable(x, {}) for name, x in site_values(program, own, draws, rows).items()}
 
     def cautions(self, parameters: Mapping[str, Variable]) -> list[str]:

@@ -49,6 +49,14 @@ class Changes:
         """New rows, with this value for an input that they lack."""
         return new
 
+    def as_exact(self, rows: Rows, inputs: Sequence[str]) -> Values:
+        """The entries that make the model take some of a block's inputs as the rows have them."""
+        return {}
+
+    def as_seen(self, cases: Cases) -> pd.DataFrame:
+        """Their frame, without the values that stand in for missing cells."""
+        return cases.frame
+
     def frame_of(self, new: Any, rows: Rows) -> pd.DataFrame:
         return self.columns(rows, pd.DataFrame(), self.names)
 

@@ -25,6 +25,7 @@ from pp_stonet.tables import TargetEncoder
 from pp_stonet.train.options import Options, as_trainer
 
 OWN_GROUP = "pp_stonet"  # of the DataTree: the training rows, and each block's summaries
+LATENTS = "row_latents"  # a group of evenly spaced draws of those
 LABELS, GIVEN = "row_label", "given_"  # in it: the rows' labels, and the description's kept columns
 
 

@@ -16,8 +16,9 @@ from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.model.terms.base import PSI
 from pp_stonet.model.terms.coefficients import VALUES
+from pp_stonet.model.true_inputs import Product
 from pp_stonet.model.user_priors import Named
-from pp_stonet.runtime.rows import DESIGN, SLOPES, Rows, Values, count_rows
+from pp_stonet.runtime.rows import DESIGN, PARTS, SLOPES, Rows, Values, count_rows
 from pp_stonet.tables.cells import Column, listing
 from pp_stonet.tables.censoring import read_censoring, read_trials
 from pp_stonet.tables.design import INTERCEPT, Regressor, design_matrix
@@ -25,6 +26,7 @@ from pp_stonet.tables.formula_syntax import Syntax, column_name, parse, text_of
 from pp_stonet.tables.formula_values import Reader
 from pp_stonet.tables.frames import has_columns
 from pp_stonet.tables.grouping import group_entries, joined
+from pp_stonet.tables.uncertain import UncertainInputs
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
@@ -45,6 +47,7 @@ class FormulaDescription(TableDescription):
     priors: Mapping[str, Named]  # in the table's units, by the names that results use
     own_priors: Sequence[str]  # those of them that the user gave
     by_groups: str | None  # the factor that `groups` added, all of whose new rows are of new groups
+    parts: tuple[Regressor, ...] = ()  # the factors of the interactions that read uncertain inputs
 
     @property
     def summaries(self) -> tuple[str, ...]:
@@ -61,16 +64,54 @@ class FormulaDescription(TableDescription):
     def syntax(self) -> Syntax:
         return parse(self.formula)
 
-    def encode(
-        self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None, **given: Any
-    ) -> tuple[Values, pd.Index]:
-        frame, syntax, reader = self.read(new), self.syntax, self.reader
+    @property
+    def designs(self) -> dict[str, tuple[Regressor, ...]]:
+        """By entry of the rows."""
+        effects = tuple(effect for own in self.varying for effect in own.effects)
+        return {DESIGN: self.regressors, SLOPES: effects}
+
+    def encoded(
+        self, frame: pd.DataFrame, observed: bool, y: Any, fitted: "FittedModel | None", given: Any
+    ) -> Values:
+        syntax, reader = self.syntax, self.reader
         computed = with_computed(syntax, reader, frame, observed and y is None)
-        rows, index = super().encode(computed, observed, y, fitted, **given)
+        rows = super().encoded(computed, observed, y, fitted, given)
         rows |= read_trials(syntax, reader, frame, rows.get("y"))
         if observed:
             rows |= read_censoring(syntax, reader, frame, rows["y"], self.target)
-        return rows, index
+        return rows
+
+    def with_uncertain(self, uncertain: UncertainInputs, frame: pd.DataFrame) -> Self:
+        own = super().with_uncertain(uncertain, frame)
+        factors = dict.fromkeys(part for *_, x in own._interactions for part in x.parts)
+        parts = [Regressor(part[0], "", (part,)) for part in factors]
+        values = design_matrix(self.syntax, self.reader, frame, parts)
+        sizes = zip(parts, values.mean(0).tolist(), values.std(0).tolist(), strict=True)
+        return replace(own, parts=tuple(x._replace(centre=m, scale=s or 1.0) for x, m, s in sizes))
+
+    @property
+    def _interactions(self) -> list[tuple[str, int, Regressor]]:
+        """Those that read an uncertain input, with their entries and columns."""
+        names = set(self.uncertain.names if self.uncertain else ())
+        return [
+            (entry, k, x)
+            for entry, own in self.designs.items()
+            for k, x in enumerate(own)
+            if len(x.parts) > 1 and names & self.syntax.columns_of(part for part, _ in x.parts)
+        ]
+
+    @property
+    def products(self) -> tuple[Any, ...]:
+        own = {x.parts[0]: (k, x.centre, x.scale) for k, x in enumerate(self.parts)}
+        return tuple(
+            tuple(Product(entry, k, tuple(own[part] for part in x.parts), x.centre, x.scale))
+            for entry, k, x in self._interactions
+        )
+
+    def part_entries(self, frame: pd.DataFrame) -> Values:
+        if not self.parts:
+            return {}
+        return {PARTS: design_matrix(self.syntax, self.reader, frame, self.parts).astype("f")}
 
     @property
     def computed_inputs(self) -> dict[str, Any]:
@@ -165,7 +206,7 @@ class FormulaDescription(TableDescription):
         return self.priors
 
     def model_lines(self) -> list[str]:
-        return [self.formula, *self._treatment_lines()]
+        return [self.formula, *self._treatment_lines(), *self._input_lines()]
 
     def data_table(self, rows: Rows) -> tuple[list[str], list[tuple[str, ...]]]:
         header, lines = super().data_table(rows)
@@ -178,10 +219,16 @@ class FormulaDescription(TableDescription):
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        regressors = tuple(Regressor(*own) for own in saved["regressors"])
+        regressors, parts = (
+            tuple(Regressor(*own) for own in saved.get(name, ()))
+            for name in ("regressors", "parts")
+        )
         parse(saved["formula"])
         return replace(
-            super().from_dict(saved), reader=Reader(**saved["reader"]), regressors=regressors
+            super().from_dict(saved),
+            reader=Reader(**saved["reader"]),
+            regressors=regressors,
+            parts=parts,
         )
 
     def _in_units(

@@ -65,8 +65,7 @@ def prepare_formula(
     """Encode the nets' inputs and the response as for a table, and the other terms beside them."""
     frame, syntax, by_groups = _with_groups(as_frame(data), syntax, roles.get("groups"))
     named = [name for name in syntax.all_columns if name != REST]
-    spelling = dict(zip(find_columns(frame, named, "formula"), named, strict=True))
-    frame = frame.rename(columns=spelling)
+    frame = spelt_as_in(syntax, frame)
     drop = find_columns(frame, as_names(drop), "drop")
     as_levels = find_columns(frame, as_names(categorical), "categorical")
     if both := sorted(set(drop) & set(named)):
@@ -129,6 +128,13 @@ def prepare_formula(
         notes=(*table.notes, *reader.notes, *censoring_notes(entries)),
     )
     return table, Terms(syntax, reader, regressors, varying, nets, by_groups)
+
+
+def spelt_as_in(syntax: Syntax, frame: pd.DataFrame) -> pd.DataFrame:
+    named = [name for name in syntax.all_columns if name != REST]
+    return frame.rename(
+        columns=dict(zip(find_columns(frame, named, "formula"), named, strict=True))
+    )
 
 
 def _with_groups(

@@ -51,6 +51,7 @@ from pp_stonet.tables.frames import as_table, find_columns, has_columns, is_bare
 from pp_stonet.tables.grouping import group_entries
 from pp_stonet.tables.roles import OFFSETS, column_for, read_offset
 from pp_stonet.tables.scaling import LINEAR_RANGE
+from pp_stonet.tables.uncertain import UncertainInputs
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel
@@ -103,6 +104,22 @@ class TableDescription(Description):
         self, new: Any, observed: bool, y: Any, fitted: "FittedModel | None" = None, **given: Any
     ) -> tuple[Values, pd.Index]:
         frame = self.read(new)
+        labelled = isinstance(y, pd.Series | pd.DataFrame) and isinstance(new, pd.DataFrame)
+        if labelled and y.index.is_unique and len(y) == len(frame):
+            y = y.reindex(frame.index) if frame.index.isin(y.index).all() else y
+        if self.uncertain:
+            self.uncertain.warn_of_new_levels(self._named(frame))
+        frame, entries = self.filled(frame)
+        rows = self.encoded(frame, observed, y, fitted, given)
+        return rows | entries | self.part_entries(frame), frame.index
+
+    def filled(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
+        """With stand-ins for the cells that the model draws, and the entries that it needs."""
+        return self.uncertain.completed(self._named(frame)) if self.uncertain else (frame, {})
+
+    def encoded(
+        self, frame: pd.DataFrame, observed: bool, y: Any, fitted: "FittedModel | None", given: Any
+    ) -> Values:
         X, unseen = self.inputs.encode(frame)
         rows = self.completed({"X": X} | self.term_entries(frame))
         roles = [role for role in OFFSETS if role in self.named or role in given]
@@ -112,15 +129,12 @@ class TableDescription(Description):
         if observed:
             if y is None:
                 y = frame[find_columns(frame, [p.name for p in self.target.each], "target")]
-            elif isinstance(y, pd.Series | pd.DataFrame) and isinstance(new, pd.DataFrame):
-                same = y.index.is_unique and len(y) == len(X) and frame.index.isin(y.index).all()
-                y = y.reindex(frame.index) if same else y
             rows["y"] = self.target.transform(y)
             if len(rows["y"]) != len(frame):
                 raise ValueError(f"y has {len(rows['y'])} values for {len(frame)} rows.")
         if fitted is not None and self.inputs.names:
             rows[EXTRAPOLATION] = self._doubt(fitted, X, unseen, frame.index)
-        return rows, frame.index
+        return rows
 
     def read(self, new: Any) -> pd.DataFrame:
         if isinstance(new, str | os.PathLike):
@@ -130,11 +144,7 @@ class TableDescription(Description):
             return frame
         if note := frame.attrs.get(SKIPPED):
             warnings.warn(f"{note} The results have no line for them.", stacklevel=2)
-        if self.written.codes and is_bare(frame):
-            layouts = [
-                x for x in (self.inputs.layout, self.inputs.names) if len(x) == frame.shape[1]
-            ]
-            frame = frame.set_axis(list(next(iter(layouts), frame.columns)), axis="columns")
+        frame = self._named(frame) if self.written.codes else frame
         units = self.column_units()
         percents = [name for name, unit in units.items() if unit == "%"]
         frame = self.written.for_new_rows(frame, units, percents).copy(deep=False)
@@ -144,7 +154,21 @@ class TableDescription(Description):
     def column_units(self) -> dict[str, str]:
         """By column that the model reads, the unit that training wrote its numbers with."""
         read: tuple[Any, ...] = *self.inputs.encodings, *self.target.each
-        return {x.name: getattr(x, "unit", "") for x in read}
+        own = self.uncertain.units if self.uncertain else {}
+        return {x.name: getattr(x, "unit", "") for x in read} | own
+
+    def with_uncertain(self, uncertain: UncertainInputs, frame: pd.DataFrame) -> Self:
+        """`frame` holds the filled training rows. Eve's law knows nothing of such inputs."""
+        return replace(self, uncertain=uncertain, by_support=False)
+
+    @property
+    def products(self) -> tuple[Any, ...]:
+        """A formula's interactions of uncertain inputs, as the model takes them."""
+        return ()
+
+    def part_entries(self, frame: pd.DataFrame) -> Values:
+        """The rows' entry for those."""
+        return {}
 
     def completed(self, rows: Values, fitted: "FittedModel | None" = None) -> Values:
         if self.treatment and "treatment" in self.arguments:
@@ -195,7 +219,9 @@ class TableDescription(Description):
         return group_entries([(column, ())], len(frame)) | {SLOPES: ones, MARGINAL: ones}
 
     def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
-        values = site_values(program, (*self.family.parameters, *program.derived), draws, rows)
+        noises = (site.name for site in program.sites if site.role == "noise")
+        shown = *self.family.parameters, *noises, *program.derived
+        values = site_values(program, shown, draws, rows)
         unit = self.link_scale()[2]
         if "sigma" in values:
             values["sigma"] = unit * values["sigma"]
@@ -255,7 +281,24 @@ class TableDescription(Description):
 
     def model_lines(self) -> list[str]:
         lines = [f"An intercept for each of {len(own.labels):,} groups" for own in self.varying]
-        return lines + self._treatment_lines()
+        return lines + self._treatment_lines() + self._input_lines()
+
+    def _input_lines(self) -> list[str]:
+        scores, lines = self.uncertain.scores if self.uncertain else (), []
+        for own in (score for score in scores if score.error is not None):
+            size = f"in {own.error!r}" if isinstance(own.error, str) else f"{own.error:.3g}"
+            lines.append(
+                f"Effects are of the true {own.name!r}, taken to be normal given the other inputs, "
+                f"and measured with an independent normal error of standard deviation {size}"
+            )
+        if names := [score.name for score in scores if score.encoding.missing]:
+            lines.append(
+                f"The missing cells of {listing(names)} are drawn from a joint model of the "
+                "inputs. They are assumed to be missing at random: given the response and the "
+                "cells that were seen, that a cell is missing says nothing of its value. No check "
+                "on the data can show that"
+            )
+        return lines
 
     def _treatment_lines(self) -> list[str]:
         if not (self.treatment and "treatment" in self.arguments):
@@ -338,6 +381,9 @@ class TableDescription(Description):
             e.name: (e.describe(), filled.format(e.missing) if e.missing else "none")
             for e in self.inputs.encodings
         }
+        for score in self.uncertain.scores if self.uncertain else ():
+            if score.name in known and score.encoding.missing:
+                known[score.name] = known[score.name][0], f"{score.encoding.missing:.1%}, modelled"
         lines = [(name, *known.get(name, ("not used", ""))) for name in self.inputs.layout]
         target = self.target.name, f"the target: {how}", ""
         return ["column", "read as", "missing cells"], [target, *lines]
@@ -349,6 +395,11 @@ class TableDescription(Description):
             for factor, labels, effects in saved.get("varying", ())
         )
         return replace(super().from_dict(saved), varying=varying)
+
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """An array, with the names that its columns had in training."""
+        layouts = [x for x in (self.inputs.layout, self.inputs.names) if len(x) == frame.shape[1]]
+        return frame.set_axis(list(layouts[0]), axis=1) if layouts and is_bare(frame) else frame
 
     def _column(self, frame: pd.DataFrame, role: str, given: Any) -> Column:
         """The values for a role on new rows: as `given`, or else the column that training used."""

@@ -8,7 +8,18 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.descriptions.changes import Cases, Changes
-from pp_stonet.runtime.rows import DESIGN, GROUP, OFFSET, SLOPES, Rows, Values, count_rows
+from pp_stonet.runtime.rows import (
+    ABSENT,
+    DESIGN,
+    DRAWN,
+    GROUP,
+    OFFSET,
+    PARTS,
+    SHIFT,
+    Rows,
+    Values,
+    count_rows,
+)
 from pp_stonet.tables.cells import Column
 from pp_stonet.tables.decoding import decoded
 from pp_stonet.tables.design import Regressor, design_matrix
@@ -41,6 +52,8 @@ class TableChanges(Changes):
         self.weights = description.named.get("weights")
         self.encodings = dict(zip(self.inputs.names, self.inputs.encodings, strict=True))
         self.owner = np.array(self.inputs.names, object)[list(self.inputs.owner)]
+        scores = description.uncertain.scores if description.uncertain else ()
+        self.scores = {score.name: score for score in scores}
 
     @property
     def names(self) -> list[str]:
@@ -48,6 +61,25 @@ class TableChanges(Changes):
 
     def readers(self, name: str) -> Readers:
         return Readers(self.owner == name, self.owner == name, np.zeros(0, bool), False)
+
+    def sources(self, input: str) -> list[str]:
+        """The columns that an input of a net is made from."""
+        return [input]
+
+    def columns_reading(self, name: str) -> dict[str, np.ndarray]:
+        """By entry of the rows: its columns that are functions of this one of the user's alone."""
+        return {"X": np.flatnonzero(self.readers(name).alone)}
+
+    def as_exact(self, rows: Rows, inputs: Sequence[str]) -> Values:
+        own = np.isin(list(self.scores), [x for name in inputs for x in self.sources(name)])
+        return {DRAWN: rows[DRAWN] * ~own} if own.any() else {}
+
+    def as_seen(self, cases: Cases) -> pd.DataFrame:
+        frame = cases.frame.copy(deep=False)
+        for k, name in enumerate(self.scores):
+            for own in find_columns(frame, [name] * has_columns(frame, [name]), "input"):
+                frame[own] = frame[own].mask(cases.rows[ABSENT][:, k] > 0)
+        return frame
 
     def levels_of(self, name: str) -> Sequence[Any]:
         encoding = self.encodings.get(name)
@@ -79,7 +111,7 @@ class TableChanges(Changes):
         return frame if has else frame.assign(**{name: value})
 
     def frame_of(self, new: Any, rows: Rows) -> pd.DataFrame:
-        return new
+        return self.description.filled(new)[0]
 
     def to(self, cases: Cases, name: str, value: Any) -> Values:
         if not self.levels_of(name):
@@ -89,9 +121,22 @@ class TableChanges(Changes):
                 number = np.nan
             if np.isnan(number):
                 raise ValueError(f"{value!r} is no value of {name!r}. Write it as the table does.")
-        return self._entries(cases, name, pd.Series([value]).repeat(len(cases.frame)))
+        values = pd.Series([value]).repeat(len(cases.frame))
+        return self.entries_at(cases, name, values) | self.as_exact(cases.rows, [name])
 
     def direction(self, cases: Cases, name: str) -> Values:
+        if name not in self.scores:
+            return self._direction(cases, name)
+        score, k = self.scores[name], list(self.scores).index(name)
+        found = self._direction(cases, name)
+        if score.error is not None:  # the slope is taken at the true values
+            assert isinstance(score.encoding, Scaled)
+            found = {SHIFT: np.zeros(cases.rows[SHIFT].shape)}
+            found[SHIFT][:, k] = 1 / score.encoding.scale
+        absent = cases.rows[ABSENT][:, k] > 0
+        return {entry: np.where(absent, np.nan, x.T).T for entry, x in found.items()}
+
+    def _direction(self, cases: Cases, name: str) -> Values:
         X, (column, *indicator) = cases.rows["X"], np.flatnonzero(self.owner == name)
         slopes = np.zeros(X.shape, X.dtype)
         compression = np.exp(-np.maximum(np.abs(X[:, column]) - LINEAR_RANGE, 0))
@@ -99,7 +144,7 @@ class TableChanges(Changes):
         slopes[(X[:, indicator] > 0).any(axis=1), column] = np.nan
         return {"X": slopes}
 
-    def _entries(self, cases: Cases, name: str, values: pd.Series) -> Values:
+    def entries_at(self, cases: Cases, name: str, values: pd.Series) -> Values:
         return {"X": self._encoded(cases.rows["X"].copy(), {name: values})}
 
     def _encoded(self, X: np.ndarray, columns: dict[str, pd.Series]) -> np.ndarray:
@@ -115,8 +160,7 @@ class FormulaChanges(TableChanges):
         super().__init__(description)
         self.syntax, self.reader = description.syntax, description.reader
         self.computed = description.computed_inputs
-        effects = tuple(effect for own in description.varying for effect in own.effects)
-        self.designs = {DESIGN: description.regressors, SLOPES: effects}
+        self.designs = description.designs | {PARTS: description.parts}
 
     @property
     def names(self) -> list[str]:
@@ -126,8 +170,22 @@ class FormulaChanges(TableChanges):
         return list(dict.fromkeys(found))
 
     def sources(self, input: str) -> list[str]:
-        """The columns that an input of a net is made from."""
         return columns_in(self.computed[input]) if input in self.computed else [input]
+
+    def columns_reading(self, name: str) -> dict[str, np.ndarray]:
+        parts = (part for own in self.designs.values() for k in own for part, _ in k.parts)
+        read = {x: self.syntax.columns_of([x]) for x in parts}
+        read |= {x: set(self.sources(x)) for x in self.computed}
+        for text in (text for text, own in read.items() if name in own and len(own) > 1):
+            raise ValueError(
+                f"{text} computes with several columns, and the true values of {name!r} are "
+                "unknown. Write a product as a:b, or add the result to the table as a column."
+            )
+        found = super().columns_reading(name)
+        for entry, own in self.designs.items():
+            if reading := [len(x.parts) == 1 and name in self._read(x) for x in own]:
+                found[entry] = np.flatnonzero(reading)
+        return found
 
     def readers(self, name: str) -> Readers:
         inputs = [set(self.sources(own)) for own in self.owner]
@@ -149,10 +207,10 @@ class FormulaChanges(TableChanges):
         frame = column.values.to_frame(column.name)
         return self.reader.numbers(frame, self.syntax.node(column.name))
 
-    def direction(self, cases: Cases, name: str) -> Values:
+    def _direction(self, cases: Cases, name: str) -> Values:
         read = [*map(columns_in, self.computed.values()), *map(self._read, self.designs[DESIGN])]
         if name not in self.syntax.columns_outside_nets.union(*read):
-            return super().direction(cases, name)
+            return super()._direction(cases, name)
         remedy = "Compare two of its values with contrast, or put it in a net(...) as it is."
         for node in self._comparisons(name):
             raise ValueError(f"{text_of(node)} is a step, so {name!r} has no slope. {remedy}")
@@ -164,7 +222,7 @@ class FormulaChanges(TableChanges):
         step = _STEP * np.where(x == 0, spread, np.clip(np.abs(x), 1e-6 * spread, spread))
         step = np.maximum(step, 1e4 * np.spacing(np.abs(x)))
         try:
-            below, above = (self._entries(cases, name, pd.Series(x + s)) for s in (-step, step))
+            below, above = (self.entries_at(cases, name, pd.Series(x + s)) for s in (-step, step))
         except ValueError as error:
             raise ValueError(
                 f"The formula has no finite slope at some values of {name!r}, as sqrt has none at "
@@ -179,7 +237,7 @@ class FormulaChanges(TableChanges):
     def _read(self, regressor: Regressor) -> set[str]:
         return self.syntax.columns_of(part for part, _ in regressor.parts)
 
-    def _entries(self, cases: Cases, name: str, values: pd.Series) -> Values:
+    def entries_at(self, cases: Cases, name: str, values: pd.Series) -> Values:
         syntax, reader, rows = self.syntax, self.reader, cases.rows
         frame = cases.frame.assign(**{name: values.set_axis(cases.frame.index)})
         computed = {

@@ -60,14 +60,15 @@ def describe_table(
     hidden: Sequence[int] | None,
     activation: str | None,
     prior: str | Mapping[str, Any] | None,
-    noise: float | Sequence[float],
+    noise: float | Sequence[float] | str,
     temperature: float,
     formula: bool = False,
     treated: bool = False,
+    latents: bool = False,
 ) -> TableDescription:
     """The built-in model for a table, with every default filled in from the training rows.
 
-    For a formula or a treatment, it stays small enough for exact HMC on a large table.
+    For a formula, a treatment or row `latents`, it stays small enough for exact HMC at any size.
     """
     family, target = family or default_family(table), table.target
     chosen, classes = FAMILIES[family], target.classes or ()
@@ -83,7 +84,7 @@ def describe_table(
     kind, large = replaced.pop("weights", None), len(table.y) > LARGE_TABLE
     usual = (large_width(len(table.y)),) * 2 if large else _SMALL_WIDTHS
     # A row's effect has the errors of two means, so a treatment's network is always lean.
-    lean = large if formula else treated
+    lean = (large and (formula or latents)) or (treated and not formula)
     if lean:
         usual, large = _EXACT_WIDTHS, False
     if kind is None:
@@ -100,7 +101,7 @@ def describe_table(
         "hidden": widths,
         "outputs": outputs,
         "activation": activation or ("mixed" if hidden is None and large else "tanh"),
-        "noise": noise_by_layer(noise, len(widths)),
+        "noise": noise if isinstance(noise, str) else noise_by_layer(noise, len(widths)),
         "prior": kind,
         "skip": hidden is None,
         "varying_tail": large,

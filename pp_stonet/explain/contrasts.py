@@ -18,6 +18,7 @@ from pp_stonet.tables.outputs import in_units
 
 SCALES = ("difference", "ratio", "odds_ratio")
 _BLOCK_ROWS = 4096
+_MANY_ROWS = 50  # in an average, which then needs few draws of their latents
 # Of the encoded columns: well above single precision's errors, and well below a network's bends.
 _STEP = 0.01
 
@@ -65,7 +66,7 @@ def each_row(
 ) -> Iterator[np.ndarray]:
     """The contrasts (draw, row, ...) of one block of rows after another."""
     compare = _comparing(fitted, scale)
-    return (compare(*means) for _, means in _means(fitted, draws, pair))
+    return (compare(*means) for _, means in _means(fitted, draws, pair, evaluate.mean))
 
 
 def on_average(
@@ -75,7 +76,9 @@ def on_average(
     compare = _comparing(fitted, scale)
     members = sparse.csc_array(members * (pair.usable * pair.first.get(TRIALS, 1))[None])
     totals: Any = 0.0
-    for block, means in _means(fitted, draws, pair):
+    many = (members != 0).sum(axis=1).min() >= _MANY_ROWS
+    mean = evaluate.rough_mean if many and fitted.program.live_sites else evaluate.mean
+    for block, means in _means(fitted, draws, pair, mean):
         by_row = np.moveaxis(np.array(means), 2, 0)
         sums = members[:, block] @ by_row.reshape(len(by_row), -1)
         totals = totals + sums.reshape(-1, *by_row.shape[1:])
@@ -89,11 +92,11 @@ def _changed(fitted: FittedModel, rows: Rows, entries: Values, doubt: bool = Fal
 
 
 def _means(
-    fitted: FittedModel, draws: Rows, pair: Comparison
+    fitted: FittedModel, draws: Rows, pair: Comparison, mean: evaluate.OneRow
 ) -> Iterator[tuple[slice, list[np.ndarray]]]:
     """Both versions' means (draw, row, ...) in the target's units, or as a trial's probability."""
     smooth = draws if pair.run is None else smoothed(fitted.program, draws)
-    at_chunk = partial(evaluate.on_grid, evaluate.mean, fitted.program, jax.device_put(smooth))
+    at_chunk = partial(evaluate.on_grid, mean, fitted.program, jax.device_put(smooth))
     count = count_rows(pair.first)
     # A row has one key in both versions, so that its latents cancel.
     keys = np.column_stack([np.arange(count), np.zeros(count)]).astype(np.uint32)

@@ -81,7 +81,8 @@ def _rate(fitted: FittedModel, start: int, layers: list[Weights]) -> float:
     program, rows, values = fitted.program, fitted.rows, take(fitted.estimates, start)
     kind = require_regression(program, rows, "Theorem 1's threshold", "edges() without c")
     block = program.blocks[0]
-    known = list(fitted.record.variances or [noise**2 for noise in block.noise])
+    noises = np.exp(values[block.noise_site]) if block.learns_noise else block.noise
+    known = list(fitted.record.variances or [noise**2 for noise in noises])
     if not all(known):
         raise ValueError(
             "Theorem 1's rate divides by the latent variances. Fit with noise above 0."

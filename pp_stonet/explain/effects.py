@@ -72,7 +72,7 @@ def effect_table(
     if reason := _obstacle(grids):
         raise NotApplicable(reason)
     draws = _draws(fitted, _MOST_DRAWS)
-    predict, outputs = _prediction(fitted, block, draws)
+    predict, outputs = _prediction(fitted, block, draws, positions)
     axes = [grid.axis for grid in grids]
     effect = accumulated(predict, X, axes, _MOST_ROWS, fitted.has_posterior)
 
@@ -198,15 +198,19 @@ def _band(fitted: FittedModel, draws: np.ndarray, level: float) -> dict[str, np.
     return {"lower": lower, "upper": upper}
 
 
-def _prediction(fitted: FittedModel, block: Layout, draws: Rows) -> tuple[Predict, list[str]]:
+def _prediction(
+    fitted: FittedModel, block: Layout, draws: Rows, moved: list[int]
+) -> tuple[Predict, list[str]]:
     """What an effect is an effect on, and the suffix of each output's columns."""
     if (entry := fitted.description.inputs_entry) is None:
         own = [f"[{k}]" for k in range(block.outputs)] if block.outputs > 1 else [""]
         return partial(_output, fitted, block, draws), own
 
     target = fitted.target
-    at_chunk = partial(evaluate.on_grid, evaluate.mean, fitted.program, draws)
+    mean = evaluate.rough_mean if fitted.program.live_sites else evaluate.mean
+    at_chunk = partial(evaluate.on_grid, mean, fitted.program, draws)
     given = {name: x for name, x in fitted.rows.items() if name != fitted.program.target}
+    given |= fitted.changes.as_exact(given, [block.inputs[k] for k in moved])
 
     def means(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         # A row keeps its key as it moves, so that latent noise cancels in the differences.

@@ -10,13 +10,16 @@ from jax import Array
 
 from pp_stonet.intervals.mixture import is_invertible, mixture_quantiles
 from pp_stonet.model import evaluate
-from pp_stonet.model.program import Program
+from pp_stonet.model.latents import over_latents
+from pp_stonet.model.program import Program, Run
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.keys import raw_key
-from pp_stonet.runtime.rows import Rows, Values
+from pp_stonet.runtime.rows import MARGINAL, Rows, Values, count_rows, evenly, take
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
+_MANY_ROWS, _PROBED_ROWS, _LEAST_DRAWS = 20_000, 512, 50
+_THINNED = 0.009  # the mean change of an end, over the width
 
 
 class Interval(NamedTuple):
@@ -50,6 +53,28 @@ def posterior_interval(
     return evaluate.over_chunks(summarise, rows, keys, 0, size)
 
 
+def enough_draws(program: Program, draws: Rows, rows: Rows, level: float, seed: int) -> Rows:
+    """Evenly spaced draws that give many rows nearly the intervals for observations that all do."""
+    count = count_rows(draws)
+    if count_rows(rows) < _MANY_ROWS or count < 2 * _LEAST_DRAWS:
+        return draws
+    probe = take(rows, evenly(count_rows(rows), _PROBED_ROWS))
+
+    def ends(kept: np.ndarray) -> np.ndarray:
+        repeated = take(draws, np.resize(kept, count))  # so that the code is compiled once
+        return np.array(
+            posterior_interval(program, repeated, probe, level, "observation", seed)[2:]
+        )
+
+    whole, size = ends(np.arange(count)), _LEAST_DRAWS
+    while size <= count / 2:
+        kept = ((np.arange(size) + 0.5) * count / size).astype(int)
+        if np.mean(np.abs(ends(kept) - whole) / np.maximum(whole[1] - whole[0], 1e-30)) < _THINNED:
+            return take(draws, kept)
+        size *= 2
+    return draws
+
+
 def quantity(of: str) -> evaluate.OneRow:
     """What to evaluate for `of`."""
     own = {"observation": evaluate.observation, "mean": evaluate.mean}
@@ -73,9 +98,17 @@ def _predictive(
 
 def _component(program: Program, values: Values, row: Rows, key: Array) -> tuple[Any, ...]:
     """A draw's mean, and its distribution if that can be inverted, or else a sample from it."""
+    if program.live_sites:
+
+        def given(run: Run, key: Array) -> tuple[Array, Array]:
+            return evaluate.mean_given(run, key), evaluate.unmasked(run.response).sample(key)[0]
+
+        means, sample = over_latents(given, program, values, row, key, _SIMULATIONS)
+        rough = evaluate.rough_mean(program, values, row, key) if MARGINAL in row else means.mean(0)
+        return rough, sample, None
     run = evaluate.run_row(program, values, row, key)
     fn, mean = evaluate.unmasked(run.response), evaluate.mean(program, values, row, key, run)
-    if not (program.live_sites or fn.support.is_discrete) and is_invertible(fn):
+    if not fn.support.is_discrete and is_invertible(fn):
         return mean, None, fn
     simulate = partial(evaluate.observation, program, values, row)
     return mean, jax.vmap(simulate)(jax.random.split(key, _SIMULATIONS)), None

@@ -19,7 +19,8 @@ from pp_stonet.model.embedding import Embedded, features
 from pp_stonet.model.layout import Layout, tag
 from pp_stonet.model.priors import PRIORS
 
-DEFAULT_NOISE = 1e-3
+DEFAULT_NOISE, LEARN = 1e-3, "learn"
+_NOISE_SCALE, _FIRST_NOISE = 0.5, 0.2  # of learnt noise: its half-normal prior, and its start
 MESSAGE, ADDED = "stonet", "part of an output"
 
 
@@ -59,6 +60,7 @@ class StoNet:
     weights: dict[str, Array]
     biases: tuple[Array, ...]
     origin: Array | None = None  # of a centred block: the output layer's mean regressors
+    noise: Array | None = None  # (layer,), if it is learnt
 
     def __call__(self, X: ArrayLike) -> Array:
         """Sample each row's latent layers and return the output layer, before its own noise."""
@@ -83,7 +85,7 @@ class StoNet:
                 unit = dist.Normal(jnp.zeros((len(inputs), units)), 1.0).to_event(1)
                 site = layout.latent(layer).removeprefix(layout.scope)
                 z = numpyro.sample(site, unit, infer=tag("latent"))
-                offsets[layer] = noise * z
+                offsets[layer] = (noise if self.noise is None else self.noise[layer - 1]) * z
         # The message has no name, so NumPyro's own handlers pass over it.
         return apply_stack({"type": MESSAGE, "value": self.forward(inputs, offsets)})["value"]
 
@@ -135,7 +137,7 @@ def stonet(
     *,
     outputs: int = 1,
     activation: str = "tanh",
-    noise: float | Sequence[float] = DEFAULT_NOISE,
+    noise: float | Sequence[float] | str = DEFAULT_NOISE,
     prior: str = "hierarchical",
     skip: bool = False,
     centre: ArrayLike | None = None,
@@ -157,6 +159,7 @@ def stonet(
         activation: "tanh", "sigmoid", "relu", "silu", "identity", or "mixed": tanh and SiLU units
             in turn.
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
+            "learn" gives each layer's the prior HalfNormal(0.5), as the site `{name}_noise`.
         prior: "hierarchical" (a scale for each input and unit), "ard" (smooth, with a scale for
             each input; exact HMC mixes best under it), "dense" (the same for wide networks on
             large tables) or "laplace" (plain l1).
@@ -184,7 +187,7 @@ def layout_of(
     hidden: Sequence[int],
     outputs: int,
     activation: str,
-    noise: float | Sequence[float],
+    noise: float | Sequence[float] | str,
     prior: str,
     skip: bool,
     embedded: Sequence[Any] = (),
@@ -205,6 +208,7 @@ def layout_of(
         prior=PRIORS[checks.one_of("prior", prior, PRIORS)],
         skip=bool(skip and widths),
         embedded=Embedded.of(*embedded) if any(embedded) else None,
+        learns_noise=bool(widths) and isinstance(noise, str),
     )
 
 
@@ -219,6 +223,9 @@ def sample_block(layout: Layout, centre: ArrayLike | None = None) -> StoNet:
     scope = seen.name.removesuffix(layout.bias(len(biases)))
     weights = {scope + site: weight for site, weight in layout.prior.sample(layout).items()}
     net = StoNet(replace(layout, name=scope + layout.name, scope=scope), weights, biases)
+    if layout.learns_noise:
+        prior = dist.HalfNormal(_NOISE_SCALE).expand((layout.depth,)).to_event(1)
+        net = replace(net, noise=numpyro.sample(layout.noise_site, prior, infer=tag("noise")))
     if centre is None:
         return net
     last = net.forward(net.checked(centre)).layers[-1]
@@ -226,9 +233,13 @@ def sample_block(layout: Layout, centre: ArrayLike | None = None) -> StoNet:
     return replace(net, biases=centred, origin=last.design.mean(axis=0))
 
 
-def noise_by_layer(noise: float | Sequence[float], depth: int) -> tuple[float, ...]:
+def noise_by_layer(noise: float | Sequence[float] | str, depth: int) -> tuple[float, ...]:
     """The latent noise of each hidden layer, from one value or one for each."""
-    values = [noise] * depth if isinstance(noise, Real | float | str) else list(noise)
+    if isinstance(noise, str):
+        if noise != LEARN:
+            raise TypeError(f'noise must be a number or "learn", not {noise!r}.')
+        return (_FIRST_NOISE,) * depth
+    values = [noise] * depth if isinstance(noise, Real | float) else list(noise)
     if len(values) != depth:
         raise ValueError(
             f"noise has {len(values)} values for {depth} hidden layers. "

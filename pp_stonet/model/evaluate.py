@@ -11,11 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import logsumexp
-from numpyro import distributions as dist
-from numpyro.distributions import CategoricalLogits, CategoricalProbs, Distribution
+from numpyro.distributions import Distribution
 
-from pp_stonet.model.censored import Censored
+from pp_stonet.model.distributions import is_categorical, offers, unmasked
+from pp_stonet.model.latents import Integral, integral, log_density, over_latents
 from pp_stonet.model.program import DRAW, Program, Run
 from pp_stonet.runtime.compiled import accelerated, compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import as_key
@@ -36,18 +35,12 @@ from pp_stonet.runtime.rows import (
 # Chunks are padded to one size, so that a row's result does not depend on how many came with it.
 CHUNK_ROWS = 256
 _LARGER_CHUNKS, _DRAWS_AT_ONCE = 8, 128  # on an accelerator
-# Prior draws that integrate a row's latents out, in models that have any.
-_LATENT_DRAWS = 128
+# For integrating a row's latents out, as `latents.py` does.
+_PAIRS, FEW_PAIRS, _LINES = 32, 4, 16
+_SIMULATED = 128  # responses, for a mean that their distribution does not offer
 _KEYS = "row keys"
 _MOST_AVERAGED = 2**16
 _MOST_THREADS = 8  # each holds a chunk at every draw
-_PARTLY_SEEN = (
-    Censored,
-    dist.MaskedDistribution,
-    dist.LeftCensoredDistribution,
-    dist.RightCensoredDistribution,
-    dist.IntervalCensoredDistribution,
-)
 
 # `draws` are unconstrained global sites, each (draw, ...).
 OneRow = Callable[[Program, Values, Rows, Array], Any]
@@ -83,11 +76,13 @@ def over_chunks(
     return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis), *parts)
 
 
-def evaluate(fn: OneRow, program: Program, draws: Rows, rows: Rows, seed: int = 0) -> Any:
+def evaluate(
+    fn: OneRow, program: Program, draws: Rows, rows: Rows, seed: int = 0, size: int = CHUNK_ROWS
+) -> Any:
     """`fn(program, values, row, key)` for every draw and row: a tree of (draw, row, ...)."""
     on_device = jax.device_put(dict(draws))
     keys = row_keys(program, rows, seed, distinct=True)
-    return over_chunks(partial(on_grid, fn, program, on_device), rows, keys, axis=1)
+    return over_chunks(partial(on_grid, fn, program, on_device), rows, keys, 1, size)
 
 
 @compiled(static=2)
@@ -144,13 +139,6 @@ def response(program: Program, values: Values, row: Rows, key: Array) -> Distrib
     return unmasked(run_row(program, values, row, key).response)
 
 
-def unmasked(fn: Distribution) -> Distribution:
-    """A mask or censoring says what was seen of the response, not how it is distributed."""
-    while isinstance(fn, _PARTLY_SEEN):
-        fn = fn.base_dist
-    return fn
-
-
 def response_shape(program: Program, values: Rows, rows: Rows) -> Distribution:
     """The response's distribution at one row, with shapes in place of its numbers."""
     row = take(rows, slice(1))
@@ -163,42 +151,63 @@ def observation(program: Program, values: Values, row: Rows, key: Array) -> Arra
     return response(program, values, row, latent_key).sample(own_key)[0]
 
 
-def mean(program: Program, values: Values, row: Rows, key: Array, run: Run | None = None) -> Array:
-    """E[y | x], or the probability of each class.
+def mean(
+    program: Program,
+    values: Values,
+    row: Rows,
+    key: Array,
+    run: Run | None = None,
+    pairs: int = _PAIRS,
+) -> Array:
+    """E[y | x], or the probability of each class, over `pairs` of draws of any latents.
 
     Here and below, a `run` of the row spares a pass through the model where it has no latents.
     """
     if MARGINAL in row and POINT not in row:
-        at = jax.vmap(lambda point: mean(program, values, {**row, POINT: point}, key))
-        return at(jnp.arange(POINTS)[:, None]).mean(axis=0)
 
-    def given_latents(key: Array, run: Run | None = None) -> Array:
-        fn = unmasked((run or run_row(program, values, row, key)).response)
-        if is_categorical(fn):
-            return fn.probs[0]
-        return fn.mean[0] if offers(fn, "mean") else fn.sample(key, (_LATENT_DRAWS,)).mean(0)[0]
+        def at(point: Array) -> Array:
+            own = jax.random.fold_in(key, point[0]) if program.live_sites else key
+            return mean(program, values, {**row, POINT: point}, own, pairs=1)
 
+        return jax.vmap(at)(jnp.arange(POINTS)[:, None]).mean(axis=0)
     if not program.live_sites:
-        return given_latents(key, run)
-    return jax.vmap(given_latents)(jax.random.split(key, _LATENT_DRAWS)).mean(axis=0)
+        return mean_given(run or run_row(program, values, row, key), key)
+    return over_latents(mean_given, program, values, row, key, pairs).mean(axis=0)
+
+
+def rough_mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
+    """The same from few draws of the latents, for an average over many rows or draws."""
+    return mean(program, values, row, key, pairs=FEW_PAIRS)
+
+
+def mean_given(run: Run, key: Array) -> Array:
+    """The same at one value of the latents."""
+    fn = unmasked(run.response)
+    if is_categorical(fn):
+        return fn.probs[0]
+    return fn.mean[0] if offers(fn, "mean") else fn.sample(key, (_SIMULATED,)).mean(0)[0]
 
 
 def log_likelihood(
     program: Program, values: Values, row: Rows, key: Array, run: Run | None = None
 ) -> Array:
-    """log p(y | x) with the row's latents integrated out, and without any temperature or weight.
+    """log p(y | x) with the row's latents integrated out, and without any temperature or weight."""
+    return with_error(program, values, row, key, run).log_likelihood
 
-    Factors count, as they usually stand for a response that was only partly seen.
-    """
 
-    def given_latents(key: Array, run: Run | None = None) -> Array:
-        run = run or run_row(program, values, row, key)
-        return run.response.log_prob(row[program.target]).sum() + run.log_factors[0]
-
-    if not program.live_sites:
-        return given_latents(key, run)
-    densities = jax.vmap(given_latents)(jax.random.split(key, _LATENT_DRAWS))
-    return logsumexp(densities) - jnp.log(len(densities))
+def with_error(
+    program: Program,
+    values: Values,
+    row: Rows,
+    key: Array,
+    run: Run | None = None,
+    lines: int = _LINES,
+) -> Integral:
+    """The same, and its Monte Carlo error."""
+    if program.live_sites:
+        return integral(program, values, row, key, lines)
+    found = log_density(run or run_row(program, values, row, key), row[program.target])
+    return Integral(found, jnp.zeros_like(found))
 
 
 @dataclass(frozen=True)
@@ -244,19 +253,3 @@ def _mean_outputs(program: Program, draws: Rows, rows: Rows, share: Array) -> Ar
         return sum(share @ run.output for run in program.run(values, rows).passes.values())
 
     return map_draws(at_draw, draws)
-
-
-def is_categorical(fn: Distribution) -> bool:
-    return isinstance(fn, CategoricalLogits | CategoricalProbs)
-
-
-def offers(fn: Distribution, *names: str) -> bool:
-    """Whether a distribution implements these optional properties and methods."""
-    try:
-        for name in names:
-            attribute = getattr(fn, name)
-            if callable(attribute):
-                attribute(jnp.full(fn.shape(), 0.5))
-    except (NotImplementedError, ImportError):
-        return False
-    return True

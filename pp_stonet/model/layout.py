@@ -45,6 +45,7 @@ class Layout:
     skip: bool
     scope: str = ""  # the part of `name` that `numpyro.handlers.scope` added
     embedded: Embedded | None = None
+    learns_noise: bool = False  # `noise` is then where the trainer starts
 
     @property
     def depth(self) -> int:
@@ -60,10 +61,15 @@ class Layout:
         units = f"{self.activation} units" if self.hidden else "linear"
         more = ", a skip path" * self.skip
         more += ", embeddings" * bool(self.embedded)
+        more += ", learnt latent noise" * self.learns_noise
         return f"{widths}: {units}{more}, {self.prior.name} prior"
 
     def bias(self, layer: int) -> str:
         return f"{self.name}_b{layer}"
+
+    @property
+    def noise_site(self) -> str:
+        return f"{self.name}_noise"
 
     def latent(self, layer: int) -> str:
         return f"{self.name}_z{layer}"

@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro import handlers, validation_enabled
-from numpyro.distributions import Distribution, ExpandedDistribution, Independent, Unit, biject_to
+from numpyro.distributions import Distribution, Unit, biject_to
 from numpyro.primitives import Messenger, apply_stack
 
 from pp_stonet.model.block import ADDED, MESSAGE, Pass
+from pp_stonet.model.distributions import from_standard
 from pp_stonet.model.holding import HELD
 from pp_stonet.model.layout import Factor, Information, Layout
 from pp_stonet.model.linear import LINEAR, TOTAL, Linear
@@ -33,15 +34,16 @@ class Site:
     name: str
     shape: tuple[int, ...]
     per_row: bool
-    # Of a block: "weight", "bias", "scale" or "latent". Of a family or a term: "parameter",
-    # "coefficient", "spread", or "effect" for the standardised level of a hierarchy. None for a
-    # user's own.
+    # Of a block: "weight", "bias", "scale", "noise" or "latent". Of a family or a term:
+    # "parameter", "coefficient", "spread", or "effect" for the standardised level of a hierarchy.
+    # "cell" for the true values of inputs. None for a user's own.
     role: str | None
     hold: float | None
     positive: bool
     separable: bool  # whether its prior makes the entries of its first axis independent
     factors: tuple[Factor, ...]
     most: Information
+    standard: bool = False  # of a row latent: whether it is a known map of standard normal ones
 
 
 class Run:
@@ -154,7 +156,7 @@ class Program:
 
     @property
     def own_row_sites(self) -> tuple[Site, ...]:
-        """The row latents that the user declared, as against a block's latent noise."""
+        """The row latents other than a block's latent noise."""
         return tuple(site for site in self.row_sites if site.role != "latent")
 
     @property
@@ -177,6 +179,7 @@ class Program:
         draw: tuple[Site, ...] = (),
         called: Pass | None = None,
         total: Array | None = None,
+        standard: Mapping[str, Array] | None = None,
     ) -> Run:
         """Run the model at unconstrained `values`, which may include row latents.
 
@@ -184,9 +187,10 @@ class Program:
         value takes the value at which the trainer holds it, and latent noise is then zero.
         If `rows` lacks the target, the log likelihood is that of a simulated response.
         `called` gives its block's layers their values, which needs `called_once`. `total` stands in
-        for the sums that hold the linear sites.
+        for the sums that hold the linear sites, and `standard` for the normal variables that draw
+        some sites.
         """
-        setter = _Setter(values, {site.name for site in draw}, called, total)
+        setter = _Setter(values, {site.name for site in draw}, called, total, standard or {})
         seed = jax.random.key(0) if key is None else key
         with HANDLERS, handlers.trace() as trace, handlers.seed(rng_seed=seed), setter:
             self.model(**{self.target: None, **without_weights(rows)}, **self.fixed)
@@ -225,13 +229,6 @@ def log_density(site: dict[str, Any]) -> Array:
     return density if site["scale"] is None else site["scale"] * density
 
 
-def innermost(fn: Distribution) -> Distribution:
-    """A distribution without the wrappers of `expand` and `to_event`."""
-    while isinstance(fn, ExpandedDistribution | Independent):
-        fn = fn.base_dist
-    return fn
-
-
 def by_row(density: Array, count: int) -> Array:
     """Sum a log density whose first axis is the row over its other axes."""
     return density.reshape(count, -1).sum(axis=1)
@@ -268,10 +265,11 @@ class _Setter(Recorder):
     """Gives each latent site its value, mapped onto the site's support."""
 
     def __init__(
-        self, values: Mapping[str, Array], draw: set[str], called: Pass | None, total: Any
+        self, values: Rows, draw: set[str], called: Pass | None, total: Any, standard: Rows
     ) -> None:
         super().__init__()
         self.values, self.draw, self.called, self.total = values, draw, called, total
+        self.standard = standard
         self.log_jacobian: Values = {}
         self.held: set[str] = set()
 
@@ -286,6 +284,8 @@ class _Setter(Recorder):
             layers = zip(msg["value"].layers, given.layers, strict=True)
             taken = (own._replace(design=x.design, value=x.value) for own, x in layers)
             msg["value"] = msg["value"]._replace(layers=tuple(taken))
+        if msg["type"] == "sample" and msg["name"] in self.standard:
+            msg["value"] = from_standard(msg["fn"], self.standard[msg["name"]])
         if msg["type"] != "sample" or msg["is_observed"] or msg["name"] in self.draw:
             return
         name, fn = msg["name"], msg["fn"]

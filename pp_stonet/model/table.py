@@ -16,6 +16,7 @@ from pp_stonet.model.families.base import Setting
 from pp_stonet.model.linear import total
 from pp_stonet.model.terms import TERMS
 from pp_stonet.model.terms.base import PSI, PSI_TERMS
+from pp_stonet.model.true_inputs import ARGUMENT, with_true_inputs
 from pp_stonet.model.user_priors import Replacements, ReplacePriors
 from pp_stonet.runtime.rows import CENSORING, TREATMENT, TRIALS, UPPER, Values
 
@@ -32,7 +33,7 @@ def table_model(
     hidden: Sequence[int],
     outputs: int,
     activation: str,
-    noise: float | Sequence[float],
+    noise: float | Sequence[float] | str,
     prior: str,
     skip: bool,
     family: str,
@@ -65,6 +66,8 @@ def table_model(
     """
     chosen = FAMILIES[checks.one_of("family", family, FAMILIES)]
     fed = chosen.linear_outputs(1 if chosen.gated else outputs)
+    if ARGUMENT in terms:
+        X, terms = with_true_inputs(X, terms)
     with ReplacePriors(replaced, terms.get("known_priors", ())):
         shape: Values = {"outputs": outputs, "activation": activation, "skip": skip}
         shape |= {"hidden": hidden, "noise": noise, "prior": prior}

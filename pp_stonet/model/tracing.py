@@ -11,8 +11,9 @@ from numpyro import handlers
 from numpyro.distributions import Unit, biject_to, constraints
 from numpyro.util import is_prng_key
 
+from pp_stonet.model.distributions import from_standard, innermost
 from pp_stonet.model.layout import UNBOUNDED
-from pp_stonet.model.program import HANDLERS, Program, Recorder, Site, innermost, log_density
+from pp_stonet.model.program import HANDLERS, Program, Recorder, Site, log_density
 from pp_stonet.runtime.compiled import make_room_for, require_own_process
 from pp_stonet.runtime.rows import Rows, without_weights
 
@@ -60,7 +61,7 @@ def build_program(
             own = shape[1:] if per_row else shape
             scope = scopes.get(name, "")
             site["factors"] = tuple(x._replace(site=scope + x.site) for x in site["factors"])
-            traits = "role", "hold", "positive", "separable", "factors", "most"
+            traits = "role", "hold", "positive", "separable", "factors", "most", "standard"
             sites.append(Site(name, own, per_row, *(site[trait] for trait in traits)))
     fingerprint = _fingerprint(fixed), computation
     shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
@@ -124,6 +125,7 @@ def _shapes(
                 "hold": site["infer"].get("hold"),
                 "factors": site["infer"].get("factors", ()),
                 "most": site["infer"].get("most", UNBOUNDED),
+                "standard": not site["is_observed"] and _is_standard(site["fn"], shape),
                 "positive": _is_positive(site["fn"].support),
             }
         return [log_density(site) for site in trace.values() if site["type"] == "sample"]
@@ -132,6 +134,10 @@ def _shapes(
     constants = [np.asarray(value) for value in traced.consts if not is_prng_key(value)]
     digest = hashlib.sha256(str(traced.jaxpr).encode()).hexdigest(), _fingerprint(constants)
     return found, derived, recorder, digest
+
+
+def _is_standard(fn: Any, shape: tuple[int, ...]) -> bool:
+    return shape[:1] in [(x,) for x in _PROBES] and from_standard(fn, jnp.zeros(shape)) is not None
 
 
 def _is_positive(support: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from numpyro.infer.mcmc import MCMCKernel
 
-from pp_stonet.model.program import Program
+from pp_stonet.model.program import Program, Site
 from pp_stonet.posterior.diagnostics import superchains
 from pp_stonet.posterior.held_out import CHECKED_SHARE, HeldOut, rows_to_hold_out
 from pp_stonet.posterior.kernels import KERNELS
@@ -34,6 +34,7 @@ from pp_stonet.runtime.rows import (
 from pp_stonet.train.options import Options
 
 _CHUNK_DRAWS = 10
+_LATENTS_A_DRAW = 7000  # values that are kept, on average: 34 MB in 1,200 draws
 LEAST_WARMUP = 100
 _SAMPLE, _GO_ON = 3, 8
 
@@ -49,6 +50,7 @@ class Chains(NamedTuple):
     warmup: int
     state: dict[str, np.ndarray]  # (chain, ...): the arrays of the kernel's last state, if known
     held_out: HeldOut | None = None
+    latents: dict[str, np.ndarray] = {}  # constrained, at evenly spaced draws
 
 
 @dataclass(frozen=True)
@@ -90,14 +92,14 @@ def sample_chains(
                 z = chain_start(program, take(estimates, start), rows, rng, afresh)
             states.append(_first_state(static, data, z, key))
         if held is None:
-            return *_run(_loops(static, data, states), static.warmup, draws, label)[:3], {}
+            return *_run(_loops(static, data, states), static.warmup, draws, label)[:4], {}
         checked = _CHUNK_DRAWS * round(CHECKED_SHARE * static.warmup / _CHUNK_DRAWS)
         work = _loops(static, _data(static, rows, held), states)
         early, *_, last = _run(work, static.warmup - checked, checked, label and "warming up")
         states = [jax.tree.map(itemgetter(chain), last) for chain in range(len(states))]
-        return *_run(_loops(static, data, states), 0, draws, label)[:3], early
+        return *_run(_loops(static, data, states), 0, draws, label)[:4], early
 
-    values, stats, state, early = found = run(list(numbers), 0)
+    values, stats, latents, state, early = found = run(list(numbers), 0)
     failed = _failed(values, stats, rows)
     if failed.any():
         sources = numbers[~failed] if not failed.all() else numbers
@@ -107,7 +109,7 @@ def sample_chains(
         if not _finite(values, stats).all():
             raise FloatingPointError("a posterior chain stopped being finite, twice")
     counts = int(failed.sum()), int(_failed(values, stats, rows).sum())
-    chains = Chains(values, stats, static.kernel.name, *counts, static.warmup, state)
+    chains = Chains(values, stats, static.kernel.name, *counts, static.warmup, state, None, latents)
     yield chains if held is None else chains._replace(held_out=HeldOut(held, early))
     for draws in later:
         chains = extend_chains(program, rows, chains, draws, options.seed, options.progress)
@@ -133,12 +135,13 @@ def extend_chains(
             z = with_row_latents(program, last, rows, np.random.default_rng(key))
             states.append(_first_state(static, data, z, key))
     work, label = _loops(static, data, states), "sampling on" if progress else None
-    *more, state, _ = _run(work, 0 if known else static.warmup, draws, label)
+    *more, latents, state, _ = _run(work, 0 if known else static.warmup, draws, label)
     values, stats = jax.tree.map(lambda *x: np.hstack(x), [chains.draws, chains.stats], more)
     if not _finite(values, stats).all():
         raise FloatingPointError("a posterior chain stopped being finite")
     failed = int(_failed(values, stats, rows).sum())
-    return chains._replace(draws=values, stats=stats, failed=failed, state=state)
+    latents |= {name: np.hstack([x, latents[name]]) for name, x in chains.latents.items()}
+    return chains._replace(draws=values, stats=stats, failed=failed, state=state, latents=latents)
 
 
 def compile_chains(program: Program, rows: Rows, options: Options) -> None:
@@ -200,12 +203,12 @@ def _loops(static: _Static, data: _Data, states: Sequence[Any]) -> Loops:
 
 def _run(
     work: Loops, warmup: int, draws: int, label: str | None
-) -> tuple[Values, Values, Values, Any]:
-    """The draws and their statistics (chain, draw, ...), and the last states, by name and whole."""
+) -> tuple[Values, Values, Values, Values, Any]:
+    """Draws, statistics and latents (chain, draw, ...), and the last states, by name and whole."""
     skipped = warmup // _CHUNK_DRAWS
     last, found = run_chunks(work, skipped + math.ceil(draws / _CHUNK_DRAWS), label, skip=skipped)
-    values, stats = jax.tree.map(lambda x: x.reshape(len(x), -1, *x.shape[3:])[:, :draws], found)
-    return values, stats, {name: np.array(x) for name, x in _by_name(last).items()}, last
+    found = jax.tree.map(lambda x: x.reshape(len(x), -1, *x.shape[3:])[:, :draws], found)
+    return *found, {name: np.array(x) for name, x in _by_name(last).items()}, last
 
 
 def _state_shapes(static: _Static, data: _Data, count: int) -> Any:
@@ -243,12 +246,28 @@ def _chunk(static: _Static, data: _Data, state: Any, _: None) -> tuple[Any, Any]
     kernel = _kernel(static, data)
     kernel.init(state.rng_key, static.warmup, state.z, (), {})  # NUTS builds its step here
 
-    def draw(state: Any, _: None) -> tuple[Any, tuple[Values, Values]]:
-        state = kernel.sample(state, (), {})
-        stats = static.kernel.stats(state)
-        return state, ({s.name: state.z[s.name] for s in static.program.global_sites}, stats)
+    program, (kept, stride) = static.program, _kept_latents(static.program, len(data.weight))
 
-    return jax.lax.scan(draw, state, length=_CHUNK_DRAWS)
+    def draw(state: Any, _: None) -> tuple[Any, tuple[Values, ...]]:
+        state = kernel.sample(state, (), {})
+        values = program.run(state.z, data.rows).values if kept else {}
+        shared = {site.name: state.z[site.name] for site in program.global_sites}
+        return state, (shared, static.kernel.stats(state), {name: values[name] for name in kept})
+
+    state, (*found, latents) = jax.lax.scan(draw, state, length=_CHUNK_DRAWS)
+    return state, (*found, take(latents, slice(stride - 1, None, stride)))
+
+
+def _kept_latents(program: Program, count: int) -> tuple[list[str], int]:
+    """The sites, and the draws from one that is kept to the next. Wide layers may not fit."""
+
+    def size(sites: Sequence[Site]) -> int:
+        return count * sum(math.prod(site.shape) for site in sites)
+
+    fits = size(program.live_sites) <= 2 * _CHUNK_DRAWS * _LATENTS_A_DRAW
+    sites = program.live_sites if fits else program.own_row_sites
+    stride = next((k for k in (1, 2, 5) if size(sites) <= k * _LATENTS_A_DRAW), _CHUNK_DRAWS)
+    return [site.name for site in sites], stride
 
 
 def _finite(values: Values, stats: Values) -> np.ndarray:

@@ -154,7 +154,11 @@ def _arviz() -> Any:
 
 
 def judged(means: np.ndarray) -> np.ndarray:
-    return means[:, :, evenly(means.shape[2], _MOST_ENTRIES)].astype(float)
+    return means[:, :, judged_rows(means.shape[2])].astype(float)
+
+
+def judged_rows(count: int) -> np.ndarray:
+    return evenly(count, _MOST_ENTRIES)
 
 
 def varying(values: np.ndarray) -> np.ndarray:

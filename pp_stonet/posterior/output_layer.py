@@ -27,7 +27,6 @@ from pp_stonet.model.linear import Linear
 from pp_stonet.model.program import Program, Run, Site
 from pp_stonet.posterior.group_elimination import eliminate
 from pp_stonet.posterior.kernels.base import Target
-from pp_stonet.runtime.devices import shared_out
 from pp_stonet.runtime.rows import WEIGHT, Values
 
 # A step costs the square of the regressors. So beyond these counts they stay in theta: a layer's or
@@ -91,9 +90,39 @@ def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | No
 
     `centre` holds the outputs around which the likelihood is expanded.
     """
+    return _restore(target, centre, x)[0]
+
+
+def xi_of(target: Target, centre: Array, z: Values) -> Values:
+    """The inverse of `restore`, for the replaced sites.
+
+    The expanded negative log posterior is xi'xi / 2 and a constant. So xi is its gradient in the
+    sites, pulled back through the map from xi to them, which is affine.
+    """
+    program, sites = target.program, replaced_sites(target.program)
+    zeros = {site.name: jnp.zeros(site.shape) for site in sites}
+
+    def placed(xi: Values) -> tuple[Values, Any]:
+        (found, *_), expansion = _restore(target, centre, z | xi)
+        return {name: found[name] for name in zeros}, expansion
+
+    def output(own: Values) -> Array:
+        return output_of(program, target.run(z | own))
+
+    _, to_xi, (curvature, score) = jax.vjp(placed, zeros, has_aux=True)
+    own = {name: z[name] for name in zeros}
+    now, to_sites = jax.vjp(output, own)
+    (gradient,) = to_sites(curvature * (now - output(zeros)) - score)
+    for site in sites:
+        gradient[site.name] += (_WEIGHT_PRECISION if site.role == "weight" else 1) * own[site.name]
+    return to_xi(gradient)[0]
+
+
+def _restore(target: Target, centre: Array, x: Values) -> tuple[Any, tuple[Array, Array]]:
+    """The results of `restore`, and the expansion's curvature and score."""
     program, own = target.program, _replaced(target.program)
     zeroed = x | {site.name: jnp.zeros(site.shape) for site in replaced_sites(program)}
-    run, called, design = program.run(zeroed, shared_out(target.rows)), None, centre[:, :0]
+    run, called, design = target.run(zeroed), None, centre[:, :0]
     log_factor, standard = jnp.zeros(0), np.ones(0)
     if own.block:
         called, count = run.passes[program.blocks[0].name], sum(s.shape[0] for s in own.block[:-1])
@@ -117,7 +146,7 @@ def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | No
         layer = jnp.stack(columns, axis=1)
         z |= _split(layer * jnp.exp(-log_factor)[:, None], own.block)
         called = called.with_output(called.layers[-1].value + design @ layer)
-    return z, called, log_jacobian
+    return (z, called, log_jacobian), (curvature, score)
 
 
 def _with_linear(block: Regression, own: Replaced, run: Run, x: Values) -> tuple[Any, Values, Any]:
@@ -161,11 +190,10 @@ def _expansion(
     target: Target, centre: Array, zeroed: Values, called: Pass | None
 ) -> tuple[Array, Array]:
     """By output: the negative log likelihood's curvature, and the expansion's slope at `zeroed`."""
-    program, rows = target.program, shared_out(target.rows)
 
     def log_likelihood(output: Array) -> Array:
         own = called.with_output(output) if called else None
-        run = program.run(zeroed, rows, called=own, total=output)
+        run = target.run(zeroed, own, output)
         return (target.weight * run.log_likelihood).sum()
 
     # Rows are independent, so one product gives a column's share of the Hessian's diagonal.
@@ -177,9 +205,9 @@ def _expansion(
         )
     )
     # A piecewise linear log likelihood, such as Laplace's, has its information in its slope.
-    information = slope**2 / jnp.reshape(rows.get(WEIGHT, 1), (-1, 1))
+    information = slope**2 / jnp.reshape(target.rows.get(WEIGHT, 1), (-1, 1))
     curvature = jnp.where(second == 0, information, jnp.maximum(-second, 0))
-    rest = output_of(program, program.run(zeroed, rows, called=called))
+    rest = output_of(target.program, target.run(zeroed, called))
     return curvature, slope + curvature * (centre - rest)
 
 

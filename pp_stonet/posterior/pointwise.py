@@ -1,6 +1,6 @@
 """What each posterior draw says about each training row."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,16 @@ from numpyro.distributions import constraints
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.censored import Censored
-from pp_stonet.model.program import Program
-from pp_stonet.runtime.rows import Rows, Values, observations
+from pp_stonet.model.latents import over_latents
+from pp_stonet.model.program import Program, Run
+from pp_stonet.runtime.rows import Rows, Values, observations, take
 
 # Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
 _MOST_VALUES = 10_000_000
 _MOST_WORK, _ENOUGH_ROWS = 10**10, 2500  # likewise of those times the parameters
+# With row latents: the lines of a log likelihood, and the passes through the model that all take.
+_LINES, _PASSES = 6, 64
+_ENOUGH_WITH_LATENTS = 1000
 
 
 class Pointwise(NamedTuple):
@@ -29,10 +33,16 @@ class Pointwise(NamedTuple):
     most_cdf: np.ndarray | None = None  # of a censored response
     gate: np.ndarray | None = None  # the chance that a two-part family adds a 0
     seen_whole: np.ndarray | None = None  # not None if the responses are numbers, and all are known
+    error: np.ndarray | None = None  # of a log likelihood that integrates latents out
 
 
-def pointwise(program: Program, draws: Rows, rows: Rows, seed: int) -> Pointwise:
-    return Pointwise(*evaluate.evaluate(_one, program, draws, rows, seed))
+def pointwise(program: Program, draws: Rows, rows: Rows, seed: int, judged: Any = ()) -> Pointwise:
+    """Means over latents are rough, except at the rows `judged`: noise would lower R-hat."""
+    found = Pointwise(*evaluate.evaluate(_one, program, draws, rows, seed))
+    if program.live_sites and len(judged):
+        own = take(rows, judged)
+        found.mean[:, judged] = evaluate.evaluate(evaluate.mean, program, draws, own, seed, 128)
+    return found
 
 
 def randomised_pit(found: Pointwise, y: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
@@ -57,26 +67,39 @@ def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> n
     width = jax.eval_shape(lambda fn: fn.probs, fn).size if evaluate.is_categorical(fn) else 1
     # Means are kept for each class, and with many classes they are the largest array.
     most = max(_MOST_VALUES // draws // max(width // 4, 1), 100)
-    return observations(rows, min(most, max(_MOST_WORK // draws // program.size, _ENOUGH_ROWS)))
+    affordable = max(_MOST_WORK // draws // program.size, _ENOUGH_ROWS)
+    if program.live_sites:
+        affordable = max(affordable // _PASSES, _ENOUGH_WITH_LATENTS)
+    return observations(rows, min(most, affordable))
 
 
-def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array | None, ...]:
-    run = evaluate.run_row(program, values, row, key)
-    fn, seen, y = evaluate.unmasked(run.response), run.response, row[program.target]
-    whole = type(fn) is type(seen)
-    plain, cdf = (whole or isinstance(seen, Censored)) and not program.live_sites, [None, None]
-    if plain and not whole:
+def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Any, ...]:
+    run, y = evaluate.run_row(program, values, row, key), row[program.target]
+    replicate = evaluate.unmasked(run.response).sample(jax.random.split(key)[1])[0]
+    found, error = evaluate.with_error(program, values, row, key, run, _LINES)
+    if not program.live_sites:
+        return found, replicate, evaluate.mean(program, values, row, key, run), *_traits(run, y)
+
+    def given(run: Run, key: Array) -> Any:
+        return evaluate.mean_given(run, key), _traits(run, y)[1:]
+
+    each = over_latents(given, program, values, row, key, evaluate.FEW_PAIRS)
+    mean, others = jax.tree.map(lambda x: x.mean(axis=0), each)
+    return found, replicate, mean, None, *others, error
+
+
+def _traits(run: Run, y: Array) -> tuple[Array | None, ...]:
+    """The fields from `variance` to `seen_whole`."""
+    fn, seen = evaluate.unmasked(run.response), run.response
+    whole, cdf = type(fn) is type(seen), [None, None]
+    if not whole and isinstance(seen, Censored):
         cdf = [x[0] for x in seen.cdf_range(y)]
-    elif plain and not fn.support.is_discrete and evaluate.offers(fn, "cdf"):
+    elif whole and not fn.support.is_discrete and evaluate.offers(fn, "cdf"):
         cdf[0] = fn.cdf(y)[0]
     classes = evaluate.is_categorical(fn) or fn.support is constraints.boolean
+    spread = not classes and evaluate.offers(fn, "variance")
     return (
-        evaluate.log_likelihood(program, values, row, key, run),
-        fn.sample(jax.random.split(key)[1])[0],
-        evaluate.mean(program, values, row, key, run),
-        jnp.broadcast_to(fn.variance, fn.shape())[0]
-        if not (classes or program.live_sites) and evaluate.offers(fn, "variance")
-        else None,
+        jnp.broadcast_to(fn.variance, fn.shape())[0] if spread else None,
         *cdf,
         jnp.broadcast_to(fn.gate, fn.shape())[0] if hasattr(fn, "gate") else None,
         jnp.ones((), bool) if whole and not classes else None,

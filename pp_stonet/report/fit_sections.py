@@ -86,7 +86,7 @@ def settings(fitted: FittedModel) -> Iterator[Part]:
     rows = [(name, str(value)) for name, value in flat.items()]
     for block in fitted.program.blocks:
         rows.append((f"network {block.name}", str(block)))
-        if block.hidden:
+        if block.hidden and not block.learns_noise:
             rows.append(("latent noise", ", ".join(f"{noise:g}" for noise in block.noise)))
     yield table(["setting", "value"], rows)
     used = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)

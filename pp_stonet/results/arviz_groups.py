@@ -16,7 +16,7 @@ from pp_stonet.tables import TargetEncoder
 from pp_stonet.tables.outputs import in_units, log_density_in_units
 
 SAMPLE = ("chain", "draw")
-_PROBE_ROWS = 8
+PROBE_ROWS = 8
 
 
 def draw_groups(
@@ -31,7 +31,7 @@ def draw_groups(
     """The groups of pooled draws, split to `shape`. `by_row` is of `rows`."""
     target, variable = description.target, target_variable(description.target)
     log_likelihood = log_density_in_units(by_row.log_likelihood, target, rows)
-    means = by_row.mean[:, evenly(by_row.mean.shape[1], _PROBE_ROWS)]
+    means = by_row.mean[:, evenly(by_row.mean.shape[1], PROBE_ROWS)]
     if target.classes is not None and means.ndim == 3:
         means = means[:, np.arange(means.shape[1]), means.mean(axis=0).argmax(axis=1)]
     quantities = {
@@ -89,7 +89,7 @@ def coords_of(description: Description, program: Program, index: pd.Index) -> Va
     else:
         as_text = pd.Index([str(label) for label in index])
         rows = as_text.to_numpy(str) if as_text.is_unique else np.arange(len(index))
-    coords = {"row": rows, "probe_row": rows[evenly(len(rows), _PROBE_ROWS)]}
+    coords = {"row": rows, "probe_row": rows[evenly(len(rows), PROBE_ROWS)]}
     if description.target.parts:
         coords["target"] = list(description.target.labels)
     return coords | {description.variable(b, "input"): list(b.inputs) for b in program.blocks}

@@ -136,7 +136,7 @@ def _plan(fitted: FittedModel, request: Request, name: str, value: Any) -> _Plan
                 "rows= out, or fit a formula with (1 | group)."
             )
 
-    frame = cases.frame
+    frame = changes.as_seen(cases)
     index, members = frame.index, None
     if request.average:
         codes, index = np.zeros(len(frame), int), pd.Index([name], name="input")

@@ -24,6 +24,7 @@ from pp_stonet.intervals.conformal import likeliest
 from pp_stonet.results import contrasts, predictions, storage
 from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.conformal import CONFORMAL_GROUP, Conformal, with_held_out
+from pp_stonet.results.imputed import imputed_table
 from pp_stonet.results.posterior import extended
 from pp_stonet.results.priors import prior_groups, prior_table
 from pp_stonet.results.summary import as_html, as_text, summary_lines
@@ -193,7 +194,8 @@ class Fit:
         """log p(y | x) at each draw. `new` holds the target, unless it is given as `y`.
 
         Returns:
-            An array (chain, draw, row) of log densities in the target's units.
+            An array (chain, draw, row) of log densities in the target's units. Row latents are
+            integrated out, and the attribute "monte_carlo_error" then gives an entry's error.
 
         Examples:
             >>> fit.log_likelihood(test).sum("row").dims
@@ -229,6 +231,21 @@ class Fit:
             ['Intercept', 'bmi', 'C(sex)[2]', 'sigma']
         """
         return coefficient_table(self._fitted, checks.level(level))
+
+    def imputed(self, level: float = 0.9) -> pd.DataFrame:
+        """The training table's missing cells, from a fit with `missing="model"`.
+
+        Returns:
+            The columns mean, lower and upper, by row and input, with dates in days since 1970. If
+            levels were missing, also each cell's likeliest level, and its probability.
+
+        Examples:
+            >>> gaps = train.assign(bmi=train["bmi"].mask(train.index < 40))
+            >>> line = ps.fit(gaps, formula="target ~ bmi", missing="model", progress=False)
+            >>> line.imputed().shape
+            (40, 3)
+        """
+        return imputed_table(self._fitted, checks.level(level))
 
     def contrast(
         self,

@@ -9,16 +9,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, pooled
+from pp_stonet.descriptions.fitted_model import LATENTS, OWN_GROUP, FittedModel, pooled
 from pp_stonet.explain.importance import SURE, default_threshold
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
 from pp_stonet.posterior.diagnostics import (
+    judged_rows,
     may_have_converged,
     mixing_figures,
 )
 from pp_stonet.posterior.pointwise import affordable_rows, pointwise
-from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, coords_of, draw_groups, labelled
+from pp_stonet.results.arviz_groups import (
+    PROBE_ROWS,
+    SAMPLE,
+    as_dataset,
+    coords_of,
+    draw_groups,
+    labelled,
+)
 from pp_stonet.results.calibration import calibration_figures
 from pp_stonet.results.treatment import (
     EFFECT,
@@ -59,9 +67,10 @@ def with_posterior(
                 held = without_weights(held)
             kept = affordable_rows(program, take(draws, 0), held, count_rows(draws))
             shown = take(without_weights(held), kept)
+            judged_at = np.union1d(judged_rows(len(kept)), evenly(len(kept), PROBE_ROWS))
         new = pooled({name: x[:, done:] for name, x in chains.draws.items()})
         by_row, *by_block = together(
-            partial(pointwise, program, new, shown, fitted.seed + done),
+            partial(pointwise, program, new, shown, fitted.seed + done, judged_at),
             *(partial(sensitivity, description, program, x, new, rows) for x in program.blocks),
         )
         parts.append((by_row, by_block, treatment and average_effects(fitted, treatment, new)))
@@ -94,6 +103,10 @@ def with_posterior(
     figures["divergent_share"] = float(chains.stats["diverging"].mean())
     groups["unconstrained_posterior"] = as_dataset(chains.draws, SAMPLE)
     groups["sample_stats"] = as_dataset(chains.stats, SAMPLE)
+    if by_row.error is not None:
+        figures["log_likelihood_error"] = float(np.sqrt(np.mean(by_row.error**2)))
+    if chains.latents:
+        groups[LATENTS] = as_dataset(chains.latents, (*SAMPLE, "training_row"))
     groups[_STATE] = as_dataset(chains.state, ("chain",))
 
     old = {name: x.to_dataset() for name, x in fitted.tree.children.items() if name not in _LAZY}
@@ -141,6 +154,7 @@ def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:
         failed=figures["failed_chains"],
         warmup=figures["warmup"] or LEAST_WARMUP,
         state=_arrays(tree[_STATE]) if _STATE in tree.children else {},
+        latents=_arrays(tree[LATENTS]) if LATENTS in tree.children else {},
     )
     longer = extend_chains(fitted.program, rows, chains, draws, fitted.seed, progress)
     coords = {str(name): x.values for name, x in tree["posterior"].coords.items()}

@@ -9,8 +9,7 @@ import xarray as xr
 
 from pp_stonet import checks
 from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.intervals.posterior import Interval, posterior_interval, quantity
-from pp_stonet.intervals.thinning import enough_draws
+from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval, quantity
 from pp_stonet.model import evaluate
 from pp_stonet.results.arviz_groups import SAMPLE
 from pp_stonet.runtime.rows import Rows, Values
@@ -38,7 +37,7 @@ def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: s
         program, seed = fitted.program, fitted.seed
         draws: Rows = fitted.draws
         if of == "observation":
-            draws = enough_draws(program, draws, rows, fitted.rows[program.target], level, seed)
+            draws = enough_draws(program, draws, rows, level, seed)
         return posterior_interval(program, draws, rows, level, of, seed)
     return fitted.eve.interval(rows, level, checks.one_of("of", of, OF))
 
@@ -57,7 +56,7 @@ def mean(fitted: FittedModel, rows: Values) -> np.ndarray:
     values = jax.device_put(fitted.best_values)
 
     def averaged(chunk: Rows, keys: jax.Array) -> np.ndarray:
-        found = evaluate.on_grid(evaluate.mean, fitted.program, values, chunk, keys)
+        found = evaluate.on_grid(evaluate.rough_mean, fitted.program, values, chunk, keys)
         return np.asarray(found).mean(axis=0, dtype=float)
 
     keys = evaluate.row_keys(fitted.program, rows, fitted.seed, distinct=False)
@@ -85,10 +84,13 @@ def draws(fitted: FittedModel, rows: Values, index: pd.Index, of: str) -> xr.Dat
 
 
 def log_likelihood(fitted: FittedModel, rows: Values, index: pd.Index) -> xr.DataArray:
-    fn, target = evaluate.log_likelihood, fitted.target
-    found = evaluate.evaluate(fn, fitted.program, fitted.draws, rows, fitted.seed)
+    fn, target = evaluate.with_error, fitted.target
+    found, error = evaluate.evaluate(fn, fitted.program, fitted.draws, rows, fitted.seed)
     require_finite([np.where(found == -np.inf, 0, found).T], index)
-    return _labelled(fitted, log_density_in_units(found, target, rows), index, target.name, {})
+    found = _labelled(fitted, log_density_in_units(found, target, rows), index, target.name, {})
+    if fitted.program.live_sites and error.size:
+        found.attrs["monte_carlo_error"] = float(np.sqrt(np.mean(error**2)))
+    return found
 
 
 def _labelled(

@@ -12,8 +12,9 @@ from jax import Array
 from numpyro import handlers
 
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.model.distributions import innermost
 from pp_stonet.model.evaluate import map_draws
-from pp_stonet.model.program import HANDLERS, Program, Site, innermost, log_density
+from pp_stonet.model.program import HANDLERS, Program, Site, log_density
 from pp_stonet.model.user_priors import arguments_of
 from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, draw_groups, labelled
@@ -108,6 +109,6 @@ def _log_priors(program: Program, draws: Rows, row: Rows) -> Values:
 
 def _is_top_level(site: Site) -> bool:
     """Power-scaling is for the top of a hierarchy; the weights below it would dominate."""
-    return site.role in (None, "parameter", "coefficient", "spread") or (
+    return site.role in (None, "parameter", "coefficient", "spread", "noise") or (
         site.role == "scale" and not site.shape
     )

@@ -17,7 +17,7 @@ def in_a_run(program: Program, draws: Rows, rows: Rows) -> float | None:
     start = max(count_rows(rows) - _MOST_ROWS, 0) // 2
     run = take(rows, slice(start, start + _MOST_ROWS))
     some = take(draws, evenly(count_rows(draws), _MOST_DRAWS))
-    means = evaluate.evaluate(evaluate.mean, program, some, run)
+    means = evaluate.evaluate(evaluate.rough_mean, program, some, run)
     return serial_correlation(means, run[program.target], np.full(means.shape[:2], 1 / len(means)))
 
 

@@ -191,6 +191,8 @@ def _posterior(diagnostics: Mapping[str, Any], settings: Mapping[str, Any]) -> l
             f"90% intervals cover about {diagnostics['loo_coverage']:.0%} of left-out training "
             "rows (an estimate that errs high)"
         )
+    if (error := diagnostics.get("log_likelihood_error")) is not None:
+        lines.append(f"Log likelihoods integrate the row latents out, with an error of {error:.2f}")
     if diagnostics["restarts"]:
         lines.append(f"Restarted {diagnostics['restarts']} chain(s) that diverged or got stuck")
     if (held := diagnostics["diagnosed_rows"]) < round(diagnostics["observations"]):

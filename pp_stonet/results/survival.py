@@ -10,12 +10,14 @@ from jax import Array
 
 from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.model import evaluate
-from pp_stonet.model.program import Program
+from pp_stonet.model.latents import over_latents
+from pp_stonet.model.program import Program, Run
 from pp_stonet.model.tails import WITH_TAILS, log_tail
 from pp_stonet.runtime.rows import Rows, Values, take
 
 _TIMES = "survival times"
 _MOST_TIMES, _TIMES_AT_ONCE = 10_000, 16
+_PAIRS = 32  # of draws of any row latents
 
 
 def survival_table(
@@ -23,10 +25,10 @@ def survival_table(
 ) -> pd.DataFrame:
     program, target = fitted.program, fitted.target
     fn = evaluate.response_shape(program, take(fitted.draws, 0), fitted.rows)
-    if not isinstance(fn, WITH_TAILS) or fn.shape() != (1,) or program.live_sites:
+    if not isinstance(fn, WITH_TAILS) or fn.shape() != (1,):
         raise ValueError(
-            "survival needs one continuous response, as under family='weibull', and no row "
-            "latents. For this fit, count the draws of predict_draws that exceed each time."
+            "survival needs one continuous response, as under family='weibull'. "
+            "For this fit, count the draws of predict_draws that exceed each time."
         )
     given = np.ravel(times)
     if given.dtype.kind not in "iuf" or not 0 < len(given) <= _MOST_TIMES or np.isnan(given).any():
@@ -49,7 +51,14 @@ def survival_table(
 
 def _beyond(program: Program, values: Values, row: Rows, key: Array) -> Array:
     own = {name: x for name, x in row.items() if name != _TIMES}
-    fn, times = evaluate.response(program, values, own, key), row[_TIMES][0]
-    inside = fn.support(times)
-    found = jnp.exp(log_tail(fn, jnp.where(inside, times, fn.mean), above=True))
-    return jnp.where(inside, found, times < fn.mean)
+    times = row[_TIMES][0]
+
+    def given(run: Run, _: Array) -> Array:
+        fn = evaluate.unmasked(run.response)
+        inside = fn.support(times)
+        found = jnp.exp(log_tail(fn, jnp.where(inside, times, fn.mean), above=True))
+        return jnp.where(inside, found, times < fn.mean)
+
+    if program.live_sites:
+        return over_latents(given, program, values, own, key, _PAIRS).mean(axis=0)
+    return given(evaluate.run_row(program, values, own, key), key)

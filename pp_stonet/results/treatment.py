@@ -58,7 +58,8 @@ def subgroups(fitted: FittedModel, treatment: Treatment, draws: Rows) -> Values 
     some = take(draws, evenly(count_rows(draws), _MOST_DRAWS))
     effects = np.hstack(list(contrasts.each_row(fitted, some, pair, "difference")))
     names = [name for name in fitted.changes.names if name != treatment.name]
-    splits = list(_splits(fitted.training_cases(names, kept).frame[names], counts))
+    seen = fitted.changes.as_seen(fitted.training_cases(names, kept))
+    splits = list(_splits(seen[names], counts))
     if effects.ndim > 2 or not splits:
         return None
     shares = np.array([[counts * x / (counts @ x) for x in (mask, ~mask)] for *_, mask in splits])

@@ -29,6 +29,7 @@ _LEAST_DRAWS = 100
 _FEW_DIVERGENT, _MOST_DIVERGENT = 0.01, 0.1
 _LEAST_COVERAGE = 0.85
 _MOST_POOLED_ERROR = 0.1  # of an interval's width, or of a probability
+_MOST_INTEGRATION_ERROR = 0.3  # which costs a leave-one-out score about 0.1 a row
 _CONFORMALIZE = "Use conformalize on held-out rows, then method='conformal'."
 
 
@@ -185,6 +186,9 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
             f"{share:.0%} of the transitions diverged, so intervals may miss part of the posterior."
         )
         found.append((share > _MOST_DIVERGENT, f"{text} {remedies.funnel or remedies.check}"))
+    if (error := figures.get("log_likelihood_error") or 0) > _MOST_INTEGRATION_ERROR:
+        text = f"Log likelihoods integrate the latents out with an error of {error:.2f} a row, so"
+        found.append((False, f"{text} leave-one-out scores are too low. {remedies.check}"))
     coverage = figures["loo_coverage"]
     left_out = figures.get("held_out_rows") or _left_out(figures)
     allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / left_out)

@@ -21,6 +21,11 @@ MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32
 TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
 TREATMENT = "the treatment"
+# Entries for inputs whose true values are latents, as in `model/true_inputs.py`: the other inputs;
+# each cell's centre and spread, and whether it is missing; whether its columns are drawn, or stay
+# as the row has them; a change to its score; and the factors of a formula's interactions.
+KNOWN, CENTRE, SPREAD, ABSENT = "the known inputs", "the centre", "the spread", "the absent cells"
+DRAWN, SHIFT, PARTS = "the drawn cells", "the shift", "the parts"
 LARGE_TABLE = 5000  # rows, above which the default model, its training and its chains change
 
 

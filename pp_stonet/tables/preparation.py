@@ -162,7 +162,7 @@ def prepare(
 
     taken = {*named.values(), *(name for _, name in targets)}
     layout = [name for name in frame.columns if name not in taken]
-    inputs, input_notes = _learn_inputs(
+    inputs, input_notes = learn_inputs(
         frame, rows, frequencies, layout, dropped, as_levels, required is None
     )
     read = [Column(name, frame[name]) for name in {*inputs.names, *(required or ())} - as_levels]
@@ -209,7 +209,7 @@ def as_names(names: Any) -> list[Any]:
     return [] if names is None else [names] if np.isscalar(names) else list(names)
 
 
-def _learn_inputs(
+def learn_inputs(
     frame: pd.DataFrame,
     rows: np.ndarray,
     weights: np.ndarray | None,

@@ -90,6 +90,8 @@ def random_start(program: Program, rng: np.random.Generator) -> dict[str, np.nda
     """
     values = {site.name: np.zeros(site.shape) for site in program.global_sites if site.hold is None}
     for block in program.blocks:
+        if block.learns_noise:
+            values[block.noise_site] = np.log(block.noise)
         for layer in range(1, block.depth + 2):
             gain = 1.0 if layer <= block.depth else 0.3
             for position, path in enumerate(block.into(layer)):

@@ -1,7 +1,7 @@
 """Draw each row's latents given its response, with NumPyro's HMC kernel."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,15 @@ FIRST_STEP_SIZE = 0.4
 TARGET_ACCEPTANCE = 0.8
 # Two steps of this size turn a standard normal a quarter of a period: an independent draw.
 _LARGEST_STEP_SIZE = 0.75
+
+
+class Moved(NamedTuple):
+    """Each is (row, ...)."""
+
+    z: Any
+    accept_prob: Array
+    log_density: Array
+    gradient: Any  # of its negative
 
 
 def hmc_step(
@@ -42,35 +51,52 @@ def hmc_rows(
     step_size: Array | float,
     key: Array,
 ) -> tuple[Any, Array]:
-    """One HMC transition for every row, each with its own accept step.
+    """The new latents (row, ...) and each row's acceptance probability, at one step size."""
+    sizes = jnp.full(len(jax.tree.leaves(latents)[0]), step_size)
+    return hmc_transitions(log_density, latents, rows, sizes, key)[:2]
 
-    `log_density(latents, rows)` takes a batch of one row. Returns the new latents (row, ...) and
-    each row's acceptance probability.
+
+def hmc_transitions(
+    log_density: Callable[[Any, Any], Array],
+    latents: Any,
+    rows: Any,
+    step_size: Array,
+    key: Array,
+    mass: Any = None,
+    steps: int = LEAPFROG_STEPS,
+) -> Moved:
+    """One HMC transition for every row, each with its own step size and accept step.
+
+    `log_density(latents, rows)` takes a batch of one row. A diagonal `mass` is like the latents.
     """
 
-    def potential_of(row: Any) -> Callable[[Any], Array]:
-        return lambda z: -log_density(*jax.tree.map(lambda x: x[None], (z, row)))
+    def times(z: Any, mass: Any, power: float) -> Any:
+        return z if mass is None else jax.tree.map(lambda x, m: x * m**power, z, mass)
+
+    def potential_of(row: Any, mass: Any) -> Callable[[Any], Array]:
+        return lambda z: -log_density(*jax.tree.map(lambda x: x[None], (times(z, mass, -0.5), row)))
 
     init, sample = hmc(potential_fn_gen=potential_of, algo="HMC")
 
-    def transition(z: Values, row: Rows, key: Array) -> tuple[Values, Array]:
+    def transition(z: Values, row: Rows, mass: Any, step_size: Array, key: Array) -> Moved:
         # The weights have moved since this row's last visit. A new state recomputes the energy
         # and its gradient; with the old ones the chain is wrong at a plausible acceptance rate.
         state = init(
-            z,
+            times(z, mass, 0.5),
             0,
             step_size=step_size,
             adapt_step_size=False,
             adapt_mass_matrix=False,
-            num_steps=LEAPFROG_STEPS,
+            num_steps=steps,
             trajectory_length=None,
-            model_args=(row,),
+            model_args=(row, mass),
         )
-        state = sample(state._replace(rng_key=key), model_args=(row,))
-        return state.z, state.accept_prob
+        state = sample(state._replace(rng_key=key), model_args=(row, mass))
+        z, gradient = times(state.z, mass, -0.5), times(state.z_grad, mass, 0.5)
+        return Moved(z, state.accept_prob, -state.potential_energy, gradient)
 
-    keys = jax.random.split(key, len(jax.tree.leaves(latents)[0]))
-    return jax.vmap(transition)(latents, rows, keys)
+    keys = jax.random.split(key, len(step_size))
+    return jax.vmap(transition)(latents, rows, mass, step_size, keys)
 
 
 def adapt_step_size(step_size: Array, acceptance: Array, rate: float = 0.05) -> Array:

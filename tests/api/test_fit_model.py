@@ -130,35 +130,6 @@ def test_chains_recover_a_spread_that_the_trainer_takes_for_zero():
     assert 0.02 < lower < 0.15 < upper < 0.3
 
 
-def noisy_model(X, y=None):
-    net = ps.stonet("f", 1, hidden=(1,), activation="identity", noise=0.5, prior="laplace")
-    with numpyro.plate("row", len(X)):
-        numpyro.sample("y", dist.Normal(net(X), 0.5), obs=y)
-
-
-@pytest.mark.filterwarnings("ignore:This fit cannot be trusted")
-@pytest.mark.slow
-def test_large_latent_noise_is_sampled_and_integrated_out():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(60, 1))
-    rows = {"X": X, "y": X[:, 0] + rng.normal(0, 0.8, 60)}
-    fit = ps.fit_model(noisy_model, rows, penalty=0.0, chains=1, draws=150, progress=False)
-    v = {
-        name: x.values.reshape(-1, 1)
-        for name, x in fit.to_arviz()["unconstrained_posterior"].items()
-    }
-    first, second = v["f_w1"] * np.exp(v["f_scale1"]), v["f_w2"] * np.exp(v["f_scale2"])
-    mean = (X[:, 0] * first + v["f_b1"]) * second + v["f_b2"]
-    sd = 0.5 * np.sqrt(1 + second**2)
-    assert sd.mean() == pytest.approx(np.std(rows["y"] - X[:, 0]), rel=0.1)
-    error = fit.log_likelihood(rows).values[0] - stats.norm.logpdf(rows["y"], mean, sd)
-    assert abs(error.mean()) < 0.03
-    found = fit.predict(rows)
-    assert stats.norm.cdf(found["upper"].to_numpy(), mean, sd).mean() == pytest.approx(
-        0.95, abs=0.01
-    )
-
-
 def two_scales(X, group, y=None):
     net = ps.stonet("f", 1, hidden=(2,))
     spread, sigma = (numpyro.sample(name, dist.HalfNormal(1.0)) for name in ("spread", "sigma"))

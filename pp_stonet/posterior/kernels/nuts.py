@@ -24,7 +24,7 @@ class Nuts(Kernel):
         return NUTS(potential_fn=target.energy, max_tree_depth=8, target_accept_prob=0.96)
 
     def suits(self, program: Program, count: int) -> bool:
-        return bool(program.live_sites) or is_small(program, count)
+        return is_small(program, count)
 
     def rounds(self, program: Program, count: int) -> tuple[int, ...]:
         return (250,) * 4

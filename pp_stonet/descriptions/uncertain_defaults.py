@@ -1,0 +1,50 @@
+"""Add the true values of uncertain inputs to a table's model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pp_stonet.descriptions.changes import Cases
+from pp_stonet.descriptions.table import TableDescription
+from pp_stonet.descriptions.table_defaults import table_rows
+from pp_stonet.descriptions.uncertain_columns import Completion
+from pp_stonet.model.true_inputs import ARGUMENT, Fill, TrueInputs
+from pp_stonet.runtime.rows import TREATMENT, take
+from pp_stonet.tables import Prepared
+
+_NEVER = 1e30  # a cut that no score reaches
+
+
+def with_uncertain(
+    table: Prepared, description: TableDescription, completion: Completion
+) -> tuple[Prepared, TableDescription]:
+    """Each column that reads such an input is tabulated along its score."""
+    uncertain, frame = completion.inputs, table.frame.reset_index(drop=True)
+    description = description.with_uncertain(uncertain, frame)
+    entries = take(completion.entries, table.positions) | description.part_entries(frame)
+    table = replace(table, entries=table.entries | entries)
+    changes, rows, treatment = description.changes(), table_rows(table), description.treatment
+    count = max(len(score.knots) for score in uncertain.scores)
+    found: dict[str, list[Any]] = {}
+    for k, score in enumerate(uncertain.scores):
+        reading, first = changes.columns_reading(score.name), np.zeros(len(score.values), int)
+        if not any(map(len, reading.values())):
+            continue
+        cases = Cases(take(rows, first), frame.iloc[first].reset_index(drop=True))
+        changed = cases.rows | changes.entries_at(cases, score.name, score.written(score.values))
+        if treatment and TREATMENT in rows:
+            reading[TREATMENT] = np.flatnonzero(np.isin(treatment.own, reading["X"]))
+            changed[TREATMENT] = treatment.entry(changed)
+        for entry, columns in reading.items():
+            lines = np.array(score.segments(changed[entry][:, columns].astype(float)))
+            lines = np.pad(lines, [(0, 0), (0, 0), (0, count - len(score.knots))])
+            for j, column in enumerate(columns):
+                found.setdefault(entry, []).append((column, k, *lines[:, j].astype(np.float32)))
+    fills = tuple(
+        tuple(Fill(entry, *map(np.array, zip(*own, strict=True)))) for entry, own in found.items()
+    )
+    cuts = [np.append(x.knots, [_NEVER] * (count - len(x.knots))) for x in uncertain.scores]
+    arrays = (np.array(x, np.float32) for x in (uncertain.means, uncertain.whitening, cuts))
+    own = TrueInputs(next(arrays), next(arrays), next(arrays), fills, description.products)
+    return table, description.with_arguments(**{ARGUMENT: tuple(own)})

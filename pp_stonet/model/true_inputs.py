@@ -1,0 +1,151 @@
+"""Inputs whose true values are row latents, as their cells are missing or measured with error.
+
+Each such input has a score s, and its encoded columns are piecewise linear in that. Given the
+row's other inputs k, the scores are jointly normal, as a sequence of regressions:
+
+    r = (s - k B) W,    r[j] ~ Normal(k b[:, j] + sum over i < j of r[i] c[i, j], sigma[j]).
+
+B and W are a pilot estimate that whitens the scores, so the priors b, c, log sigma ~ Normal(0, 1)
+weigh about as much as one row. A cell's score is `centre + spread z`. For a measured cell those are
+the measurement and its error, and z has a standard normal density beside the scores'. For a missing
+cell they only place z near 0, and an exact cell has a spread of 0.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions import constraints
+
+from pp_stonet.model.layout import tag
+from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, PARTS, SHIFT, SPREAD, Values
+
+ARGUMENT, SITE, ROLE = "true_inputs", "cells", "cell"
+_LEAST_VARIANCE = 0.01  # of a whitened score, or one that others determine would have no posterior
+
+
+class Fill(NamedTuple):
+    """The columns of one entry of the rows that follow from one score each."""
+
+    entry: str
+    columns: np.ndarray
+    inputs: np.ndarray
+    intercepts: np.ndarray  # (column, segment)
+    slopes: np.ndarray
+
+
+class Product(NamedTuple):
+    """A regressor that is a product of columns of the rows' parts."""
+
+    entry: str
+    column: int
+    parts: tuple[tuple[int, float, float], ...]  # each one's column, centre and scale
+    centre: float
+    scale: float
+
+
+class TrueInputs(NamedTuple):
+    """The model's argument."""
+
+    means: np.ndarray  # B
+    whitening: np.ndarray  # W
+    cuts: np.ndarray  # (input, cut): the scores between the segments
+    fills: tuple[Any, ...]
+    products: tuple[Any, ...]
+
+
+class Cells(dist.Distribution):
+    """z, where `residual + (spread z) root` is standard normal, and so is z but for missing cells.
+
+    `log_prob` includes the density of the cells that were seen. A draw is of z given those.
+    """
+
+    pytree_data_fields = ("residual", "root", "spread", "absent", "log_scale")
+    support = constraints.real_vector
+
+    def __init__(
+        self, residual: Array, root: Array, spread: Array, absent: Array, log_scale: Array
+    ) -> None:
+        self.residual, self.root, self.spread = residual, root, spread
+        self.absent, self.log_scale = absent, log_scale
+        super().__init__(batch_shape=spread.shape[:1], event_shape=spread.shape[1:])
+
+    def log_prob(self, value: Any) -> Array:
+        errors = self.residual + (self.spread * value) @ self.root
+        return -(errors**2 + (1 - self.absent) * value**2).sum(axis=-1) / 2 - self.log_scale
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self.from_standard(jax.random.normal(key, self.shape(sample_shape)))
+
+    def from_standard(self, z: Array) -> Array:
+        spread, eye = self.spread, np.eye(self.spread.shape[1], dtype=np.float32)[None]
+        precision = spread[:, :, None] * (self.root @ self.root.T)[None] * spread[:, None, :]
+        factor = _inverse_root(precision + eye * (1 - self.absent)[:, None, :])
+        pull = -spread * (self.residual @ self.root.T)
+        z = z + jnp.broadcast_to((factor * pull[None]).sum(axis=2).T, z.shape)
+        return jnp.einsum("kri,...rk->...ri", factor, z)
+
+
+def _inverse_root(precision: Array) -> Array:
+    """Vectors (k, row, entry) whose outer products sum to each row's inverse, by elimination.
+
+    LAPACK takes far longer over so many small matrices.
+    """
+
+    def step(state: tuple[Array, Array], k: Array) -> Any:
+        left, basis = state
+        pivot = left[:, k]
+        ratios = (pivot / pivot[:, k, None])[:, :, None]
+        vector = basis[:, k] * jax.lax.rsqrt(pivot[:, k, None])
+        return (left - ratios * pivot[:, None], basis - ratios * basis[:, k, None]), vector
+
+    eye = jnp.broadcast_to(jnp.eye(precision.shape[1]), precision.shape)
+    return jax.lax.scan(step, (precision, eye), jnp.arange(precision.shape[1]))[1]
+
+
+def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]:
+    """Sample the cells. Returns the inputs and the other entries, with the cells' true values."""
+    own, known = TrueInputs(*given[ARGUMENT]), jnp.asarray(given[KNOWN])
+    count = len(own.whitening)
+
+    def parameter(name: str, *shape: int) -> Array:
+        prior = dist.Normal(0.0, 1.0).expand(shape).to_event()
+        return numpyro.sample(f"{SITE}_{name}", prior, infer=tag("effect", 0.0))
+
+    unit = jnp.eye(count)
+    if count > 1:
+        unit = unit.at[np.triu_indices(count, 1)].set(-parameter("c", count * (count - 1) // 2))
+    sigma = jnp.sqrt(_LEAST_VARIANCE + jnp.exp(2 * parameter("log_sigma", count)))[None]
+    root = own.whitening @ unit / sigma
+    residual = (given[CENTRE] - known @ own.means) @ root
+    residual -= known @ parameter("b", known.shape[1], count) / sigma
+    fn = Cells(residual, root, given[SPREAD], given[ABSENT], jnp.log(sigma).sum())
+    with numpyro.plate("row", len(X)):
+        z = numpyro.sample(SITE, fn, infer=tag(ROLE, 0.0))
+
+    scores = given[CENTRE] + given[SPREAD] * z + given[SHIFT]
+    segment = (scores[:, :, None] >= own.cuts[None]).sum(axis=2)
+    found = {**given, "X": X}
+    for entry, columns, inputs, intercepts, slopes in own.fills:
+        at = np.arange(len(columns))[None], segment[:, inputs]
+        values = jnp.asarray(intercepts)[at] + jnp.asarray(slopes)[at] * scores[:, inputs]
+        old = jnp.asarray(found[entry])
+        values = jnp.where(given[DRAWN][:, inputs] > 0, values, old[:, columns])
+        found[entry] = _with_columns(old, columns, values)
+    for entry, column, parts, centre, scale in own.products:
+        product = jnp.stack([found[PARTS][:, k] * size + mean for k, mean, size in parts]).prod(0)
+        values = (product[:, None] - centre) / scale
+        found[entry] = _with_columns(jnp.asarray(found[entry]), np.array([column]), values)
+    return found.pop("X"), found
+
+
+def _with_columns(old: Array, columns: np.ndarray, new: Array) -> Array:
+    """By a gather, which a CPU runs much faster than a scatter."""
+    order = np.arange(old.shape[1])
+    order[columns] = old.shape[1] + np.arange(len(columns))
+    return jnp.hstack([old, new.astype(old.dtype)])[:, order]

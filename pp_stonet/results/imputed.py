@@ -1,0 +1,39 @@
+"""The posterior of the training table's missing cells."""
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.descriptions.fitted_model import LATENTS, FittedModel
+from pp_stonet.model.true_inputs import SITE
+from pp_stonet.runtime.rows import ABSENT, CENTRE, SPREAD
+from pp_stonet.tables.encodings import Levels
+
+
+def imputed_table(fitted: FittedModel, level: float) -> pd.DataFrame:
+    uncertain, rows = fitted.description.uncertain, fitted.rows
+    if uncertain is None or not rows[ABSENT].any():
+        raise ValueError(
+            'This fit imputed no cell. For that, fit a table that lacks some with missing="model".'
+        )
+    z, ends = fitted.tree[LATENTS].dataset[SITE].values, [(1 - level) / 2, (1 + level) / 2]
+    parts = []
+    for k, score in enumerate(uncertain.scores):
+        at = np.flatnonzero(rows[ABSENT][:, k])
+        drawn = z[:, :, at, k].reshape(len(z) * z.shape[1], -1).astype(float)
+        values = score.at(rows[CENTRE][at, k] + rows[SPREAD][at, k] * drawn)
+        own = {"position": at, "input": score.name}
+        if isinstance(score.encoding, Levels):
+            levels = np.array(score.encoding.levels, object)
+            shares = np.array([(values == code).mean(axis=0) for code in range(len(levels))])
+            own |= {"level": levels[shares.argmax(axis=0)], "probability": shares.max(axis=0)}
+        else:
+            # These quantiles keep their level with few draws.
+            lower, upper = np.quantile(values, ends, axis=0, method="weibull")
+            own |= {"mean": values.mean(axis=0), "lower": lower, "upper": upper}
+        parts += [pd.DataFrame(own)] * bool(len(at))
+    found = pd.concat(parts).sort_values("position", kind="stable")
+    labels = fitted.training_cases([]).frame.index[found["position"]]
+    found.index = pd.MultiIndex.from_arrays([labels, found["input"]], names=["row", "input"])
+    return found.reindex(
+        columns=["mean", "lower", "upper", *["level", "probability"] * ("level" in found)]
+    )

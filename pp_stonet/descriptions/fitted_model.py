@@ -19,8 +19,9 @@ from pp_stonet.model.layout import Layout
 from pp_stonet.model.new_groups import with_new_groups
 from pp_stonet.model.program import Program
 from pp_stonet.model.regression import output_kind
+from pp_stonet.model.true_inputs import SITE
 from pp_stonet.runtime.compiled import require_own_process
-from pp_stonet.runtime.rows import Values, count_rows, evenly, take, without_weights
+from pp_stonet.runtime.rows import CELL_DRAWS, Values, count_rows, evenly, take, without_weights
 from pp_stonet.tables import TargetEncoder
 from pp_stonet.train.options import Options, as_trainer
 
@@ -74,9 +75,19 @@ class FittedModel:
     def changes(self) -> Changes:
         return self.description.changes(self)
 
+    @cached_property
+    def cell_draws(self) -> Values:
+        """The entry that makes the training rows' means those at their cells' posterior draws.
+
+        Which cells are missing may depend on the response, so draws that ignore it would be biased.
+        """
+        kept = self.tree.children.get(LATENTS)
+        return as_cell_draws(kept.data_vars if kept and self.description.uncertain else {})
+
     def training_cases(self, names: Sequence[str], kept: Any = slice(None)) -> Cases:
         """Some training rows without their responses, and those of `names` that the fit knows."""
-        own, rows = self.tree[OWN_GROUP].dataset, take(without_weights(self.rows), kept)
+        own, rows = self.tree[OWN_GROUP].dataset, without_weights(self.rows) | self.cell_draws
+        rows = take(rows, kept)
         del rows[self.program.target]
         given = {
             name: own[f"{GIVEN}{k}"].values[kept]
@@ -192,6 +203,11 @@ class FittedModel:
             self.program, changed.program, self.draws, self.rows, self.seed
         )
         return changed
+
+
+def as_cell_draws(latents: Mapping[Any, Any]) -> Values:
+    """From draws (chain, draw, row, ...) of the row latents."""
+    return {CELL_DRAWS: pooled(latents)[SITE].swapaxes(0, 1)} if SITE in latents else {}
 
 
 def stored_rows(group: Any) -> Values:

@@ -210,7 +210,7 @@ def _prediction(
     mean = evaluate.rough_mean if fitted.program.live_sites else evaluate.mean
     at_chunk = partial(evaluate.on_grid, mean, fitted.program, draws)
     given = {name: x for name, x in fitted.rows.items() if name != fitted.program.target}
-    given |= fitted.changes.as_exact(given, [block.inputs[k] for k in moved])
+    given |= fitted.cell_draws | fitted.changes.as_exact(given, [block.inputs[k] for k in moved])
 
     def means(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         # A row keeps its key as it moves, so that latent noise cancels in the differences.

@@ -10,7 +10,7 @@ from jax import Array
 
 from pp_stonet.intervals.mixture import is_invertible, mixture_quantiles
 from pp_stonet.model import evaluate
-from pp_stonet.model.latents import over_latents
+from pp_stonet.model.latents import RowLatents
 from pp_stonet.model.program import Program, Run
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.keys import raw_key
@@ -103,7 +103,7 @@ def _component(program: Program, values: Values, row: Rows, key: Array) -> tuple
         def given(run: Run, key: Array) -> tuple[Array, Array]:
             return evaluate.mean_given(run, key), evaluate.unmasked(run.response).sample(key)[0]
 
-        means, sample = over_latents(given, program, values, row, key, _SIMULATIONS)
+        means, sample = RowLatents(program, values, row, key, _SIMULATIONS).each(given)
         rough = evaluate.rough_mean(program, values, row, key) if MARGINAL in row else means.mean(0)
         return rough, sample, None
     run = evaluate.run_row(program, values, row, key)

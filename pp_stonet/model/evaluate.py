@@ -14,11 +14,13 @@ from jax import Array
 from numpyro.distributions import Distribution
 
 from pp_stonet.model.distributions import is_categorical, offers, unmasked
-from pp_stonet.model.latents import Integral, integral, log_density, over_latents
+from pp_stonet.model.latents import Integral, RowLatents, log_density
 from pp_stonet.model.program import DRAW, Program, Run
+from pp_stonet.model.true_inputs import SITE
 from pp_stonet.runtime.compiled import accelerated, compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import as_key
 from pp_stonet.runtime.rows import (
+    CELL_DRAWS,
     EXTRAPOLATION,
     MARGINAL,
     POINT,
@@ -38,7 +40,7 @@ _LARGER_CHUNKS, _DRAWS_AT_ONCE = 8, 128  # on an accelerator
 # For integrating a row's latents out, as `latents.py` does.
 _PAIRS, FEW_PAIRS, _LINES = 32, 4, 16
 _SIMULATED = 128  # responses, for a mean that their distribution does not offer
-_KEYS = "row keys"
+_KEYS, _PLACE = "row keys", "place among the draws"
 _MOST_AVERAGED = 2**16
 _MOST_THREADS = 8  # each holds a chunk at every draw
 
@@ -94,7 +96,7 @@ def on_grid(fn: OneRow, program: Program, draws: Rows, rows: Rows, keys: Array) 
     """
 
     def at_draw(draw: tuple[Values, Array]) -> Any:
-        values = draw[0] | {DRAW: draw[1]}
+        values = draw[0] | {DRAW: draw[1], _PLACE: (draw[1] + 0.5) / count_rows(draws)}
 
         def at_row(row: Rows, raw: Array) -> Any:
             key = jax.random.fold_in(as_key(raw), draw[1])
@@ -163,6 +165,9 @@ def mean(
 
     Here and below, a `run` of the row spares a pass through the model where it has no latents.
     """
+    if CELL_DRAWS in row:
+        own = row[CELL_DRAWS][:, (values[_PLACE] * row[CELL_DRAWS].shape[1]).astype(int)]
+        values, row = values | {SITE: own}, {k: x for k, x in row.items() if k != CELL_DRAWS}
     if MARGINAL in row and POINT not in row:
 
         def at(point: Array) -> Array:
@@ -170,9 +175,9 @@ def mean(
             return mean(program, values, {**row, POINT: point}, own, pairs=1)
 
         return jax.vmap(at)(jnp.arange(POINTS)[:, None]).mean(axis=0)
-    if not program.live_sites:
-        return mean_given(run or run_row(program, values, row, key), key)
-    return over_latents(mean_given, program, values, row, key, pairs).mean(axis=0)
+    if all(site.name in values for site in program.live_sites):
+        return mean_given(run or program.run(values, row, key=key), key)
+    return RowLatents(program, values, row, key, pairs).each(mean_given).mean(axis=0)
 
 
 def rough_mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
@@ -201,11 +206,10 @@ def with_error(
     row: Rows,
     key: Array,
     run: Run | None = None,
-    lines: int = _LINES,
 ) -> Integral:
     """The same, and its Monte Carlo error."""
     if program.live_sites:
-        return integral(program, values, row, key, lines)
+        return RowLatents(program, values, row, key, lines=_LINES).integral()
     found = log_density(run or run_row(program, values, row, key), row[program.target])
     return Integral(found, jnp.zeros_like(found))
 

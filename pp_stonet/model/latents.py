@@ -12,6 +12,7 @@ That is exact in a linear Gaussian model, and consistent in any.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -24,11 +25,13 @@ from jax.scipy.stats import norm
 
 from pp_stonet.model.distributions import is_categorical, offers, unmasked
 from pp_stonet.model.program import Program, Run
+from pp_stonet.model.true_inputs import ROLE
 from pp_stonet.runtime.rows import Rows, Values
 
 _STARTS, _FIRST_MOVE = np.array([-0.8, 0.8], np.float32), 0.5  # on a line; and outwards, a share
 _SECANT_STEPS, _REACH, _LEAST_MOVE = 3, 6.0, 1e-3
 _PASSES = 8  # prior draws that cost about as much as a line
+_FIRST_STREAM = 2**20
 _WITHOUT_PAIRS = 2  # times as many draws, if some site has no standard form
 
 
@@ -37,83 +40,92 @@ class Integral(NamedTuple):
     error: Array  # its Monte Carlo standard error
 
 
-class _Row:
-    def __init__(self, program: Program, values: Values, row: Rows) -> None:
-        self.program, self.values, self.row = program, values, row
-        zeros = {s.name: jnp.zeros((1, *s.shape)) for s in program.live_sites if s.standard}
-        self.origin, self._unravel = ravel_pytree(zeros)
-        self.all_standard = len(zeros) == len(program.live_sites)
+class RowLatents:
+    """Those of a row's latents that `values` lack, and the random numbers of their integrals."""
 
-    def run(self, z: Array, key: Array) -> Run:
-        """`key` draws the sites that have no standard form."""
-        program, standard = self.program, self._unravel(z)
-        return program.run(
-            self.values, self.row, key=key, draw=program.live_sites, standard=standard
+    def __init__(
+        self,
+        program: Program,
+        values: Values,
+        row: Rows,
+        key: Array,
+        pairs: int = 0,
+        lines: int = 0,
+    ) -> None:
+        self.program, self.values, self.row, self.key = program, values, row, key
+        sites = [site for site in program.live_sites if site.name not in values]
+        self.origin, self._unravel = ravel_pytree(
+            {site.name: jnp.zeros((1, *site.shape)) for site in sites if site.standard}
+        )
+        self.pairs = pairs * (1 if all(site.standard for site in sites) else _WITHOUT_PAIRS)
+        self.lines, self.drawn = lines, tuple(site for site in sites if site.role != ROLE)
+        # The cells' distribution is costly, and no other latent changes it. So it is found once.
+        first = program.run(values, row, key=key, draw=tuple(sites))
+        self.cells = {site.name: first.prior(site.name) for site in sites if site.role == ROLE}
+        fn = unmasked(first.response)
+        scalar = fn.shape() == (1,) and not is_categorical(fn) and offers(fn, "mean", "variance")
+        self.on_lines = bool(scalar and self.origin.size)
+        count = self.pairs + lines * (1 if self.on_lines else _PASSES)
+        more = (len(_STARTS) + 1) * bool(lines)
+        self._normals = jax.random.normal(key, (count, self.origin.size + more))
+
+    def each(self, fn: Callable[[Run, Array], Any]) -> Any:
+        """`fn(run, key)` at the antithetic draws, along a new first axis."""
+        z = self._normals[: self.pairs, : self.origin.size]
+
+        def at(z: Array, number: Array) -> Any:
+            return fn(self._run(z, -1 - number), self._key(-1 - number - 2 * self.pairs))
+
+        return jax.vmap(at)(jnp.concatenate([z, -z]), jnp.arange(2 * self.pairs))
+
+    def integral(self) -> Integral:
+        """log p(y | x), without any temperature or weight."""
+        y = self.row[self.program.target]
+        z, noises = jnp.split(self._normals[self.pairs :], [self.origin.size], axis=1)
+        numbers = jnp.arange(len(z))
+        if not self.on_lines:
+            each = jax.vmap(lambda *x: log_density(self._run(*x), y))(z, numbers)
+            return _ratio(each, jnp.ones_like(each))
+        gradient = jax.grad(lambda z: self._moments(z, 0)[0])(self.origin)
+        gradient = jnp.nan_to_num(gradient, posinf=0, neginf=0)
+        slope = jnp.linalg.norm(gradient)
+        direction = jnp.where(slope > 0, gradient / slope, self.origin.at[0].set(1))
+
+        def on_line(z: Array, noise: Array, number: Array) -> tuple[Array, Array]:
+            def point(t: Array) -> Array:
+                return z + (t - z @ direction) * direction
+
+            meet = partial(_meeting, lambda t: self._moments(point(t), number), y.ravel()[0])
+            centres, spreads, evidence = jax.vmap(meet)(jnp.asarray(_STARTS, z.dtype))
+            centres, spreads = jnp.append(centres, 0), jnp.append(spreads, 1)
+            t = centres + spreads * noise
+            proposals = norm.logpdf(t[:, None], centres[None], spreads[None])
+            weights = -logsumexp(proposals, axis=1)
+            densities = jax.vmap(lambda t: log_density(self._run(point(t), number), y))(t)
+            control = proposals[:, :-1] + jax.nn.log_softmax(evidence)[None] + weights[:, None]
+            return logsumexp(densities + proposals[:, -1] + weights), jnp.exp(control).sum()
+
+        return _ratio(*jax.vmap(on_line)(z, noises, numbers))
+
+    def _key(self, number: Any) -> Array:
+        return jax.random.fold_in(self.key, _FIRST_STREAM + number)
+
+    def _run(self, z: Array, number: Any) -> Run:
+        """The key of this `number` draws the sites that have no standard form."""
+        standard = self._unravel(z)
+        cells = {name: fn.from_standard(standard.pop(name)) for name, fn in self.cells.items()}
+        return self.program.run(
+            self.values | cells, self.row, key=self._key(number), draw=self.drawn, standard=standard
         )
 
-    def points(self, key: Array, count: int) -> tuple[Array, Array]:
-        first, second = jax.random.split(key)
-        return jax.random.normal(first, (count, self.origin.size)), jax.random.split(second, count)
-
-    def moments(self, z: Array, key: Array) -> tuple[Array, Array]:
-        fn = unmasked(self.run(z, key).response)
+    def _moments(self, z: Array, number: Any) -> tuple[Array, Array]:
+        fn = unmasked(self._run(z, number).response)
         return fn.mean.ravel()[0], jnp.ravel(fn.variance)[0]
-
-
-def over_latents(
-    fn: Callable[[Run, Array], Any],
-    program: Program,
-    values: Values,
-    row: Rows,
-    key: Array,
-    pairs: int,
-) -> Any:
-    """`fn(run, key)` at draws of the latents from their prior, along a new first axis."""
-    own = _Row(program, values, row)
-    z, keys = own.points(key, pairs * (1 if own.all_standard else _WITHOUT_PAIRS))
-    others = jax.vmap(jax.random.split)(keys)
-
-    def at(z: Array, key: Array) -> Any:
-        return fn(own.run(z, key), jax.random.fold_in(key, 1))
-
-    return jax.vmap(at)(jnp.concatenate([z, -z]), others.ravel())
 
 
 def log_density(run: Run, y: Array) -> Array:
     """Factors count, as they usually stand for a response that was only partly seen."""
     return run.response.log_prob(y).sum() + run.log_factors[0]
-
-
-def integral(program: Program, values: Values, row: Rows, key: Array, lines: int) -> Integral:
-    """log p(y | x), without any temperature or weight."""
-    own, y = _Row(program, values, row), row[program.target]
-    fn = unmasked(own.run(own.origin, key).response)
-    scalar = y.size == 1 and not is_categorical(fn) and offers(fn, "mean", "variance")
-    if not (scalar and own.origin.size):
-        each = jax.vmap(lambda *x: log_density(own.run(*x), y))(*own.points(key, _PASSES * lines))
-        return _ratio(each, jnp.ones_like(each))
-
-    gradient = jax.grad(lambda z: own.moments(z, key)[0])(own.origin)
-    gradient = jnp.nan_to_num(gradient, posinf=0, neginf=0)
-    slope = jnp.linalg.norm(gradient)
-    direction = jnp.where(slope > 0, gradient / slope, own.origin.at[0].set(1))
-
-    def on_line(z: Array, key: Array) -> tuple[Array, Array]:
-        def point(t: Array) -> Array:
-            return z + (t - z @ direction) * direction
-
-        centres, spreads, evidence = jax.vmap(
-            lambda start: _meeting(lambda t: own.moments(point(t), key), y.ravel()[0], start)
-        )(jnp.asarray(_STARTS, z.dtype))
-        centres, spreads = jnp.append(centres, 0), jnp.append(spreads, 1)
-        t = centres + spreads * jax.random.normal(jax.random.fold_in(key, 1), centres.shape)
-        proposals = norm.logpdf(t[:, None], centres[None], spreads[None])
-        weights = -logsumexp(proposals, axis=1)
-        densities = jax.vmap(lambda t: log_density(own.run(point(t), key), y))(t)
-        control = proposals[:, :-1] + jax.nn.log_softmax(evidence)[None] + weights[:, None]
-        return logsumexp(densities + proposals[:, -1] + weights), jnp.exp(control).sum()
-
-    return _ratio(*jax.vmap(on_line)(*own.points(key, lines)))
 
 
 def _meeting(

@@ -67,6 +67,9 @@ class Run:
             if site["type"] in ("sample", "deterministic")
         }
 
+    def prior(self, site: str) -> Any:
+        return self._sites[site]["fn"]
+
     def output_at(self, block: Layout, X: Array) -> Array:
         """A block's output (row, output) at other columns, without latent noise."""
         called = self.passes[block.name].net.forward(X)

@@ -12,6 +12,7 @@ cell they only place z near 0, and an exact cell has a spread of 0.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -83,12 +84,16 @@ class Cells(dist.Distribution):
         return self.from_standard(jax.random.normal(key, self.shape(sample_shape)))
 
     def from_standard(self, z: Array) -> Array:
+        factor, offset = self._conditional
+        return jnp.einsum("kri,...rk->...ri", factor, z + jnp.broadcast_to(offset, z.shape))
+
+    @cached_property
+    def _conditional(self) -> tuple[Array, Array]:
         spread, eye = self.spread, np.eye(self.spread.shape[1], dtype=np.float32)[None]
         precision = spread[:, :, None] * (self.root @ self.root.T)[None] * spread[:, None, :]
         factor = _inverse_root(precision + eye * (1 - self.absent)[:, None, :])
         pull = -spread * (self.residual @ self.root.T)
-        z = z + jnp.broadcast_to((factor * pull[None]).sum(axis=2).T, z.shape)
-        return jnp.einsum("kri,...rk->...ri", factor, z)
+        return factor, (factor * pull[None]).sum(axis=2).T
 
 
 def _inverse_root(precision: Array) -> Array:

@@ -10,15 +10,15 @@ from numpyro.distributions import constraints
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.censored import Censored
-from pp_stonet.model.latents import over_latents
+from pp_stonet.model.latents import RowLatents, log_density
 from pp_stonet.model.program import Program, Run
 from pp_stonet.runtime.rows import Rows, Values, observations, take
 
 # Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
 _MOST_VALUES = 10_000_000
 _MOST_WORK, _ENOUGH_ROWS = 10**10, 2500  # likewise of those times the parameters
-# With row latents: the lines of a log likelihood, and the passes through the model that all take.
-_LINES, _PASSES = 6, 64
+# With row latents: the pairs and lines of `latents.py`, and the passes through the model they take.
+_PAIRS, _LINES, _PASSES = 2, 6, 64
 _ENOUGH_WITH_LATENTS = 1000
 
 
@@ -74,18 +74,21 @@ def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> n
 
 
 def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Any, ...]:
-    run, y = evaluate.run_row(program, values, row, key), row[program.target]
-    replicate = evaluate.unmasked(run.response).sample(jax.random.split(key)[1])[0]
-    found, error = evaluate.with_error(program, values, row, key, run, _LINES)
+    y = row[program.target]
     if not program.live_sites:
-        return found, replicate, evaluate.mean(program, values, row, key, run), *_traits(run, y)
+        run = evaluate.run_row(program, values, row, key)
+        replicate = evaluate.unmasked(run.response).sample(jax.random.split(key)[1])[0]
+        mean = evaluate.mean(program, values, row, key, run)
+        return log_density(run, y), replicate, mean, *_traits(run, y)
 
     def given(run: Run, key: Array) -> Any:
-        return evaluate.mean_given(run, key), _traits(run, y)[1:]
+        replicate = evaluate.unmasked(run.response).sample(key)[0]
+        return replicate, (evaluate.mean_given(run, key), *_traits(run, y)[1:])
 
-    each = over_latents(given, program, values, row, key, evaluate.FEW_PAIRS)
-    mean, others = jax.tree.map(lambda x: x.mean(axis=0), each)
-    return found, replicate, mean, None, *others, error
+    latents = RowLatents(program, values, row, key, _PAIRS, _LINES)
+    (found, error), (replicates, each) = latents.integral(), latents.each(given)
+    mean, *others = jax.tree.map(lambda x: x.mean(axis=0), each)
+    return found, replicates[0], mean, None, *others, error
 
 
 def _traits(run: Run, y: Array) -> tuple[Array | None, ...]:

@@ -1,5 +1,6 @@
 """Add the chains' draws to a fit: ArviZ's groups, the diagnostics and the verdict."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -9,7 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_stonet.descriptions.fitted_model import LATENTS, OWN_GROUP, FittedModel, pooled
+from pp_stonet.descriptions.fitted_model import (
+    LATENTS,
+    OWN_GROUP,
+    FittedModel,
+    as_cell_draws,
+    pooled,
+)
 from pp_stonet.explain.importance import SURE, default_threshold
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
@@ -73,7 +80,9 @@ def with_posterior(
             partial(pointwise, program, new, shown, fitted.seed + done, judged_at),
             *(partial(sensitivity, description, program, x, new, rows) for x in program.blocks),
         )
-        parts.append((by_row, by_block, treatment and average_effects(fitted, treatment, new)))
+        cells = {k: x[:, x.shape[1] * done // shape[1] :] for k, x in chains.latents.items()}
+        effects = treatment and average_effects(_with_cells(fitted, cells), treatment, new)
+        parts.append((by_row, by_block, effects))
         (by_row, by_block, effects), done = _joined(parts, shape[0]), shape[1]
         importances = {
             description.variable(block, "importance"): fitted.target.output_scale * own.importance
@@ -96,7 +105,8 @@ def with_posterior(
     figures["model_cautions"] = description.cautions(parameters)
     figures["relevance_threshold"] = threshold = default_threshold(fitted)
     if treatment:
-        figures |= {"subgroups": subgroups(fitted, treatment, draws)} | overlap_figures(treatment)
+        figures["subgroups"] = subgroups(_with_cells(fitted, chains.latents), treatment, draws)
+        figures |= overlap_figures(treatment)
     figures |= {"chains": shape[0], "draws": shape[1], "warmup": chains.warmup}
     figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
     figures |= {"failed_chains": chains.failed}
@@ -159,6 +169,12 @@ def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:
     longer = extend_chains(fitted.program, rows, chains, draws, fitted.seed, progress)
     coords = {str(name): x.values for name, x in tree["posterior"].coords.items()}
     return with_posterior(fitted, [longer], {k: x for k, x in coords.items() if k not in SAMPLE})
+
+
+def _with_cells(fitted: FittedModel, latents: Values) -> FittedModel:
+    twin = copy.copy(fitted)
+    twin.cell_draws = as_cell_draws(latents)
+    return twin
 
 
 def _joined(parts: list[Any], chains: int) -> Any:

@@ -10,7 +10,7 @@ from jax import Array
 
 from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.model import evaluate
-from pp_stonet.model.latents import over_latents
+from pp_stonet.model.latents import RowLatents
 from pp_stonet.model.program import Program, Run
 from pp_stonet.model.tails import WITH_TAILS, log_tail
 from pp_stonet.runtime.rows import Rows, Values, take
@@ -60,5 +60,5 @@ def _beyond(program: Program, values: Values, row: Rows, key: Array) -> Array:
         return jnp.where(inside, found, times < fn.mean)
 
     if program.live_sites:
-        return over_latents(given, program, values, own, key, _PAIRS).mean(axis=0)
+        return RowLatents(program, values, own, key, _PAIRS).each(given).mean(axis=0)
     return given(evaluate.run_row(program, values, own, key), key)

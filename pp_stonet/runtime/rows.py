@@ -26,6 +26,7 @@ TREATMENT = "the treatment"
 # as the row has them; a change to its score; and the factors of a formula's interactions.
 KNOWN, CENTRE, SPREAD, ABSENT = "the known inputs", "the centre", "the spread", "the absent cells"
 DRAWN, SHIFT, PARTS = "the drawn cells", "the shift", "the parts"
+CELL_DRAWS = "the draws of the cells"  # (row, draw, input): a training row's, for its mean
 LARGE_TABLE = 5000  # rows, above which the default model, its training and its chains change
 
 

@@ -14,6 +14,7 @@ from pp_stonet.tables.levels import MISSING, match_levels
 
 _KNOTS = 25
 _FEW_VALUES = 16  # a number with no more takes only those
+_COMMON = 0.05  # of the cells
 _END = 3  # the intervals whose slope goes on beyond the last knot
 _REACH = 8.0  # in standard deviations
 
@@ -48,8 +49,13 @@ class Score:
         if order is not None or len(values) <= _FEW_VALUES:
             knots = ndtri(np.cumsum(counts)[:-1] / len(seen))
         else:
-            knots = np.linspace(-1, 1, _KNOTS) * ndtri(len(seen) / (len(seen) + 1))
-            values = np.quantile(seen, ndtr(knots), method="weibull")
+            # A knot at each end of a common value's ranks keeps its share.
+            last, common = np.cumsum(counts), counts > max(_COMMON * len(seen), 1)
+            even = ndtr(np.linspace(-1, 1, _KNOTS) * ndtri(len(seen) / (len(seen) + 1)))
+            ranks = even * (len(seen) + 1), last[common], (last - counts + 1)[common]
+            ranks = np.unique(np.concatenate(ranks).round(6))
+            knots = ndtri(ranks / (len(seen) + 1))
+            values = np.interp(ranks, 1 + np.arange(len(seen)), np.sort(seen))
         plain = cls(encoding, knots, values)
         return cls(encoding, knots, values, stretch=1 / float(plain.of(seen).std()))
 

@@ -58,8 +58,10 @@ class HMC(_Proximal):
     def run(
         self, program: Program, rows: Rows, jobs: Sequence[Job], progress: str | None
     ) -> Trained:
-        # A large table leaves negligible latent noise out, as the search does.
-        sites = program.row_sites if count_rows(rows) <= LARGE_TABLE else program.live_sites
+        # Negligible latent noise is left out on a large table and beside other latents, as in the
+        # search. Without a block the estimate is only the chains' start, and needs no latents.
+        plain = count_rows(rows) <= LARGE_TABLE and not program.live_sites
+        sites = program.row_sites if plain else program.live_sites * bool(program.blocks)
         return train(program, rows, jobs, self._plan(rows, sites), progress)
 
     def search(

@@ -114,7 +114,7 @@ def test_scores_give_tied_values_their_shares_and_others_back_unchanged():
     for seen in (amounts * (rng.random(2000) < 0.5), rng.poisson(0.7, 2000).astype(float)):
         drawn = Score.of_incomplete(encoding, seen).at(rng.standard_normal(20_000))
         assert drawn.min() == 0
-        assert np.mean(drawn == 0) == pytest.approx(np.mean(seen == 0), abs=0.07)
+        assert np.mean(drawn == 0) == pytest.approx(np.mean(seen == 0), abs=0.015)
 
 
 TABLE = simulated(60, 0)[0]
@@ -124,7 +124,7 @@ GAPS = {"missing": "model"}
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({}, {"missing": "impute"}, "missing must be"),
+        ({}, {"missing": "impute"}, "missing=.impute. is unknown"),
         ({}, {"measured": {"dose": -0.1}}, r"measured\['dose'\] must be .* 0 or more"),
         ({}, {"measured": {"dosse": 0.1}}, "no measured column 'dosse'"),
         ({}, {"measured": {"sex": 0.1}}, "'sex' holds levels"),

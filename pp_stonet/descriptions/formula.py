@@ -101,12 +101,13 @@ class FormulaDescription(TableDescription):
         ]
 
     @property
-    def products(self) -> tuple[Any, ...]:
-        own = {x.parts[0]: (k, x.centre, x.scale) for k, x in enumerate(self.parts)}
-        return tuple(
-            tuple(Product(entry, k, tuple(own[part] for part in x.parts), x.centre, x.scale))
-            for entry, k, x in self._interactions
-        )
+    def products(self) -> list[tuple[Product, Any]]:
+        places, found = {x.parts[0]: k for k, x in enumerate(self.parts)}, []
+        for entry, column, x in self._interactions:
+            parts = tuple(places[part] for part in x.parts)
+            sizes = [(own.centre, own.scale) for own in (x, *(self.parts[k] for k in parts))]
+            found.append((Product(entry, column, parts), sizes))
+        return found
 
     def part_entries(self, frame: pd.DataFrame) -> Values:
         if not self.parts:

@@ -162,9 +162,9 @@ class TableDescription(Description):
         return replace(self, uncertain=uncertain, by_support=False)
 
     @property
-    def products(self) -> tuple[Any, ...]:
-        """A formula's interactions of uncertain inputs, as the model takes them."""
-        return ()
+    def products(self) -> list[Any]:
+        """A formula's interactions of uncertain inputs, with their sizes, as in `Numbers`."""
+        return []
 
     def part_entries(self, frame: pd.DataFrame) -> Values:
         """The rows' entry for those."""

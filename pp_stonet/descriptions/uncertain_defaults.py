@@ -1,6 +1,7 @@
 """Add the true values of uncertain inputs to a table's model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from pp_stonet.descriptions.changes import Cases
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.descriptions.uncertain_columns import Completion
-from pp_stonet.model.true_inputs import ARGUMENT, Fill, TrueInputs
+from pp_stonet.model.program import NUMBERS
+from pp_stonet.model.true_inputs import ARGUMENT, Fill, Numbers
 from pp_stonet.runtime.rows import TREATMENT, take
 from pp_stonet.tables import Prepared
 
@@ -40,11 +42,20 @@ def with_uncertain(
             lines = np.array(score.segments(changed[entry][:, columns].astype(float)))
             lines = np.pad(lines, [(0, 0), (0, 0), (0, count - len(score.knots))])
             for j, column in enumerate(columns):
-                found.setdefault(entry, []).append((column, k, *lines[:, j].astype(np.float32)))
-    fills = tuple(
-        tuple(Fill(entry, *map(np.array, zip(*own, strict=True)))) for entry, own in found.items()
-    )
+                found.setdefault(entry, []).append((int(column), k, lines[:, j]))
+    fills, tables, products = [], [], description.products
+    for entry, own in found.items():
+        columns, inputs, each = zip(*own, strict=True)
+        fills.append(tuple(Fill(entry, columns, inputs)))
+        tables.append(np.stack(each, axis=1))
     cuts = [np.append(x.knots, [_NEVER] * (count - len(x.knots))) for x in uncertain.scores]
-    arrays = (np.array(x, np.float32) for x in (uncertain.means, uncertain.whitening, cuts))
-    own = TrueInputs(next(arrays), next(arrays), next(arrays), fills, description.products)
-    return table, description.with_arguments(**{ARGUMENT: tuple(own)})
+    single = partial(np.array, dtype=np.float32)
+    numbers = Numbers(
+        means=single(uncertain.means),
+        whitening=single(uncertain.whitening),
+        cuts=single(cuts),
+        lines=tuple(map(single, tables)),
+        sizes=tuple(single(sizes) for _, sizes in products),
+    )
+    layout = tuple(fills), tuple(tuple(product) for product, _ in products)
+    return table, description.with_arguments(**{ARGUMENT: layout, NUMBERS: tuple(numbers)})

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,8 @@ from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_wei
 
 # An entry beside the sites' values, for `key_of_draw`.
 DRAW = "draw number"
+# A fixed argument whose arrays compiled code takes as data, so that other tables can share it.
+NUMBERS = "the numbers"
 # NumPyro has one stack of handlers for all threads, so whoever uses it holds this.
 HANDLERS = threading.RLock()
 
@@ -143,6 +145,15 @@ class Program:
     called_once: bool  # whether the model calls no block twice
     linear: tuple[tuple[str, int], ...] = ()  # the sites that `linear.py` announces, with outputs
     two_parts: bool = False  # whether the response is zero-inflated or has a hurdle
+    digest: Hashable = None  # of `numbers`, for which the fingerprint has only the shapes
+
+    @property
+    def numbers(self) -> Any:
+        return self.fixed.get(NUMBERS)
+
+    def with_numbers(self, numbers: Any) -> "Program":
+        """For `runtime/compiled.py`: without its numbers, or with traced ones."""
+        return replace(self, fixed={**self.fixed, NUMBERS: numbers}, digest=None)
 
     @property
     def global_sites(self) -> tuple[Site, ...]:

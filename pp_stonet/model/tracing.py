@@ -13,7 +13,7 @@ from numpyro.util import is_prng_key
 
 from pp_stonet.model.distributions import from_standard, innermost
 from pp_stonet.model.layout import UNBOUNDED
-from pp_stonet.model.program import HANDLERS, Program, Recorder, Site, log_density
+from pp_stonet.model.program import HANDLERS, NUMBERS, Program, Recorder, Site, log_density
 from pp_stonet.runtime.compiled import make_room_for, require_own_process
 from pp_stonet.runtime.rows import Rows, without_weights
 
@@ -63,7 +63,7 @@ def build_program(
             site["factors"] = tuple(x._replace(site=scope + x.site) for x in site["factors"])
             traits = "role", "hold", "positive", "separable", "factors", "most", "standard"
             sites.append(Site(name, own, per_row, *(site[trait] for trait in traits)))
-    fingerprint = _fingerprint(fixed), computation
+    fingerprint = _fingerprint({**fixed, NUMBERS: None}), computation
     shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
     by_row = (
         *(name for name, shape in derived.items() if name not in shared and shape[0] == _PROBES[1]),
@@ -79,8 +79,9 @@ def build_program(
         tuple((k, int(x.output)) for k, x in recorder.linear.items()),
         large[target]["gated"],
     )
-    program = Program(model, dict(fixed), fingerprint, target, *found, *for_chains)
-    make_room_for(program)
+    digest = _fingerprint(fixed.get(NUMBERS))
+    program = Program(model, dict(fixed), fingerprint, target, *found, *for_chains, digest)
+    make_room_for(program.with_numbers(None))
     return program
 
 
@@ -95,10 +96,10 @@ def _shapes(
     derived: dict[str, tuple[int, ...]] = {}
     recorder = Recorder()
 
-    def describe(batch: Rows) -> list[Any]:
+    def describe(batch: Rows, numbers: Rows) -> list[Any]:
         feasible = handlers.substitute(substitute_fn=_feasible)
         with HANDLERS, handlers.trace() as trace, handlers.seed(rng_seed=0), feasible, recorder:
-            model(**batch, **fixed)
+            model(**batch, **{**fixed, **numbers})
         for name, site in trace.items():
             if site["type"] == "param":
                 raise ValueError(f"{name!r} is a numpyro.param. Give it a prior with sample().")
@@ -130,7 +131,8 @@ def _shapes(
             }
         return [log_density(site) for site in trace.values() if site["type"] == "sample"]
 
-    traced = jax.make_jaxpr(describe)({name: value[[0] * size] for name, value in rows.items()})
+    batch = {name: value[[0] * size] for name, value in rows.items()}
+    traced = jax.make_jaxpr(describe)(batch, {k: x for k, x in fixed.items() if k == NUMBERS})
     constants = [np.asarray(value) for value in traced.consts if not is_prng_key(value)]
     digest = hashlib.sha256(str(traced.jaxpr).encode()).hexdigest(), _fingerprint(constants)
     return found, derived, recorder, digest

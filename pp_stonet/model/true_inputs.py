@@ -24,6 +24,7 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from pp_stonet.model.layout import tag
+from pp_stonet.model.program import NUMBERS
 from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, PARTS, SHIFT, SPREAD, Values
 
 ARGUMENT, SITE, ROLE = "true_inputs", "cells", "cell"
@@ -34,10 +35,8 @@ class Fill(NamedTuple):
     """The columns of one entry of the rows that follow from one score each."""
 
     entry: str
-    columns: np.ndarray
-    inputs: np.ndarray
-    intercepts: np.ndarray  # (column, segment)
-    slopes: np.ndarray
+    columns: tuple[int, ...]
+    inputs: tuple[int, ...]
 
 
 class Product(NamedTuple):
@@ -45,19 +44,19 @@ class Product(NamedTuple):
 
     entry: str
     column: int
-    parts: tuple[tuple[int, float, float], ...]  # each one's column, centre and scale
-    centre: float
-    scale: float
+    parts: tuple[int, ...]
 
 
-class TrueInputs(NamedTuple):
-    """The model's argument."""
+class Numbers(NamedTuple):
+    """The model's `NUMBERS`. Its `ARGUMENT` is the fills and the products."""
 
-    means: np.ndarray  # B
-    whitening: np.ndarray  # W
-    cuts: np.ndarray  # (input, cut): the scores between the segments
-    fills: tuple[Any, ...]
-    products: tuple[Any, ...]
+    means: Any  # B
+    whitening: Any  # W
+    cuts: Any  # (input, cut): the scores between the segments
+    lines: tuple[Any, ...]  # for each fill: the intercepts and the slopes (2, column, segment)
+    sizes: tuple[
+        Any, ...
+    ]  # for each product: the centre and scale (1 + part, 2) of it and its parts
 
 
 class Cells(dist.Distribution):
@@ -115,7 +114,8 @@ def _inverse_root(precision: Array) -> Array:
 
 def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]:
     """Sample the cells. Returns the inputs and the other entries, with the cells' true values."""
-    own, known = TrueInputs(*given[ARGUMENT]), jnp.asarray(given[KNOWN])
+    own, known = Numbers(*given[NUMBERS]), jnp.asarray(given[KNOWN])
+    fills, products = given[ARGUMENT]
     count = len(own.whitening)
 
     def parameter(name: str, *shape: int) -> Array:
@@ -136,15 +136,15 @@ def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]
     scores = given[CENTRE] + given[SPREAD] * z + given[SHIFT]
     segment = (scores[:, :, None] >= own.cuts[None]).sum(axis=2)
     found = {**given, "X": X}
-    for entry, columns, inputs, intercepts, slopes in own.fills:
+    for (entry, *places), lines in zip(fills, own.lines, strict=True):
+        (columns, inputs), old = np.array(places), jnp.asarray(found[entry])
         at = np.arange(len(columns))[None], segment[:, inputs]
-        values = jnp.asarray(intercepts)[at] + jnp.asarray(slopes)[at] * scores[:, inputs]
-        old = jnp.asarray(found[entry])
+        values = jnp.asarray(lines[0])[at] + jnp.asarray(lines[1])[at] * scores[:, inputs]
         values = jnp.where(given[DRAWN][:, inputs] > 0, values, old[:, columns])
         found[entry] = _with_columns(old, columns, values)
-    for entry, column, parts, centre, scale in own.products:
-        product = jnp.stack([found[PARTS][:, k] * size + mean for k, mean, size in parts]).prod(0)
-        values = (product[:, None] - centre) / scale
+    for (entry, column, parts), sizes in zip(products, own.sizes, strict=True):
+        factors = sizes[None, 1:, 0] + sizes[None, 1:, 1] * found[PARTS][:, np.array(parts)]
+        values = (factors.prod(axis=1, keepdims=True) - sizes[0, 0]) / sizes[0, 1]
         found[entry] = _with_columns(jnp.asarray(found[entry]), np.array([column]), values)
     return found.pop("X"), found
 

@@ -1,10 +1,11 @@
 """How every function of ours is compiled, and the threads that run compiled code on a CPU."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, wraps
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import jax
@@ -18,6 +19,29 @@ _jitted: WeakSet[Any] = WeakSet()
 _first_process: list[int] = []
 
 
+class _Carrying(NamedTuple):
+    numbers: Any
+    argument: Any
+
+
+def with_numbers_apart(static: int, args: Sequence[Any]) -> tuple[Any, ...]:
+    """The arguments, with a static program's `numbers` moved into the first one that is traced.
+
+    Programs that differ in nothing else then share their compiled code.
+    """
+    for own in args[:static]:
+        if (numbers := getattr(getattr(own, "program", own), "numbers", None)) is not None:
+            rest = _Carrying(numbers, args[static]), *args[static + 1 :]
+            return *(_attached(x, None) for x in args[:static]), *rest
+    return tuple(args)
+
+
+def _attached(static: Any, numbers: Any) -> Any:
+    if hasattr(static, "program"):
+        return replace(static, program=static.program.with_numbers(numbers))
+    return static.with_numbers(numbers) if hasattr(static, "with_numbers") else static
+
+
 class Compiled:
     """`jax.jit` of `fn`, whose first `static` arguments are hashable. It cannot be nested.
 
@@ -29,12 +53,15 @@ class Compiled:
 
     def __call__(self, *args: Any) -> Any:
         require_own_process()
-        return self.jitted(*args)
+        return self.jitted(*with_numbers_apart(self._static, args))
 
     @cached_property
     def jitted(self) -> Any:
         @wraps(self.plain)
         def precise(*args: Any) -> Any:
+            if len(args) > self._static and isinstance(first := args[self._static], _Carrying):
+                static = (_attached(x, first.numbers) for x in args[: self._static])
+                args = *static, first.argument, *args[self._static + 1 :]
             # A GPU would round the factors of a product to 10 bits, above small noise levels.
             with jax.default_matmul_precision("highest"):
                 return self.plain(*args)

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from pp_stonet.runtime import devices
 from pp_stonet.runtime.checkpoint import Loop, next_stem
-from pp_stonet.runtime.compiled import accelerated, compiled, cores
+from pp_stonet.runtime.compiled import accelerated, compiled, cores, with_numbers_apart
 
 Chunk = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 Feed = Callable[[int, int], Any]
@@ -101,6 +101,7 @@ def compile_ahead(work: Loops) -> None:
 def _lower(work: Loops, batched: bool | None = None) -> _Lowered:
     """Trace the model. NumPyro's handlers are not thread-safe, so this comes before any thread."""
     chunk, static, shared, states, feed = work
+    chunk, static, shared = with_numbers_apart(2, (chunk, static, shared))
     count, mesh = len(states), devices.mesh_for(len(states))
     if batched is None or mesh is not None:
         batched = mesh is not None or accelerated()

@@ -26,6 +26,7 @@ from analyses.simulated import simulate
 
 STUDIES = {"slope": 100, "sine": 3, "missing": 100, "real": 3, "nuts": 1, "cost": 1}  # data sets
 _ERROR, _SHARE = (1 / 0.6 - 1) ** 0.5, 0.3
+_SHORT = {"chains": 2, "draws": 150}  # for the studies of many data sets
 _SLOPES = np.array([1.0, -0.5, 0.5, 0.0])
 
 
@@ -43,7 +44,7 @@ def slope(options: dict[str, Any], seed: int) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     x, error, noise = rng.standard_normal((3, 400))
     table = pd.DataFrame({"dose": x + _ERROR * error, "y": 1 + x + noise})
-    fit = ps.fit(table, formula="y ~ dose", measured={"dose": _ERROR}, **options)
+    fit = ps.fit(table, formula="y ~ dose", measured={"dose": _ERROR}, **_SHORT | options)
     found = fit.coefficients(0.95).loc["dose"]
     return found[["mean", "sd", "r_hat", "ess"]].to_dict() | {
         "covered": found["lower"] < 1 < found["upper"],
@@ -68,7 +69,7 @@ def missing(options: dict[str, Any], seed: int) -> dict[str, Any]:
     X = rng.multivariate_normal(np.zeros(4), 0.5 + 0.5 * np.eye(4), 400)
     whole = pd.DataFrame(X, columns=names).assign(y=X @ _SLOPES + rng.standard_normal(len(X)))
     table = with_gaps(whole, rng)
-    fit = ps.fit(table, formula="y ~ a + b + c + d", missing="model", **options)
+    fit = ps.fit(table, formula="y ~ a + b + c + d", missing="model", **_SHORT | options)
     found, cells, rest = fit.coefficients(0.95).loc[names], fit.imputed(), table.dropna()
     covered = (found["lower"] < _SLOPES) & (found["upper"] > _SLOPES)
     return covered.add_prefix("covered_").to_dict() | {

@@ -286,7 +286,7 @@ class TableDescription(Description):
     def _input_lines(self) -> list[str]:
         scores, lines = self.uncertain.scores if self.uncertain else (), []
         for own in (score for score in scores if score.error is not None):
-            size = f"in {own.error!r}" if isinstance(own.error, str) else f"{own.error:.3g}"
+            size = f"as in {own.error!r}" if isinstance(own.error, str) else f"{own.error:.3g}"
             lines.append(
                 f"Effects are of the true {own.name!r}, taken to be normal given the other inputs, "
                 f"and measured with an independent normal error of standard deviation {size}"

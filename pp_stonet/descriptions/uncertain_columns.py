@@ -130,7 +130,7 @@ def _errors(frame: pd.DataFrame, measured: Mapping[Any, Any]) -> dict[str, float
     for name, error in zip(names, measured.values(), strict=True):
         if isinstance(error, str):
             found[name] = find_columns(frame, [error], "standard error")[0]
-        elif isinstance(error, Real) and not isinstance(error, bool) and 0 <= error < np.inf:
+        elif isinstance(error, Real) and not isinstance(error, bool) and 0 <= float(error) < np.inf:
             found[name] = float(error)
         else:
             raise ValueError(

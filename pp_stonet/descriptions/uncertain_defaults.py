@@ -45,8 +45,8 @@ def with_uncertain(
                 found.setdefault(entry, []).append((int(column), k, lines[:, j]))
     fills, tables, products = [], [], description.products
     for entry, own in found.items():
-        columns, inputs, each = zip(*own, strict=True)
-        fills.append(tuple(Fill(entry, columns, inputs)))
+        places, inputs, each = zip(*own, strict=True)
+        fills.append(tuple(Fill(entry, places, inputs)))
         tables.append(np.stack(each, axis=1))
     cuts = [np.append(x.knots, [_NEVER] * (count - len(x.knots))) for x in uncertain.scores]
     single = partial(np.array, dtype=np.float32)

@@ -201,9 +201,7 @@ def _loops(static: _Static, data: _Data, states: Sequence[Any]) -> Loops:
     return Loops(_chunk, static, data, states, lambda *_: None)
 
 
-def _run(
-    work: Loops, warmup: int, draws: int, label: str | None
-) -> tuple[Values, Values, Values, Values, Any]:
+def _run(work: Loops, warmup: int, draws: int, label: str | None) -> tuple[Any, ...]:
     """Draws, statistics and latents (chain, draw, ...), and the last states, by name and whole."""
     skipped = warmup // _CHUNK_DRAWS
     last, found = run_chunks(work, skipped + math.ceil(draws / _CHUNK_DRAWS), label, skip=skipped)

@@ -94,7 +94,7 @@ def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Any, 
 def _traits(run: Run, y: Array) -> tuple[Array | None, ...]:
     """The fields from `variance` to `seen_whole`."""
     fn, seen = evaluate.unmasked(run.response), run.response
-    whole, cdf = type(fn) is type(seen), [None, None]
+    whole, cdf = type(fn) is type(seen), list[Any]((None, None))
     if not whole and isinstance(seen, Censored):
         cdf = [x[0] for x in seen.cdf_range(y)]
     elif whole and not fn.support.is_discrete and evaluate.offers(fn, "cdf"):

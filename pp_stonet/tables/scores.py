@@ -1,6 +1,6 @@
 """The scale on which an input is taken to be normal, and the way back to its values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -35,8 +35,8 @@ class Score:
     @classmethod
     def of_measured(cls, encoding: Scaled, seen: np.ndarray, error: float | str) -> Self:
         """Errors are normal in the input's own units, so its score is just standardised."""
-        ends = (np.array([seen.min(), seen.max()]) - encoding.centre) / encoding.scale
-        knots = np.linspace(*ends.clip(-_REACH, _REACH), _KNOTS)
+        z = ((seen - encoding.centre) / encoding.scale).clip(-_REACH, _REACH)
+        knots = np.linspace(z.min(), z.max(), _KNOTS)
         values = encoding.centre + encoding.scale * knots
         return cls(encoding, knots, values.clip(seen.min(), seen.max()), error)
 
@@ -52,8 +52,8 @@ class Score:
             # A knot at each end of a common value's ranks keeps its share.
             last, common = np.cumsum(counts), counts > max(_COMMON * len(seen), 1)
             even = ndtr(np.linspace(-1, 1, _KNOTS) * ndtri(len(seen) / (len(seen) + 1)))
-            ranks = even * (len(seen) + 1), last[common], (last - counts + 1)[common]
-            ranks = np.unique(np.concatenate(ranks).round(6))
+            wanted = even * (len(seen) + 1), last[common], (last - counts + 1)[common]
+            ranks = np.unique(np.concatenate(wanted).round(6))
             knots = ndtri(ranks / (len(seen) + 1))
             values = np.interp(ranks, 1 + np.arange(len(seen)), np.sort(seen))
         plain = cls(encoding, knots, values)
@@ -115,7 +115,7 @@ class Score:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved | {"encoding": encoding_from_dict(saved["encoding"])})
+        return replace(cls(**saved), encoding=encoding_from_dict(saved["encoding"]))
 
 
 def read_cells(encoding: Encoding, column: Column) -> np.ndarray:

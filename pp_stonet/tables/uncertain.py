@@ -98,7 +98,7 @@ class UncertainInputs:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         scores = tuple(map(Score.from_dict, saved["scores"]))
-        return cls(**saved | {"scores": scores, "known": InputEncoder.from_dict(saved["known"])})
+        return replace(cls(**saved), scores=scores, known=InputEncoder.from_dict(saved["known"]))
 
     def _sources(self, frame: pd.DataFrame) -> list[str]:
         return find_columns(frame, self.names, "input")

@@ -5,10 +5,13 @@ row's other inputs k, the scores are jointly normal, as a sequence of regression
 
     r = (s - k B) W,    r[j] ~ Normal(k b[:, j] + sum over i < j of r[i] c[i, j], sigma[j]).
 
-B and W are a pilot estimate that whitens the scores, so the priors b, c, log sigma ~ Normal(0, 1)
-weigh about as much as one row. A cell's score is `centre + spread z`. For a measured cell those are
-the measurement and its error, and z has a standard normal density beside the scores'. For a missing
-cell they only place z near 0, and an exact cell has a spread of 0.
+B and W are a pilot estimate that whitens the scores, so the priors b, c ~ Normal(0, 1) weigh about
+as much as one row. The variance's prior is exponential (Chung et al., 2013): one that is flat in
+its logarithm favours a low reliability, and so inflates slopes.
+
+A cell's score is `centre + spread z`. For a measured cell those are the measurement and its error,
+and z has a standard normal density beside the scores'. For a missing cell they only place z near 0,
+and an exact cell has a spread of 0.
 """
 
 from collections.abc import Mapping
@@ -28,6 +31,7 @@ from pp_stonet.model.program import NUMBERS
 from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, PARTS, SHIFT, SPREAD, Values
 
 ARGUMENT, SITE, ROLE = "true_inputs", "cells", "cell"
+_MEAN_VARIANCE = 4.0
 _LEAST_VARIANCE = 0.01  # of a whitened score, or one that others determine would have no posterior
 
 
@@ -125,7 +129,9 @@ def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]
     unit = jnp.eye(count)
     if count > 1:
         unit = unit.at[np.triu_indices(count, 1)].set(-parameter("c", count * (count - 1) // 2))
-    sigma = jnp.sqrt(_LEAST_VARIANCE + jnp.exp(2 * parameter("log_sigma", count)))[None]
+    prior = dist.Exponential(1 / _MEAN_VARIANCE).expand((count,)).to_event()
+    variance = numpyro.sample(f"{SITE}_variance", prior, infer=tag("effect", 1.0))
+    sigma = jnp.sqrt(_LEAST_VARIANCE + variance)[None]
     root = own.whitening @ unit / sigma
     residual = (given[CENTRE] - known @ own.means) @ root
     residual -= known @ parameter("b", known.shape[1], count) / sigma

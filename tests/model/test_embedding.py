@@ -3,6 +3,7 @@ import numpy as np
 from scipy import stats
 
 from pp_stonet.model import embedding
+from pp_stonet.model.block import layout_of
 from pp_stonet.model.embedding import FEATURES, SPARE, WAVES, Embedded, features, knots_of
 from pp_stonet.model.table import table_model
 from pp_stonet.model.tracing import build_program
@@ -79,3 +80,11 @@ def test_a_move_on_the_scales_keeps_the_likelihood_and_the_prior():
         assert (
             stats.kstest(np.exp(moved[name][:, 0]), stats.halfcauchy(0, scale).cdf).pvalue > 0.001
         )
+
+
+def test_inputs_that_an_estimate_left_out_start_as_one_however_many():
+    for count in (5, 200):
+        block = layout_of("f", count, (4,), 1, "tanh", 0.0, "dense", False)
+        values = {"f_w1": np.eye(count, 4), "f_w2": np.ones((4, 1))}
+        scales = np.exp(block.prior.fresh(block, values, RNG)["f_input_scale"])
+        np.testing.assert_allclose([scales[:4].min(), np.linalg.norm(scales[4:])], [1, 0.1])

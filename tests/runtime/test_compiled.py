@@ -4,9 +4,13 @@ import sys
 
 import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 
 from pp_stonet.cli import cache
+from pp_stonet.model.program import NUMBERS
+from pp_stonet.model.tracing import build_program
 from pp_stonet.runtime.compiled import Compiled, threads_share_code
 
 
@@ -62,3 +66,18 @@ def test_a_cache_that_cannot_be_made_is_left_off(environment, tmp_path):
 def test_the_command_reads_its_arguments_before_it_imports_jax():
     code = "import sys, pp_stonet.cli as c; c.build_parser(); sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_programs_that_differ_in_their_numbers_share_code_but_not_results():
+    def model(x, y=None, **fixed):
+        numpyro.sample("y", dist.Normal(fixed[NUMBERS][0] * x), obs=y)
+
+    def mean(program, rows):
+        traced.append(program)
+        return program.run({}, rows).response.mean
+
+    rows, traced, function = {"x": np.ones(3, "f"), "y": np.zeros(3, "f")}, [], Compiled(mean, 1)
+    for slope in (2.0, 5.0):
+        program = build_program(model, rows, {NUMBERS: np.array([slope], "f")}, "y")
+        np.testing.assert_array_equal(function(program, rows), slope)
+    assert len(traced) == 1

@@ -129,6 +129,11 @@ def _fresh_embedding(block: Layout, rng: np.random.Generator) -> Values:
 
 
 def _input_shares(block: Layout, values: Values) -> np.ndarray:
-    """Each input's mean weight over the mean of all, up to 1."""
+    """Each input's mean weight over the mean of all, up to 1.
+
+    A scale grows quickly where the data ask, but shrinks slowly. So the inputs that the estimate
+    left out start with the variance of one such input between them, however many they are.
+    """
     sizes = [mean_sizes(path, values[path.weight]) for path in block.paths if path.from_inputs]
-    return np.clip(np.max([size / mean for size, mean in sizes], axis=0), LEAST_SCALE, 1)
+    shares = np.max([size / mean for size, mean in sizes], axis=0)
+    return np.clip(shares, LEAST_SCALE / max((shares < LEAST_SCALE).sum(), 1) ** 0.5, 1)

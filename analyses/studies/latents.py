@@ -2,7 +2,8 @@
 
 slope: a regression on an input of reliability 0.6. sine: a curve in such an input.
 missing: a regression on correlated inputs, of which 30% are missing, the more often the larger y.
-real: real tables with cells removed in that way. nuts: the alternating chains beside NUTS.
+real: real tables with cells removed in that way, or by chance.
+nuts: the alternating chains beside NUTS.
 cost: time and memory, with compiling, beside the indicator's; run it on an idle machine.
 """
 
@@ -80,11 +81,13 @@ def missing(options: dict[str, Any], seed: int) -> dict[str, Any]:
     }
 
 
-def real(options: dict[str, Any], data: Path, table: str, method: str, seed: int) -> dict[str, Any]:
-    """New rows lack no cells, lack them by chance alone, or lack them as the training rows do."""
+def real(
+    options: dict[str, Any], data: Path, table: str, strength: int, method: str, seed: int
+) -> dict[str, Any]:
+    """New rows lack no cells, lack them by chance alone, or lack them by their response."""
     whole, test = harness.split(pd.read_csv(data / f"{table}.csv.gz").drop_duplicates(), seed)
     rng, target, found = np.random.default_rng(seed), whole.columns[-1], dict[str, Any]()
-    train = with_gaps(whole, rng)
+    train = with_gaps(whole, rng, strength)
     new = {"whole": test, "by_chance": with_gaps(test, rng, 0), "by_response": with_gaps(test, rng)}
     if method == "iterative":
         inputs = whole.columns[:-1]
@@ -144,7 +147,11 @@ def main(argv: list[str] | None = None) -> None:
     options = {"progress": False} | ({"chains": 1, "draws": 20} if quick else {})
     runs = {"slope": slope, "sine": sine, "missing": missing, "nuts": nuts, "cost": cost}
     kinds = {
-        "real": {"table": ("concrete", "wine_red"), "method": ("model", "indicator", "iterative")},
+        "real": {
+            "table": ("concrete", "wine_red"),
+            "strength": (0, 1),
+            "method": ("model", "indicator", "iterative"),
+        },
         "nuts": {"model": ("layers", "cells"), "sampler": ("hmc", "nuts")},
         "cost": {"rows": (1000, 5000, 20_000), "missing": ("indicator", "model")},
     }

@@ -141,7 +141,8 @@ def fit(
     model = trainer, hidden, activation, prior, noise, temperature
     table, description = describe(given, copies, draws, *model)
     if treatment is not None:
-        table, description = with_treatment(table, description, treatment, options)
+        incomplete = given.completion.inputs.incomplete if given.completion else ()
+        table, description = with_treatment(table, description, treatment, options, incomplete)
     if given.completion:
         table, description = with_uncertain(table, description, given.completion)
     rows, kept = table_rows(table), [_plain(table.frame[x]) for x in description.kept_columns]

@@ -11,6 +11,7 @@ from pp_stonet import checks
 from pp_stonet.api.fit import fit as fit_table
 from pp_stonet.api.specify import specify
 from pp_stonet.descriptions.table_defaults import table_rows
+from pp_stonet.descriptions.uncertain_columns import Modelled
 from pp_stonet.intervals.scores import interval_terms
 from pp_stonet.results.fit import Fit, model_of
 from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
@@ -83,8 +84,10 @@ def kfold(
     _require_every_class(table, pools)
     # A fold must read as levels what the whole table does.
     levels = [e.name for e in table.inputs.encodings if e.kind == "levels"]
-    as_levels = [name for name in levels if pd.api.types.is_numeric_dtype(table.frame[name])]
     frame, values = specified.as_seen(table), dict(table.given)
+    as_levels = [name for name in levels if pd.api.types.is_numeric_dtype(frame[name])]
+    if specified.completion and options.get("missing") == "model":
+        options["missing"] = Modelled.of(specified.completion.inputs.names)
     if specified.terms:  # a formula reads its own columns
         frame, as_levels = data.iloc[table.positions], columns.get("categorical", ())
         options |= {k: x for k, x in columns.items() if k == "drop" or isinstance(x, str)}

@@ -165,6 +165,8 @@ def describe(
     description = replace(
         description, suited=given.suited, by_support=given.by_support and not terms
     )
+    if isinstance(noise, str) and not (flexible and description.arguments["hidden"]):
+        raise ValueError('noise="learn" needs a network with a hidden layer. Leave it out.')
     if terms:
         priors = {name: (kind, arguments) for name, kind, arguments in as_replacements(named)}
         # As in bambi, a zero-inflated family that is asked for has one psi: data seldom say more.

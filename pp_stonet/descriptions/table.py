@@ -291,12 +291,15 @@ class TableDescription(Description):
                 f"Effects are of the true {own.name!r}, taken to be normal given the other inputs, "
                 f"and measured with an independent normal error of standard deviation {size}"
             )
-        if names := [score.name for score in scores if score.encoding.missing]:
+        if names := self.uncertain and self.uncertain.incomplete:
             lines.append(
                 f"The missing cells of {listing(names)} are drawn from a joint model of the "
                 "inputs. They are assumed to be missing at random: given the response and the "
                 "cells that were seen, that a cell is missing says nothing of its value. No check "
                 "on the data can show that"
+            )
+            lines += ["The propensity and the overlap leave those inputs out"] * bool(
+                self.treatment
             )
         return lines
 

@@ -114,14 +114,17 @@ class TableChanges(Changes):
         return self.description.filled(new)[0]
 
     def to(self, cases: Cases, name: str, value: Any) -> Values:
+        values, score = pd.Series([value]), self.scores.get(name)
         if not self.levels_of(name):
             try:
-                (number,) = self.numbers(Column(name, pd.Series([value])))
+                if score:  # it knows how the table was written
+                    values = score.written(score.read(Column(name, values)))
+                (number,) = self.numbers(Column(name, values))
             except ValueError:
                 number = np.nan
             if np.isnan(number):
                 raise ValueError(f"{value!r} is no value of {name!r}. Write it as the table does.")
-        values = pd.Series([value]).repeat(len(cases.frame))
+        values = values.repeat(len(cases.frame))
         return self.entries_at(cases, name, values) | self.as_exact(cases.rows, [name])
 
     def direction(self, cases: Cases, name: str) -> Values:
@@ -131,7 +134,7 @@ class TableChanges(Changes):
         found = self._direction(cases, name)
         if score.error is not None:  # the slope is taken at the true values
             assert isinstance(score.encoding, Scaled)
-            found = {SHIFT: np.zeros(cases.rows[SHIFT].shape)}
+            found[SHIFT] = np.zeros(cases.rows[SHIFT].shape)
             found[SHIFT][:, k] = 1 / score.encoding.scale
         absent = cases.rows[ABSENT][:, k] > 0
         return {entry: np.where(absent, np.nan, x.T).T for entry, x in found.items()}

@@ -1,5 +1,6 @@
 """Add a treatment to a table's model: fit its propensity, and measure the overlap."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,8 +41,13 @@ _ABSENT = 0.1
 
 
 def with_treatment(
-    table: Prepared, description: TableDescription, name: Any, options: Options
+    table: Prepared,
+    description: TableDescription,
+    name: Any,
+    options: Options,
+    incomplete: Sequence[str] = (),
 ) -> tuple[Prepared, TableDescription]:
+    """The propensity reads no `incomplete` input: its stand-ins would give the treatment away."""
     changes, rows = description.changes(), table_rows(table)
     name = _found(table, changes.names, name)
     column, weights = Column(name, table.frame[name], table.positions), weights_of(rows)
@@ -54,6 +60,8 @@ def with_treatment(
 
     reading, alone, regressors, has_coefficient = changes.readers(name)
     own = () if has_coefficient else tuple(np.flatnonzero(alone).tolist())
+    for other in map(changes.readers, incomplete):
+        reading, regressors = reading | other.columns, regressors | other.regressors
     columns, design = (tuple(np.flatnonzero(~mask).tolist()) for mask in (reading, regressors))
     propensity = _fitted(table, description, columns, design, rows, t, len(levels), options)
     expected = propensity.at(rows) if propensity else np.tile(mean[bool(levels) :], (len(t), 1))

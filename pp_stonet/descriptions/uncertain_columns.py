@@ -1,8 +1,8 @@
 """Read `missing=` and `measured=`: which of a table's columns get true values of their own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,18 @@ MISSING = ("indicator", "model")
 _ROLES = ("groups", "weights", "offset", "exposure")
 _MOST_INPUTS, _MOST_LEVELS, _LEAST_CELLS = 50, 50, 10
 _LOW_RELIABILITY, _MOSTLY_MISSING, _MANY_MISSING = 0.3, 0.5, 0.05
+
+
+class Modelled(str):
+    """`missing="model"`, also for some inputs that lack no cell in these rows, as in a fold."""
+
+    names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, names: Sequence[str]) -> Self:
+        own = cls("model")
+        own.names = names
+        return own
 
 
 class Completion(NamedTuple):
@@ -77,7 +89,7 @@ def complete(
     for encoding in inputs.encodings:
         name, column = encoding.name, Column(encoding.name, frame[encoding.name])
         modelled = options.get("missing") == "model" and encoding.missing and name not in treated
-        if not (name in errors or modelled):
+        if not (name in errors or modelled or name in getattr(options.get("missing"), "names", ())):
             continue
         cells = read_cells(encoding, column)
         seen = cells[~np.isnan(cells)]

@@ -237,7 +237,8 @@ class Fit:
 
         Returns:
             The columns mean, lower and upper, by row and input, with dates in days since 1970. If
-            levels were missing, also each cell's likeliest level, and its probability.
+            levels were missing, also each cell's likeliest level, and its probability. If the
+            table's index repeats a label, the fitted rows are numbered from 0 instead.
 
         Examples:
             >>> gaps = train.assign(bmi=train["bmi"].mask(train.index < 40))

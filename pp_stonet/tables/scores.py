@@ -16,7 +16,6 @@ _KNOTS = 25
 _FEW_VALUES = 16  # a number with no more takes only those
 _COMMON = 0.05  # of the cells
 _END = 3  # the intervals whose slope goes on beyond the last knot
-_REACH = 8.0  # in standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +33,13 @@ class Score:
 
     @classmethod
     def of_measured(cls, encoding: Scaled, seen: np.ndarray, error: float | str) -> Self:
-        """Errors are normal in the input's own units, so its score is just standardised."""
-        z = ((seen - encoding.centre) / encoding.scale).clip(-_REACH, _REACH)
-        knots = np.linspace(z.min(), z.max(), _KNOTS)
+        """Errors are normal in the input's own units, so its score is just standardised.
+
+        The knots lie evenly in rank and in value, which suits a logarithm and a square.
+        """
+        z = (seen - encoding.centre) / encoding.scale
+        by_rank = np.quantile(z, _even_shares(len(z), 2 * _KNOTS), method="weibull")
+        knots = np.unique(np.append(by_rank, np.linspace(z.min(), z.max(), _KNOTS)[1:-1]).round(4))
         values = encoding.centre + encoding.scale * knots
         return cls(encoding, knots, values.clip(seen.min(), seen.max()), error)
 
@@ -51,7 +54,7 @@ class Score:
         else:
             # A knot at each end of a common value's ranks keeps its share.
             last, common = np.cumsum(counts), counts > max(_COMMON * len(seen), 1)
-            even = ndtr(np.linspace(-1, 1, _KNOTS) * ndtri(len(seen) / (len(seen) + 1)))
+            even = _even_shares(len(seen), _KNOTS)
             wanted = even * (len(seen) + 1), last[common], (last - counts + 1)[common]
             ranks = np.unique(np.concatenate(wanted).round(6))
             knots = ndtri(ranks / (len(seen) + 1))
@@ -116,6 +119,11 @@ class Score:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         return replace(cls(**saved), encoding=encoding_from_dict(saved["encoding"]))
+
+
+def _even_shares(cells: int, count: int) -> np.ndarray:
+    """From the least cell's to the greatest's, evenly in their normal scores."""
+    return ndtr(np.linspace(-1, 1, count) * ndtri(cells / (cells + 1)))
 
 
 def read_cells(encoding: Encoding, column: Column) -> np.ndarray:

@@ -57,6 +57,11 @@ class UncertainInputs:
         return [score.name for score in self.scores]
 
     @property
+    def incomplete(self) -> list[str]:
+        """Those that lacked cells in training."""
+        return [score.name for score in self.scores if score.encoding.missing]
+
+    @property
     def units(self) -> dict[str, str]:
         """By column that it reads: the unit that training wrote its numbers with."""
         own = {x.name: getattr(x.encoding, "unit", "") for x in self.scores}
@@ -78,8 +83,7 @@ class UncertainInputs:
             guess = score.at(rows[CENTRE][:, k]).clip(score.values.min(), score.values.max())
             filled = np.where(absent[:, k], guess, cells[:, k])
             frame[name] = score.written(filled).set_axis(frame.index)
-        measured = np.array([score.error is not None for score in self.scores])
-        rows |= {DRAWN: absent | measured, SHIFT: np.zeros(absent.shape)}
+        rows |= {DRAWN: rows[SPREAD] > 0, SHIFT: np.zeros(absent.shape)}
         return frame, {name: x.astype(np.float32) for name, x in rows.items()}
 
     def warn_of_new_levels(self, frame: pd.DataFrame) -> None:

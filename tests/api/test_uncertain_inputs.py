@@ -12,6 +12,9 @@ from numpyro.infer import MCMC, NUTS
 import pp_stonet as ps
 from pp_stonet.api.specify import specify
 from pp_stonet.cli import main
+from pp_stonet.descriptions import treatment_defaults
+from pp_stonet.descriptions.changes import Cases
+from pp_stonet.runtime.rows import DRAWN
 from pp_stonet.tables.encodings import Number
 from pp_stonet.tables.scores import Score
 
@@ -117,6 +120,53 @@ def test_scores_give_tied_values_their_shares_and_others_back_unchanged():
         assert np.mean(drawn == 0) == pytest.approx(np.mean(seen == 0), abs=0.015)
 
 
+def unfitted(monkeypatch, table, **options):
+    """What `ps.fit` would hand to the trainer: the description, the program and the rows."""
+    monkeypatch.setattr("pp_stonet.api.fit.fit_program", lambda *given, **_: given)
+    description, program, data, _ = ps.fit(table, **options)
+    return description, program, data.rows
+
+
+def test_a_logarithm_of_a_skewed_input_is_that_of_its_true_value(monkeypatch):
+    x = np.exp(1.2 * np.random.default_rng(0).standard_normal(250))
+    table = pd.DataFrame({"x": x, "se": np.resize([0, 1e-4], 250), "y": np.log(x) + x % 0.1})
+    _, program, rows = unfitted(monkeypatch, table, formula="y ~ log(x)", measured={"x": "se"})
+    values = {"coefficients_0": np.array([0, 0.4], "f"), "sigma": np.zeros((), "f")}
+    found = jax.jit(lambda: program.run(values, rows).response.mean)()
+    expected = (np.log(x) - np.log(x).mean()) / np.log(x).std()
+    np.testing.assert_allclose(found[::2], expected[::2], atol=1e-5)
+    np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_a_fold_reads_and_models_the_columns_as_the_whole_table_does(monkeypatch):
+    def first_fold(frame, target, categorical, **options):
+        given = specify(frame.dropna(), target[frame.notna().all(axis=1)], None, options)
+        raise InterruptedError(categorical, given.completion.inputs.names)
+
+    monkeypatch.setattr("pp_stonet.api.kfold.fit_table", first_fold)
+    table = TABLE.assign(sex=TABLE["sex"].map({"f": 1, "m": 2}))
+    with pytest.raises(InterruptedError) as raised:
+        ps.kfold(table, "y", categorical=["sex"], **GAPS)
+    assert raised.value.args == (["sex"], ["age", "sex"])
+
+
+def test_a_contrast_takes_values_as_the_table_wrote_them_and_moves_no_other_cell(monkeypatch):
+    table = TABLE.assign(age=TABLE["age"].map("{:.1f} kg".format, na_action="ignore"))
+    description, _, rows = unfitted(monkeypatch, table, target="y", **GAPS)
+    changed = description.changes().to(Cases(rows, table), "age", "45 kg")
+    own = description.inputs.encodings[1]
+    np.testing.assert_allclose(changed.pop("X")[:, 1] * own.scale + own.centre, 45, rtol=1e-6)
+    assert list(changed) == [DRAWN]
+    np.testing.assert_array_equal(changed[DRAWN], rows[DRAWN] * [0, 1])
+
+
+def test_the_propensity_reads_no_input_that_was_filled_in(monkeypatch):
+    monkeypatch.setattr(treatment_defaults, "_fitted", lambda *given: read.append(given[2]))
+    read = []
+    unfitted(monkeypatch, TABLE, target="y", treatment="dose", **GAPS)
+    assert read == [(3,)]  # dose_se
+
+
 TABLE = simulated(60, 0)[0]
 GAPS = {"missing": "model"}
 
@@ -136,6 +186,7 @@ GAPS = {"missing": "model"}
         ({}, GAPS | {"weights": np.ones(60)}, "weights cannot be used"),
         ({}, GAPS | {"treatment": "sex"}, "without a treatment"),
         ({}, {"noise": "learn", "trainer": "iro"}, "cannot learn the noise"),
+        ({}, {"noise": "learn", "hidden": ()}, "needs a network with a hidden layer"),
     ],
 )
 def test_bad_arguments_are_named(changes, options, message):

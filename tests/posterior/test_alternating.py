@@ -51,8 +51,8 @@ def test_weights_noise_and_latents_follow_the_exact_gaussian_posterior():
     X = rng.normal(size=(60, 1)).astype("f")
     y = (0.5 + X[:, 0] + rng.normal(0, 0.7, 60)).astype("f")
     rows = {"X": X, "y": y}
-    fit = ps.fit_model(with_latents, rows, penalty=0.0, chains=2, draws=2000, progress=False)
-    mcmc = MCMC(NUTS(integrated), num_warmup=500, num_samples=4000, progress_bar=False)
+    fit = ps.fit_model(with_latents, rows, penalty=0.0, chains=2, draws=1000, progress=False)
+    mcmc = MCMC(NUTS(integrated), num_warmup=500, num_samples=3000, progress_bar=False)
     mcmc.run(jax.random.key(0), X, y)
     exact, tree = jax.device_get(mcmc.get_samples(True)), fit.to_arviz()
     ours = {

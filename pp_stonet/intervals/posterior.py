@@ -18,7 +18,7 @@ from pp_stonet.runtime.rows import MARGINAL, Rows, Values, count_rows, evenly, t
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
-_MANY_ROWS, _PROBED_ROWS, _LEAST_DRAWS = 20_000, 512, 50
+_MANY_ROWS, _PROBED_ROWS, _LEAST_DRAWS = 20_000, 512, 25
 _THINNED = 0.009  # the mean change of an end, over the width
 
 

@@ -26,7 +26,7 @@ from pp_stonet.model.block import Pass
 from pp_stonet.model.linear import Linear
 from pp_stonet.model.program import Program, Run, Site
 from pp_stonet.posterior.group_elimination import eliminate
-from pp_stonet.posterior.kernels.base import Target
+from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.rows import WEIGHT, Values
 
 # A step costs the square of the regressors. So beyond these counts they stay in theta: a layer's or
@@ -103,8 +103,8 @@ def xi_of(target: Target, centre: Array, z: Values) -> Values:
     zeros = {site.name: jnp.zeros(site.shape) for site in sites}
 
     def placed(xi: Values) -> tuple[Values, Any]:
-        (found, *_), expansion = _restore(target, centre, z | xi)
-        return {name: found[name] for name in zeros}, expansion
+        (found, *_), terms = _restore(target, centre, z | xi)
+        return {name: found[name] for name in zeros}, terms
 
     def output(own: Values) -> Array:
         return output_of(program, target.run(z | own))
@@ -130,7 +130,7 @@ def _restore(target: Target, centre: Array, x: Values) -> tuple[Any, tuple[Array
         called = called.with_output(last.bias[None] + last.design[:, count:] @ last.weight[count:])
         log_factor = jnp.concatenate([*(_log_factor(s, x) for s in own.block[:-1]), jnp.zeros(1)])
         standard = np.append(np.full(count, _WEIGHT_PRECISION), 1.0)
-    curvature, score = _expansion(target, centre, zeroed, called)
+    curvature, score = expansion(target, centre, zeroed, called)
     precision = jnp.exp(-2 * log_factor) * standard
 
     z, log_jacobian, columns = dict(x), -centre.shape[1] * log_factor.sum(), []
@@ -186,7 +186,7 @@ def _dense(part: Linear, site: Site) -> Array:
     return (member[:, :, None] * part.design[:, None, :]).reshape(len(member), -1)
 
 
-def _expansion(
+def expansion(
     target: Target, centre: Array, zeroed: Values, called: Pass | None
 ) -> tuple[Array, Array]:
     """By output: the negative log likelihood's curvature, and the expansion's slope at `zeroed`."""
@@ -208,7 +208,8 @@ def _expansion(
     information = slope**2 / jnp.reshape(target.rows.get(WEIGHT, 1), (-1, 1))
     curvature = jnp.where(second == 0, information, jnp.maximum(-second, 0))
     rest = output_of(target.program, target.run(zeroed, called))
-    return curvature, slope + curvature * (centre - rest)
+    kept = 1 / (1 + curvature * target.variance)
+    return kept * curvature, kept * (slope + curvature * (centre - rest))
 
 
 def _log_factor(site: Site, values: Values) -> Array:

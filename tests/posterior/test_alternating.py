@@ -15,7 +15,7 @@ import pp_stonet as ps
 from pp_stonet.api.specify import describe, specify
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.posterior import output_layer
-from pp_stonet.posterior.kernels.base import Target
+from pp_stonet.posterior.target import Target
 
 SIGMA = 0.4
 

@@ -6,6 +6,7 @@ also get a proposal from their prior, which lets them change their level, or jum
 that explain the response. Nothing adapts after warm-up.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,8 +15,10 @@ from jax import Array
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.true_inputs import ROLE
-from pp_stonet.posterior.kernels.base import Target
 from pp_stonet.posterior.kernels.trajectory import State, Transition
+from pp_stonet.posterior.latent_noise import Linearised, following_sites
+from pp_stonet.posterior.output_layer import output_of
+from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.rows import Rows, Values
 from pp_stonet.train.impute import TARGET_ACCEPTANCE, hmc_transitions
 
@@ -33,6 +36,7 @@ class Alternation(NamedTuple):
     step_size: Array  # (row,)
     mass: Values  # by latent site: the mean squared gradient
     accept_prob: Array  # the rows' mean
+    variance: Array  # (row, 1): what noise that follows the global sites adds to the output's
 
 
 class Alternating(MCMCKernel):
@@ -55,7 +59,8 @@ class Alternating(MCMCKernel):
         )
         step_size = jnp.full_like(self.target.weight, _FIRST_STEP_SIZE)
         mass = jax.tree.map(jnp.ones_like, latents)
-        return Alternation(init_params, own, shared, step_size, mass, shared.accept_prob)
+        variance = 0 * step_size[:, None]
+        return Alternation(init_params, own, shared, step_size, mass, shared.accept_prob, variance)
 
     def sample(self, state: Alternation, model_args: Any, model_kwargs: Any) -> Alternation:
         def sweep(state: Alternation, _: None) -> tuple[Alternation, Array]:
@@ -82,25 +87,28 @@ class Alternating(MCMCKernel):
             mass=state.mass,
             steps=_STEPS,
         )
-        kernel = Transition(self.target._replace(latents=moved.z, baseline=moved.log_density))
-        after = kernel.sample(kernel.for_new_latents(shared), (), {})
-
         warmed = shared.i / shared.num_warmup
         rate = (warmed < _LEARNING) * jnp.maximum(1 / (shared.i + 2), _LEAST_RATE)
         gain = (warmed < 1) / jnp.sqrt(shared.i + 1)
         step_size = state.step_size * jnp.exp(gain * (moved.accept_prob - TARGET_ACCEPTANCE))
+        target = self.target._replace(latents=moved.z, baseline=moved.log_density)
+        if following_sites(program):
+            after, latents, variance = _with_noise_following(target, shared, state.variance, rate)
+        else:
+            after, latents, variance = _transition(target, shared), moved.z, state.variance
 
         def learnt(mass: Array, gradient: Array) -> Array:
             new = jnp.maximum(mass + rate * (gradient**2 - mass), _LEAST_MASS)
             return jnp.where(jnp.isfinite(new), new, mass)
 
         return Alternation(
-            after.z | moved.z,
+            after.z | latents,
             rng_key,
             after,
             jnp.minimum(step_size, _LONGEST_STEP),
             jax.tree.map(learnt, state.mass, moved.gradient),
             moved.accept_prob.mean(),
+            variance,
         )
 
     def _with_fresh_cells(self, z: Values, latents: Values, key: Array) -> Values:
@@ -115,3 +123,29 @@ class Alternating(MCMCKernel):
             cells = jnp.where(taken[:, None], fresh[site.name], latents[site.name])
             latents = latents | {site.name: cells}
         return latents
+
+
+def _transition(target: Target, state: State) -> State:
+    kernel = Transition(target)
+    return kernel.sample(kernel.for_new_latents(state), (), {})
+
+
+def _with_noise_following(
+    target: Target, state: State, variance: Array, rate: Array
+) -> tuple[State, Values, Array]:
+    """The global sites' state, the latents, and the running mean of `variance`."""
+    zeros = {name: jnp.zeros_like(target.latents[name]) for name in following_sites(target.program)}
+    quiet = target._replace(latents=target.latents | zeros)
+    at = partial(Linearised.at, quiet, state.centre)
+    before = at(state.z)
+    zeta, variance = before.zeta(target.latents), variance + rate * (before.variance - variance)
+    after = _transition(
+        quiet._replace(follow=lambda z: at(z).noise(zeta), variance=variance), state
+    )
+    noise, log_jacobian = at(after.z).noise(zeta)
+    output = output_of(target.program, quiet.run(after.z | noise))
+    after = after._replace(
+        centre=state.centre + rate * (output - state.centre),
+        potential_energy=after.potential_energy + log_jacobian.sum(),
+    )
+    return after, target.latents | noise, variance

@@ -1,56 +1,14 @@
 """What the chains need of a kernel."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet import registry
-from pp_stonet.model.block import Pass
-from pp_stonet.model.program import Program, Run
-from pp_stonet.runtime.devices import shared_out
-from pp_stonet.runtime.rows import Rows, Values, take
-
-
-class Target(NamedTuple):
-    """The posterior that a kernel is to sample."""
-
-    program: Program
-    rows: Rows
-    # (row,): 1, or 0 for padding. With a `batch`, the running total of the observations instead.
-    weight: Array
-    steps: int
-    batch: int | None = None  # the rows that one step draws
-    latents: Values = {}  # the rows' own sites, where they are held fixed
-    # (row,): taken off the rows' log densities, whose sum single precision could not resolve.
-    baseline: Any = 0.0
-
-    def run(self, z: Values, called: Pass | None = None, total: Array | None = None) -> Run:
-        latents, rows = shared_out(self.latents), shared_out(self.rows)
-        return self.program.run(z | latents, rows, called=called, total=total)
-
-    def energy(self, z: Values, called: Pass | None = None, prior: Any = 1) -> Array:
-        """The negative log density of unconstrained sites, with `called` as in `Program.run`.
-
-        `prior` multiplies the log prior.
-        """
-        run = self.run(z, called)
-        by_row = self.weight * (run.log_rows - self.baseline)
-        return -by_row.sum() - prior * sum(run.log_prior.values())
-
-    def batch_energy(self, z: Values, key: Array, prior: Any = 1) -> Array:
-        """Its estimate from rows that are drawn on the device, in proportion to their weights."""
-        if self.batch is None:
-            return self.energy(z, prior=prior)
-        total = self.weight[-1]
-        points = total * jax.random.uniform(key, (self.batch,), total.dtype)
-        index = jnp.searchsorted(self.weight, points, side="right")
-        return self._replace(rows=take(self.rows, index), weight=total / self.batch).energy(
-            z, prior=prior
-        )
+from pp_stonet.model.program import Program
+from pp_stonet.posterior.target import Target
+from pp_stonet.runtime.rows import Values
 
 
 class Kernel(registry.Registered, ABC):

@@ -19,8 +19,8 @@ from numpyro.infer.util import ParamInfo
 
 from pp_stonet.model.block import Pass
 from pp_stonet.posterior import output_layer
-from pp_stonet.posterior.kernels.base import Target
 from pp_stonet.posterior.metric import Metric, Moments, Pools
+from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.rows import WEIGHT, Values
 
 # At this step size a transition keeps 1 / e of its momentum. Xi, near independent, keeps none.

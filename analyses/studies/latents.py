@@ -110,15 +110,19 @@ def real(
 
 
 def nuts(options: dict[str, Any], model: str, sampler: str, seed: int) -> dict[str, Any]:
-    """Effective draws of the median prediction, over the processor time of the whole fit."""
+    """Effective draws of the median prediction, over the processor time of the whole fit.
+
+    The default network has missing "cells" or noisy "layers"; "layer" is 8 noisy units.
+    """
     rng, found = np.random.default_rng(seed), dict[str, Any]()
     X = rng.multivariate_normal(np.zeros(4), 0.5 + 0.5 * np.eye(4), 2000)
     hidden = np.tanh(X[:, :2] + X[:, 2:3] + 0.3 * rng.standard_normal((len(X), 2)))
     table = pd.DataFrame(X).assign(y=hidden @ [2, -1] + 0.5 * rng.standard_normal(len(X)))
-    own: dict[str, Any] = {"noise": 0.3} if model == "layers" else {"missing": "model"}
+    own: dict[str, Any] = {"missing": "model"} if model == "cells" else {"noise": 0.3}
+    own |= {"hidden": (8,)} if model == "layer" else {}
     own |= {"family": "gaussian", "penalty": 0.002, "chains": 2, "draws": 200, "sampler": sampler}
     with harness.timed(found, "fit"):
-        fit = ps.fit(table if model == "layers" else with_gaps(table, rng), "y", **own | options)
+        fit = ps.fit(with_gaps(table, rng) if model == "cells" else table, "y", **own | options)
     found |= {name: fit.diagnostics[name] for name in ("rhat_predictions", "ess_predictions")}
     return found | {"ess_a_second": found["ess_predictions"] / found["fit_cpu"]}
 
@@ -152,7 +156,7 @@ def main(argv: list[str] | None = None) -> None:
             "strength": (0, 1),
             "method": ("model", "indicator", "iterative"),
         },
-        "nuts": {"model": ("layers", "cells"), "sampler": ("hmc", "nuts")},
+        "nuts": {"model": ("layer", "layers", "cells"), "sampler": ("hmc", "nuts")},
         "cost": {"rows": (1000, 5000, 20_000), "missing": ("indicator", "model")},
     }
     for name in names:

@@ -44,9 +44,7 @@ def configure(parser: ArgumentParser) -> None:
     fitting.add_argument("--family", help="categorical, gaussian or adaptive")
     fitting.add_argument("--form", help="residual (the default), or paper: the features alone")
     fitting.add_argument("--hidden", nargs="*", type=int, metavar="WIDTH", help="default 16, or 8")
-    fitting.add_argument(
-        "--penalty", type=shared.number_or_word, help="lambda, or auto (the default)"
-    )
+    fitting.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
     fitting.add_argument("--chains", type=int, help="default 4, or 2 above 256 features")
     fitting.add_argument("--draws", type=int, help="draws for each chain (default 100)")
     fitting.add_argument("--seed", type=int, help="default 0")

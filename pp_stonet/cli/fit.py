@@ -43,9 +43,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--held-out", metavar="TABLE", help="rows to conformalize the fit on")
     shared.add_model(parser)
     fitting = parser.add_argument_group("fitting")
-    fitting.add_argument(
-        "--penalty", type=shared.number_or_word, help="lambda, or auto (the default)"
-    )
+    fitting.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
     fitting.add_argument("--noise", type=shared.number_or_word, help="the latent noise, or learn")
     fitting.add_argument("--chains", type=int, help="starts and chains (default 4)")
     fitting.add_argument(

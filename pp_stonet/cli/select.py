@@ -34,9 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     networks.add_argument(
         "--hidden", nargs="*", type=int, metavar="WIDTH", help="hidden layers; default 32 16"
     )
-    networks.add_argument(
-        "--penalty", type=shared.number_or_word, help="lambda, or auto (the default)"
-    )
+    networks.add_argument("--penalty", type=shared.penalty, help="lambda, or auto (the default)")
     networks.add_argument("--seed", type=int, help="default 0")
     shared.add_quiet(parser)
 

@@ -67,6 +67,10 @@ def number_or_word(text: str) -> float | str:
         return text
 
 
+def penalty(text: str) -> float | str:
+    return number_or_word(text)
+
+
 def add_csv_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=csv_path, help="the CSV file to write, in place of standard output"

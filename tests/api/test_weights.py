@@ -65,6 +65,7 @@ def test_explanations_of_the_same_draws(weighted):
         np.testing.assert_allclose(first, second, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_contrasts_and_arviz_against_a_fit_to_the_rows(whole, weighted, tmp_path):
     long = ps.fit(whole, "y", family="poisson", copies="keep", **QUICK)
     with pytest.warns(UserWarning, match="shrinks"):

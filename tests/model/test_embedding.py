@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from scipy import stats
 
 from pp_stonet.model import embedding
@@ -60,6 +61,7 @@ def test_explanations_see_the_mean_of_the_mixture():
     np.testing.assert_allclose(*both(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_move_on_the_scales_keeps_the_likelihood_and_the_prior():
     program, rows, z = dense_model()
     sites = program.global_sites

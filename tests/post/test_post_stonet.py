@@ -70,6 +70,7 @@ def test_rounded_probabilities_are_not_taken_for_logits():
     assert not are_probabilities(expit(logits))
 
 
+@pytest.mark.slow
 def test_a_network_trained_on_balanced_classes_learns_the_real_shares():
     rng, shares = np.random.default_rng(0), np.array([0.7, 0.2, 0.08, 0.02])
     y = rng.choice(CLASSES, ROWS, p=shares)
@@ -83,6 +84,7 @@ def test_a_network_trained_on_balanced_classes_learns_the_real_shares():
     assert np.abs(error).mean() < 0.01
 
 
+@pytest.mark.slow
 def test_logits_alone_keep_their_label_where_the_first_two_are_both_doubtful():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 3, (ROWS, CLASSES))

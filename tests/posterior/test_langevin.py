@@ -79,6 +79,7 @@ def test_very_uneven_weights_give_the_intervals_of_weighted_least_squares():
     assert 0.85 < np.mean((draws - fitted[:50]) ** 2 / variance[:50]) < 1.6
 
 
+@pytest.mark.slow
 def test_in_mini_batches_it_agrees_with_nuts_on_a_small_network():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(640, 2))

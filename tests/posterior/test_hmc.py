@@ -117,7 +117,7 @@ def test_a_likelihood_with_no_curvature_is_sampled():
 @pytest.mark.slow
 def test_a_block_in_ones_own_model_has_the_posterior_that_nuts_finds():
     fixed, options = {"response": "counts"}, {"penalty": 0.01, "chains": 2, "progress": False}
-    fit = ps.fit_model(model, ROWS, fixed, sampler="hmc", draws=2000, **options)
+    fit = ps.fit_model(model, ROWS, fixed, sampler="hmc", draws=6000, **options)
     nuts = numpyro.infer.NUTS(model, target_accept_prob=0.95)
     run = numpyro.infer.MCMC(nuts, num_warmup=500, num_samples=4000, progress_bar=False)
     run.run(jax.random.key(0), **ROWS, **fixed)

@@ -56,7 +56,7 @@ class Adaptive(Family):
         if setting.arms is not None:
             # With one shape for all levels, an effect on the tail would not count in the mean.
             own = per_target(
-                setting, "noise_arm_shape", dist.Normal(0, 0.25), 0.0, setting.arms.shape[1], 2
+                setting, "noise_arm_shape", dist.Normal(0, 1.0), 0.0, setting.arms.shape[1], 2
             )
             by_arm = jnp.tensordot(setting.arms, own, 1)
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -73,6 +74,15 @@ def timed(record: dict[str, Any], name: str) -> Iterator[None]:
     yield
     record[f"{name}_wall"] = time.perf_counter() - wall
     record[f"{name}_cpu"] = time.process_time() - cpu
+
+
+def compiler_seconds() -> list[float]:
+    """A list that gets the duration of each compilation from now on."""
+    found: list[float] = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: found.extend([seconds] * ("backend_compile" in event))
+    )
+    return found
 
 
 def mean_and_se(table: pd.DataFrame, by: list[str], columns: list[str]) -> str:

@@ -36,10 +36,8 @@ _DATA_SETS, _ROWS = 100, 500
 def timed_fit(quick: bool, size: str, chains: int) -> dict[str, Any]:
     """The seconds of a whole fit, and of those the compiler's."""
     options = {**harness.QUICK_FIT, "chains": 16, "draws": 10} if quick else {"chains": chains}
-    table, compiling = simulate(9, 0, *((100, 5) if quick else SIZES[size]))[0], []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, seconds, **_: compiling.append(seconds * ("backend_compile" in event))
-    )
+    table = simulate(9, 0, *((100, 5) if quick else SIZES[size]))[0]
+    compiling = harness.compiler_seconds()
     start = time.perf_counter()
     figures = ps.fit(table, "y", progress=False, **options).diagnostics
     seconds = time.perf_counter() - start

@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import jax
 import pandas as pd
 
 import pp_stonet as ps
@@ -63,17 +62,14 @@ def commands(data: Path | None, quick: bool, table: str) -> pd.DataFrame:
 
 def refits(data: Path | None, quick: bool, table: str) -> pd.DataFrame:
     """Fits in one process: the first, one of the same shape, and one with a row fewer."""
-    rows, compiled, found = _table(data, table), [], []
+    rows, compiled, found = _table(data, table), harness.compiler_seconds(), []
     options = harness.QUICK_FIT if quick else {}
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, *_, **__: compiled.append(event.endswith("backend_compile_duration"))
-    )
     for label, part in {"first": rows, "again": rows[::-1], "a row fewer": rows[1:]}.items():
         compiled.clear()
         start, busy = time.perf_counter(), time.process_time()
         ps.fit(part, rows.columns[-1], progress=False, **options)
         seconds = time.perf_counter() - start
-        found.append((label, seconds, (time.process_time() - busy) / seconds, sum(compiled)))
+        found.append((label, seconds, (time.process_time() - busy) / seconds, len(compiled)))
     return pd.DataFrame(found, columns=["fit", "seconds", "busy_cores", "compilations"])
 
 

@@ -3,7 +3,7 @@
 slope: a regression on an input of reliability 0.6. sine: a curve in such an input.
 missing: a regression on correlated inputs, of which 30% are missing, the more often the larger y.
 real: real tables with cells removed in that way, or by chance.
-nuts: the alternating chains beside NUTS.
+nuts: the alternating chains beside NUTS; run it on one core.
 cost: time and memory, with compiling, beside the indicator's; run it on an idle machine.
 """
 
@@ -84,7 +84,10 @@ def missing(options: dict[str, Any], seed: int) -> dict[str, Any]:
 def real(
     options: dict[str, Any], data: Path, table: str, strength: int, method: str, seed: int
 ) -> dict[str, Any]:
-    """New rows lack no cells, lack them by chance alone, or lack them by their response."""
+    """New rows lack no cells, lack them by chance alone, or lack them by their response.
+
+    "counted" is the model, with each row's number of gaps as a further input.
+    """
     whole, test = harness.split(pd.read_csv(data / f"{table}.csv.gz").drop_duplicates(), seed)
     rng, target, found = np.random.default_rng(seed), whole.columns[-1], dict[str, Any]()
     train = with_gaps(whole, rng, strength)
@@ -94,10 +97,12 @@ def real(
         imputer = IterativeImputer(random_state=0).set_output(transform="pandas").fit(train[inputs])
         train = imputer.transform(train[inputs]).assign(**{target: train[target]})
         new = {name: imputer.transform(rows[inputs]) for name, rows in new.items()}
+    if method == "counted":
+        train = train.assign(gaps=train.isna().sum(axis=1))
+        new = {name: rows.assign(gaps=rows.isna().sum(axis=1)) for name, rows in new.items()}
+    missing = "model" if method in ("model", "counted") else "indicator"
     with harness.timed(found, "fit"):
-        fit = ps.fit(
-            train, target, missing="model" if method == "model" else "indicator", **options
-        )
+        fit = ps.fit(train, target, missing=missing, **options)
     for name, rows in new.items():
         ends = fit.predict(rows)
         found[f"score_{name}"] = harness.interval_score(ends, test[target], 0.9)
@@ -110,7 +115,7 @@ def real(
 
 
 def nuts(options: dict[str, Any], model: str, sampler: str, seed: int) -> dict[str, Any]:
-    """Effective draws of the median prediction, over the processor time of the whole fit.
+    """Effective draws of the median prediction, over the whole fit's time but for compiling.
 
     The default network has missing "cells" or noisy "layers"; "layer" is 8 noisy units.
     """
@@ -120,11 +125,13 @@ def nuts(options: dict[str, Any], model: str, sampler: str, seed: int) -> dict[s
     table = pd.DataFrame(X).assign(y=hidden @ [2, -1] + 0.5 * rng.standard_normal(len(X)))
     own: dict[str, Any] = {"missing": "model"} if model == "cells" else {"noise": 0.3}
     own |= {"hidden": (8,)} if model == "layer" else {}
-    own |= {"family": "gaussian", "penalty": 0.002, "chains": 2, "draws": 200, "sampler": sampler}
+    own |= {"family": "gaussian", "penalty": 0.002, "chains": 2, "draws": 300, "sampler": sampler}
+    compiling = harness.compiler_seconds()
     with harness.timed(found, "fit"):
         fit = ps.fit(with_gaps(table, rng) if model == "cells" else table, "y", **own | options)
     found |= {name: fit.diagnostics[name] for name in ("rhat_predictions", "ess_predictions")}
-    return found | {"ess_a_second": found["ess_predictions"] / found["fit_cpu"]}
+    seconds = found["fit_cpu"] - sum(compiling)
+    return found | {"seconds": seconds, "ess_a_second": found["ess_predictions"] / seconds}
 
 
 def cost(options: dict[str, Any], rows: int, missing: str, seed: int) -> dict[str, float]:
@@ -153,8 +160,8 @@ def main(argv: list[str] | None = None) -> None:
     kinds = {
         "real": {
             "table": ("concrete", "wine_red"),
-            "strength": (0, 1),
-            "method": ("model", "indicator", "iterative"),
+            "strength": (1, 0),
+            "method": ("model", "counted", "indicator", "iterative"),
         },
         "nuts": {"model": ("layer", "layers", "cells"), "sampler": ("hmc", "nuts")},
         "cost": {"rows": (1000, 5000, 20_000), "missing": ("indicator", "model")},
@@ -163,6 +170,7 @@ def main(argv: list[str] | None = None) -> None:
         count = 1 if quick else arguments.data_sets or STUDIES[name]
         axes = {"seed": range(arguments.first, arguments.first + count), **kinds.get(name, {})}
         cases = pd.MultiIndex.from_product(axes.values(), names=axes).to_frame().to_dict("records")
+        cases = [x for x in cases if x.get("method") != "counted" or x["strength"]]
         run = (
             partial(runs[name], options) if name in runs else partial(real, options, arguments.data)
         )

@@ -235,7 +235,7 @@ def sample_block(layout: Layout, centre: ArrayLike | None = None) -> StoNet:
 
 def noise_by_layer(noise: float | Sequence[float] | str, depth: int) -> tuple[float, ...]:
     """The latent noise of each hidden layer, from one value or one for each."""
-    if isinstance(noise, str):
+    if isinstance(noise, str | None):
         if noise != LEARN:
             raise TypeError(f'noise must be a number or "learn", not {noise!r}.')
         return (_FIRST_NOISE,) * depth

@@ -7,6 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from jax.flatten_util import ravel_pytree
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS
 from scipy import stats
@@ -14,7 +15,9 @@ from scipy import stats
 import pp_stonet as ps
 from pp_stonet.api.specify import describe, specify
 from pp_stonet.descriptions.table_defaults import table_rows
+from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior import output_layer
+from pp_stonet.posterior.latent_noise import Line
 from pp_stonet.posterior.target import Target
 
 SIGMA = 0.4
@@ -93,3 +96,29 @@ def test_xi_is_found_again_from_the_sites():
     assert len(found) == 4
     for name, value in found.items():
         np.testing.assert_allclose(value, x[name], atol=1e-3)
+
+
+def test_noise_follows_by_a_one_to_one_map_with_the_stated_jacobian():
+    def model(X, y=None):
+        net = ps.stonet("f", 2, hidden=(3, 2), noise=0.6, prior="ard")
+        numpyro.sample("y", dist.Normal(net(X), 0.1), obs=y)
+
+    rng = np.random.default_rng(0)
+    rows = {"X": rng.normal(size=(4, 2)).astype("f"), "y": rng.normal(size=4).astype("f")}
+    program = build_program(model, rows, {}, "y")
+    z = {s.name: rng.normal(0, 0.7, s.shape).astype("f") for s in program.global_sites}
+    zeta = {s.name: rng.normal(size=(4, *s.shape)).astype("f") for s in program.live_sites}
+    target = Target(program, rows, np.ones(4, "f"), 1, latents=jax.tree.map(np.zeros_like, zeta))
+    flat, unravel = ravel_pytree(zeta)
+
+    def line(point):
+        return Line.through(point, target, np.zeros((4, 1), "f"), z)
+
+    def forward(flat):
+        noise, log_jacobian = line(unravel(flat)).noise(unravel(flat))
+        return ravel_pytree(noise)[0], (log_jacobian, line(noise).zeta(noise))
+
+    jacobian, (stated, again) = jax.jit(jax.jacfwd(forward, has_aux=True))(flat)
+    assert stated.sum() < -1
+    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(float(stated.sum()), abs=1e-3)
+    np.testing.assert_allclose(ravel_pytree(again)[0], flat, atol=1e-3)

@@ -6,7 +6,6 @@ also get a proposal from their prior, which lets them change their level, or jum
 that explain the response. Nothing adapts after warm-up.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +15,7 @@ from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.true_inputs import ROLE
 from pp_stonet.posterior.kernels.trajectory import State, Transition
-from pp_stonet.posterior.latent_noise import Linearised, following_sites
+from pp_stonet.posterior.latent_noise import Line, following_sites, refreshed
 from pp_stonet.posterior.output_layer import output_of
 from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.rows import Rows, Values
@@ -74,7 +73,7 @@ class Alternating(MCMCKernel):
         return {site.name: z[site.name] for site in self.program.live_sites}
 
     def _sweep(self, state: Alternation) -> Alternation:
-        rng_key, for_cells, for_jitter, for_rows = jax.random.split(state.rng_key, 4)
+        rng_key, for_cells, for_jitter, for_rows, for_noise = jax.random.split(state.rng_key, 5)
         shared, program = state.shared, self.program
 
         def log_density(latents: Values, row: Rows) -> Array:
@@ -93,7 +92,9 @@ class Alternating(MCMCKernel):
         step_size = state.step_size * jnp.exp(gain * (moved.accept_prob - TARGET_ACCEPTANCE))
         target = self.target._replace(latents=moved.z, baseline=moved.log_density)
         if following_sites(program):
-            after, latents, variance = _with_noise_following(target, shared, state.variance, rate)
+            after, latents, variance = _with_noise_following(
+                target, shared, state.variance, rate, for_noise
+            )
         else:
             after, latents, variance = _transition(target, shared), moved.z, state.variance
 
@@ -131,18 +132,22 @@ def _transition(target: Target, state: State) -> State:
 
 
 def _with_noise_following(
-    target: Target, state: State, variance: Array, rate: Array
+    target: Target, state: State, variance: Array, rate: Array, key: Array
 ) -> tuple[State, Values, Array]:
     """The global sites' state, the latents, and the running mean of `variance`."""
     zeros = {name: jnp.zeros_like(target.latents[name]) for name in following_sites(target.program)}
     quiet = target._replace(latents=target.latents | zeros)
-    at = partial(Linearised.at, quiet, state.centre)
-    before = at(state.z)
-    zeta, variance = before.zeta(target.latents), variance + rate * (before.variance - variance)
+    noise = {name: target.latents[name] for name in zeros}
+    zeta, log_rows, now = refreshed(noise, quiet, state.centre, state.z, key)
+    variance = variance + rate * (now - variance)
+
+    def follow(z: Values) -> tuple[Values, Array]:
+        return Line.through(zeta, quiet, state.centre, z).noise(zeta)
+
     after = _transition(
-        quiet._replace(follow=lambda z: at(z).noise(zeta), variance=variance), state
+        quiet._replace(follow=follow, variance=variance, baseline=log_rows[:, 0]), state
     )
-    noise, log_jacobian = at(after.z).noise(zeta)
+    noise, log_jacobian = follow(after.z)
     output = output_of(target.program, quiet.run(after.z | noise))
     after = after._replace(
         centre=state.centre + rate * (output - state.centre),

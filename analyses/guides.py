@@ -1,4 +1,4 @@
-"""Run the code in the guides and case studies, and write what it prints and draws into the pages.
+"""Run the code in the README, the guides and the case studies, and write its output into them.
 
 A `text` block that follows a `python` block holds that block's output. The case studies run only
 with `--data`.
@@ -14,6 +14,7 @@ from typing import Any
 from analyses import harness
 
 DOCS = Path(__file__).parent.parent / "docs"
+README = DOCS.parent / "README.md"
 _BLOCK = re.compile(r"(```python\n(.*?)```\n)(?:\n```text\n.*?```\n)?", re.DOTALL)
 
 
@@ -36,14 +37,14 @@ def main(argv: list[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     out = arguments.out or (Path(tempfile.mkdtemp()) if arguments.quick else None)
     data = arguments.data and arguments.data.resolve()
-    for page in sorted([*DOCS.glob("guides/*.md"), *(DOCS.glob("cases/*.md") if data else ())]):
+    for page in [README, *DOCS.glob("guides/*.md"), *(DOCS.glob("cases/*.md") if data else ())]:
         if page.stem not in (arguments.pages or [page.stem]):
             continue
-        folder = out or page.parent
-        folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.chdir(folder):
+        pictures = out or (DOCS if page == README else page.parent)
+        pictures.mkdir(parents=True, exist_ok=True)
+        with contextlib.chdir(pictures):
             text = executed(page.read_text(encoding="utf-8"), data)
-        (folder / page.name).write_text(text, encoding="utf-8")
+        (out / page.name if out else page).write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

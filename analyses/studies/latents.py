@@ -130,7 +130,7 @@ def nuts(options: dict[str, Any], model: str, sampler: str, seed: int) -> dict[s
     with harness.timed(found, "fit"):
         fit = ps.fit(with_gaps(table, rng) if model == "cells" else table, "y", **own | options)
     found |= {name: fit.diagnostics[name] for name in ("rhat_predictions", "ess_predictions")}
-    seconds = found["fit_cpu"] - sum(compiling)
+    seconds = found["fit_cpu"] * (1 - sum(compiling) / found["fit_wall"])
     return found | {"seconds": seconds, "ess_a_second": found["ess_predictions"] / seconds}
 
 

@@ -111,7 +111,7 @@ def real(
         cells = fit.imputed()
         found["cells_covered"] = harness.coverage(cells, whole.stack()[cells.index])
         found["integration_error"] = fit.diagnostics["log_likelihood_error"]
-    return found | {name: fit.diagnostics[name] for name in ("rhat_predictions", "trusted")}
+    return found | {"rhat_predictions": fit.diagnostics["rhat_predictions"]}
 
 
 def nuts(options: dict[str, Any], model: str, sampler: str, seed: int) -> dict[str, Any]:

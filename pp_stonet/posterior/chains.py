@@ -100,7 +100,7 @@ def sample_chains(
         return *_run(_loops(static, data, states), 0, draws, label)[:4], early
 
     values, stats, latents, state, early = found = run(list(numbers), 0)
-    failed = _failed(values, stats, rows)
+    failed = _failed(program, values, stats, rows)
     if failed.any():
         sources = numbers[~failed] if not failed.all() else numbers
         again = run(list(np.resize(sources, failed.sum())), 1)
@@ -108,7 +108,7 @@ def sample_chains(
             old[failed] = new
         if not _finite(values, stats).all():
             raise FloatingPointError("a posterior chain stopped being finite, twice")
-    counts = int(failed.sum()), int(_failed(values, stats, rows).sum())
+    counts = int(failed.sum()), int(_failed(program, values, stats, rows).sum())
     chains = Chains(values, stats, static.kernel.name, *counts, static.warmup, state, None, latents)
     yield chains if held is None else chains._replace(held_out=HeldOut(held, early))
     for draws in later:
@@ -139,7 +139,7 @@ def extend_chains(
     values, stats = jax.tree.map(lambda *x: np.hstack(x), [chains.draws, chains.stats], more)
     if not _finite(values, stats).all():
         raise FloatingPointError("a posterior chain stopped being finite")
-    failed = int(_failed(values, stats, rows).sum())
+    failed = int(_failed(program, values, stats, rows).sum())
     latents |= {name: np.hstack([x, latents[name]]) for name, x in chains.latents.items()}
     return chains._replace(draws=values, stats=stats, failed=failed, state=state, latents=latents)
 
@@ -273,14 +273,14 @@ def _finite(values: Values, stats: Values) -> np.ndarray:
     return np.all([np.isfinite(x).reshape(len(x), -1).all(axis=1) for x in arrays], axis=0)
 
 
-def _failed(values: Values, stats: Values, rows: Rows) -> np.ndarray:
+def _failed(program: Program, values: Values, stats: Values, rows: Rows) -> np.ndarray:
     """Which chains are not finite, mostly diverged, hardly moved, or lie far below the best.
 
-    Sound chains in different modes differ by much less than one nat a row.
+    Sound chains in different modes differ by much less than one nat a row, unless rows have latents.
     """
     finite, count = _finite(values, stats), max(weights_of(rows).sum(), count_rows(rows))
     stuck = np.mean(np.diff(stats["lp"], axis=1) == 0, axis=1) > 0.9
     level = np.where(finite, stats["lp"].mean(axis=1), -np.inf)
     size = sum(math.prod(value.shape[2:]) for value in values.values())
-    low = level < level.max() - count - size / 2
+    low = (level < level.max() - count - size / 2) & (not program.live_sites)
     return ~finite | (np.mean(stats["diverging"], axis=1) > 0.5) | stuck | low

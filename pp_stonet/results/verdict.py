@@ -21,6 +21,8 @@ from pp_stonet.results.family_check import misfit_caution
 from pp_stonet.results.row_order import order_caution
 
 _RHAT_BAD = 1.5
+# Latents can absorb what a chain fits badly, so that it stays there, and its intervals are short.
+_RHAT_BAD_WITH_LATENTS = 1.1
 # Where there is almost no noise, chains differ by many times their own spread and still by little.
 _NEGLIGIBLE_DIFFERENCE = 0.05  # of the predictions' spread between rows
 # Chains that would need more draws than this for each are too slow to wait for.
@@ -113,9 +115,13 @@ def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
     if figures.get("held_out_rows") and figures["mcse_pooled"] is not None:
         return [_judge_pool(figures)]
     remedy, slow = _remedy(figures, remedies), unconverged(figures)
-    if value > _RHAT_BAD and not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
+    if not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
         text = f"The chains disagree on the predictions (R-hat {value:.2f})"
-        return [(True, f"{text}, which longer chains seldom mend. {_CONFORMALIZE}")]
+        if value > _RHAT_BAD_WITH_LATENTS and "log_likelihood_error" in figures:
+            text += ", and with row latents their intervals are then often too narrow."
+            return [(True, f'{text} {remedy} sampler="nuts" may mix better. {_CONFORMALIZE}')]
+        if value > _RHAT_BAD:
+            return [(True, f"{text}, which longer chains seldom mend. {_CONFORMALIZE}")]
     missing = [f"{k} {figures['max_rhat'][k]:.3f} and {figures['min_ess'][k]:.0f}" for k in slow]
     lead = "The predictions have converged, but not every parameter has."
     if not meets_goals(worst, ess):

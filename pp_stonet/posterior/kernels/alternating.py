@@ -4,6 +4,11 @@ Given the global sites the rows are independent. So all of them move at once, ea
 with a step size, a mass and an accept step of its own, and the cost is linear in the rows. Cells
 also get a proposal from their prior, which lets them change their level, or jump between the values
 that explain the response. Nothing adapts after warm-up.
+
+The global sites move given the latents. Where a block's noise can follow them they then move again
+in that form, which is interweaving (Yu and Meng, 2011). The first step is slow under a sharp
+response, and the second where the network is far from linear in its noise. Each covers for the
+other, so a sweep is divergent only if both are.
 """
 
 from typing import Any, NamedTuple
@@ -25,7 +30,15 @@ from pp_stonet.train.impute import TARGET_ACCEPTANCE, hmc_transitions
 _STEPS, _FIRST_STEP_SIZE, _LONGEST_STEP = 3, 0.2, 0.6
 _JITTER = 0.3  # of the log step size, since a row's curvature changes as the weights move
 _LEARNING, _LEAST_RATE, _LEAST_MASS = 0.7, 0.03, 1e-4
+_FOLLOWING_STREAM = 2**20
 _SWEEPS_IF_LINEAR = 4  # for one draw, where a sweep is cheap
+
+
+class Following(NamedTuple):
+    """The transition in which a block's noise follows the global sites."""
+
+    shared: State
+    variance: Array  # (row, 1): the running mean of what the noise adds to the output's
 
 
 class Alternation(NamedTuple):
@@ -35,7 +48,7 @@ class Alternation(NamedTuple):
     step_size: Array  # (row,)
     mass: Values  # by latent site: the mean squared gradient
     accept_prob: Array  # the rows' mean
-    variance: Array  # (row, 1): what noise that follows the global sites adds to the output's
+    following: Following | None
 
 
 class Alternating(MCMCKernel):
@@ -58,8 +71,11 @@ class Alternating(MCMCKernel):
         )
         step_size = jnp.full_like(self.target.weight, _FIRST_STEP_SIZE)
         mass = jax.tree.map(jnp.ones_like, latents)
-        variance = 0 * step_size[:, None]
-        return Alternation(init_params, own, shared, step_size, mass, shared.accept_prob, variance)
+        following = None
+        if following_sites(self.program):
+            apart = shared._replace(rng_key=jax.random.fold_in(other, _FOLLOWING_STREAM))
+            following = Following(apart, 0 * step_size[:, None])
+        return Alternation(init_params, own, shared, step_size, mass, shared.accept_prob, following)
 
     def sample(self, state: Alternation, model_args: Any, model_kwargs: Any) -> Alternation:
         def sweep(state: Alternation, _: None) -> tuple[Alternation, Array]:
@@ -91,12 +107,19 @@ class Alternating(MCMCKernel):
         gain = (warmed < 1) / jnp.sqrt(shared.i + 1)
         step_size = state.step_size * jnp.exp(gain * (moved.accept_prob - TARGET_ACCEPTANCE))
         target = self.target._replace(latents=moved.z, baseline=moved.log_density)
-        if following_sites(program):
-            after, latents, variance = _with_noise_following(
-                target, shared, state.variance, rate, for_noise
+        kernel, latents, following = Transition(target), moved.z, state.following
+        placed = kernel.for_new_latents(shared)
+        # As without latents, a chain starts at xi = 0.
+        position = jnp.where(shared.i > 0, placed.position, shared.position)
+        after = kernel.sample(placed._replace(position=position), (), {})
+        if following:
+            following, latents = _with_noise_following(target, following, after.z, rate, for_noise)
+            last = following.shared
+            after = after._replace(
+                z=last.z,
+                potential_energy=last.potential_energy,
+                diverging=after.diverging & last.diverging,
             )
-        else:
-            after, latents, variance = _transition(target, shared), moved.z, state.variance
 
         def learnt(mass: Array, gradient: Array) -> Array:
             new = jnp.maximum(mass + rate * (gradient**2 - mass), _LEAST_MASS)
@@ -109,7 +132,7 @@ class Alternating(MCMCKernel):
             jnp.minimum(step_size, _LONGEST_STEP),
             jax.tree.map(learnt, state.mass, moved.gradient),
             moved.accept_prob.mean(),
-            variance,
+            following,
         )
 
     def _with_fresh_cells(self, z: Values, latents: Values, key: Array) -> Values:
@@ -126,15 +149,11 @@ class Alternating(MCMCKernel):
         return latents
 
 
-def _transition(target: Target, state: State) -> State:
-    kernel = Transition(target)
-    return kernel.sample(kernel.for_new_latents(state), (), {})
-
-
 def _with_noise_following(
-    target: Target, state: State, variance: Array, rate: Array, key: Array
-) -> tuple[State, Values, Array]:
-    """The global sites' state, the latents, and the running mean of `variance`."""
+    target: Target, before: Following, z: Values, rate: Array, key: Array
+) -> tuple[Following, Values]:
+    """One transition from the global sites `z`. It also returns the latents."""
+    state, variance = before.shared._replace(z=z), before.variance
     zeros = {name: jnp.zeros_like(target.latents[name]) for name in following_sites(target.program)}
     quiet = target._replace(latents=target.latents | zeros)
     noise = {name: target.latents[name] for name in zeros}
@@ -144,13 +163,12 @@ def _with_noise_following(
     def follow(z: Values) -> tuple[Values, Array]:
         return Line.through(zeta, quiet, state.centre, z).noise(zeta)
 
-    after = _transition(
-        quiet._replace(follow=follow, variance=variance, baseline=log_rows[:, 0]), state
-    )
+    kernel = Transition(quiet._replace(follow=follow, variance=variance, baseline=log_rows[:, 0]))
+    after = kernel.sample(kernel.for_new_latents(state), (), {})
     noise, log_jacobian = follow(after.z)
     output = output_of(target.program, quiet.run(after.z | noise))
     after = after._replace(
         centre=state.centre + rate * (output - state.centre),
         potential_energy=after.potential_energy + log_jacobian.sum(),
     )
-    return after, target.latents | noise, variance
+    return Following(after, variance), target.latents | noise

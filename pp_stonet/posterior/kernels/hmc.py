@@ -50,7 +50,9 @@ class Hamiltonian(Kernel):
 
     def stats(self, state: State | Alternation) -> Values:
         if isinstance(state, Alternation):
-            return self.stats(state.shared) | {"row_acceptance_rate": state.accept_prob}
+            own = self.stats(state.shared) | {"row_acceptance_rate": state.accept_prob}
+            del own["energy"]  # no one Hamiltonian covers a sweep
+            return own
         return super().stats(state) | {
             "energy": state.energy,
             "step_size": state.step_size,

@@ -93,12 +93,11 @@ class Transition(MCMCKernel):
         return output_layer.output_of(self.target.program, self.target.run(z, called))
 
     def for_new_latents(self, state: State) -> State:
-        """The same sites, whose xi has changed with the rows' latents. A chain starts at xi = 0."""
+        """The same sites, whose xi has changed with the rows' latents."""
         if not self.whitened:
             return state
         xi = output_layer.xi_of(self.target, state.centre, state.z)
-        position = ravel_pytree(state.z | xi)[0]
-        return state._replace(position=jnp.where(state.i > 0, position, state.position))
+        return state._replace(position=ravel_pytree(state.z | xi)[0])
 
     def sample(self, state: State, model_args: Any, model_kwargs: Any) -> State:
         observations = (self.target.weight * self.target.rows.get(WEIGHT, 1)).sum()

@@ -27,7 +27,8 @@ from analyses.simulated import simulate
 
 STUDIES = {"slope": 100, "sine": 3, "missing": 100, "real": 3, "nuts": 1, "cost": 1}  # data sets
 _ERROR, _SHARE = (1 / 0.6 - 1) ** 0.5, 0.3
-_SHORT = {"chains": 2, "draws": 150}  # for the studies of many data sets
+# For the studies of many data sets. Measurement error mixes more slowly than gaps do.
+_SHORT, _LONGER = ({"chains": 2, "draws": draws} for draws in (150, 500))
 _SLOPES = np.array([1.0, -0.5, 0.5, 0.0])
 
 
@@ -45,7 +46,7 @@ def slope(options: dict[str, Any], seed: int) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     x, error, noise = rng.standard_normal((3, 400))
     table = pd.DataFrame({"dose": x + _ERROR * error, "y": 1 + x + noise})
-    fit = ps.fit(table, formula="y ~ dose", measured={"dose": _ERROR}, **_SHORT | options)
+    fit = ps.fit(table, formula="y ~ dose", measured={"dose": _ERROR}, **_LONGER | options)
     found = fit.coefficients(0.95).loc["dose"]
     return found[["mean", "sd", "r_hat", "ess"]].to_dict() | {
         "covered": found["lower"] < 1 < found["upper"],

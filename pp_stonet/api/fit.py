@@ -114,7 +114,7 @@ def fit(
         draws: The draws kept from each chain, after as many for warm-up (at least 100). 0 skips
             the posterior. "auto" runs the chains until they converge or a budget ends.
         sampler: "nuts" and "hmc" are exact, and "langevin" is approximate. "auto" takes an
-            exact one up to 5,000 rows.
+            exact one up to 5,000 rows, and beyond for formulas, treatments and row latents.
         seed: The same seed gives the same numbers on the same machine.
         progress: Whether to show progress on standard error.
         checkpoint: A folder for the fit's progress. After an interruption, the same call resumes
@@ -141,8 +141,8 @@ def fit(
     model = trainer, hidden, activation, prior, noise, temperature
     table, description = describe(given, copies, draws, *model)
     if treatment is not None:
-        incomplete = given.completion.inputs.incomplete if given.completion else ()
-        table, description = with_treatment(table, description, treatment, options, incomplete)
+        filled = [x.encoding for x in given.completion.inputs.scores] if given.completion else []
+        table, description = with_treatment(table, description, treatment, options, filled)
     if given.completion:
         table, description = with_uncertain(table, description, given.completion)
     rows, kept = table_rows(table), [_plain(table.frame[x]) for x in description.kept_columns]

@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.default_family import REASONS, default_family, family_for_support
+from pp_stonet.descriptions.default_family import (
+    REASONS,
+    default_family,
+    family_for_support,
+    holds_counts,
+)
 from pp_stonet.descriptions.formula_defaults import describe_formula
 from pp_stonet.descriptions.formula_rows import Terms, implied_family, prepare_formula, spelt_as_in
 from pp_stonet.descriptions.table import TableDescription
@@ -24,13 +29,16 @@ from pp_stonet.model.layout import NEGLIGIBLE_NOISE
 from pp_stonet.model.user_priors import as_replacements
 from pp_stonet.tables import Prepared, as_frame
 from pp_stonet.tables.copies import without_copies
-from pp_stonet.tables.formula_syntax import Syntax, parse
+from pp_stonet.tables.formula_syntax import Syntax, callee, parse
 from pp_stonet.tables.preparation import as_names
 from pp_stonet.train.options import as_trainer
 
 
 class BySupport(str):
     """A family that the target's support chose. Passed as `family`, it is the default again."""
+
+
+_TO_CHOOSE = "To choose another, use family=."
 
 
 @dataclass(frozen=True)
@@ -108,17 +116,26 @@ def _specified(
 ) -> Specified:
     treated = options.get("treatment") is not None
 
-    def prepared(family: str | None) -> tuple[Prepared, Terms | None]:
+    def prepared(family: str | None, **changed: Any) -> tuple[Prepared, Terms | None]:
+        given = {"drop": (), "categorical": (), **columns, **changed}
         if syntax is None:
-            return prepare_for(family, data, target, **columns), None
-        return prepare_formula(syntax, family, data, **{"drop": (), "categorical": (), **columns})
+            return prepare_for(family, data, target, **given), None
+        return prepare_formula(syntax, family, data, **given)
+
+    logged = syntax and len(syntax.left) == 1 and "log" in map(callee, syntax.offsets)
+    rates = not family and (logged or columns.get("exposure") is not None)
+    if rates and holds_counts(prepared(None, exposure=None)[0]):
+        table, terms = prepared("negbinomial")
+        note = f"The family is negbinomial, as {table.target.name!r} holds counts with an exposure."
+        table = replace(table, notes=(f"{note} {_TO_CHOOSE}", *table.notes))
+        return Specified(table, "negbinomial", terms, None, treated)
 
     table, terms = prepared(family)
     suited = None if syntax and len(syntax.left) > 1 else family_for_support(table)
     if suited and not family and (syntax or not _presumes_normal_noise(table, options)):
         table, terms = prepared(suited)
         note = f"The family is {suited}, as {table.target.name!r} {REASONS[suited]}."
-        table = replace(table, notes=(f"{note} To choose another, use family=.", *table.notes))
+        table = replace(table, notes=(f"{note} {_TO_CHOOSE}", *table.notes))
         return Specified(table, BySupport(suited), terms, None, treated)
     # Normal noise estimates a mean whatever the noise's true shape, and effects are on the mean.
     usual = (

@@ -38,6 +38,14 @@ def family_for_support(table: Prepared) -> str | None:
     return "negbinomial" if dispersed else None
 
 
+def holds_counts(table: Prepared) -> bool:
+    target = table.target
+    if target.classes or target.parts or target.support != "real":
+        return False
+    y = read_numbers(Column(target.name, table.given["target"]), target.unit)
+    return bool(((y >= 0) & (y <= limits.MAX_COUNT) & (y % 1 == 0)).all())
+
+
 def default_family(table: Prepared) -> str:
     """For classes, or for numbers on the whole line."""
     if table.target.classes:

@@ -298,9 +298,6 @@ class TableDescription(Description):
                 "cells that were seen, that a cell is missing says nothing of its value. No check "
                 "on the data can show that"
             )
-            lines += ["The propensity and the overlap leave those inputs out"] * bool(
-                self.treatment
-            )
         return lines
 
     def _treatment_lines(self) -> list[str]:

@@ -25,6 +25,7 @@ from pp_stonet.runtime.rows import (
 )
 from pp_stonet.tables import Prepared
 from pp_stonet.tables.cells import Column, listing, tidy
+from pp_stonet.tables.encodings import Encoding
 from pp_stonet.tables.frames import find_columns, has_columns
 from pp_stonet.tables.levels import match_levels
 from pp_stonet.tables.scaling import among, moments
@@ -33,7 +34,7 @@ from pp_stonet.train.options import Options
 from pp_stonet.train.search import Rule
 
 _HIDDEN, _STARTS = (16,), 2
-_MOST_LEVELS = 20
+_MOST_LEVELS, _FEW_MISSING = 20, 0.05
 _MOST_WRITTEN_OUT = 20_000
 # A level is all but absent where its probability is below this share of its overall one. For two
 # levels of equal size that is the usual bound of 0.05.
@@ -45,9 +46,16 @@ def with_treatment(
     description: TableDescription,
     name: Any,
     options: Options,
-    incomplete: Sequence[str] = (),
+    filled: Sequence[Encoding] = (),
 ) -> tuple[Prepared, TableDescription]:
-    """The propensity reads no `incomplete` input: its stand-ins would give the treatment away."""
+    """The propensity reads no input with many `filled` cells, which tell of the treatment."""
+    incomplete = [own.name for own in filled if own.missing > _FEW_MISSING]
+    if incomplete:
+        text = (
+            f"The propensity leaves out {listing(incomplete)}, as over {_FEW_MISSING:.0%} of the "
+            'cells are missing, so overlap may be worse than stated. missing="indicator" checks it.'
+        )
+        table = replace(table, cautions=(*table.cautions, text))
     changes, rows = description.changes(), table_rows(table)
     name = _found(table, changes.names, name)
     column, weights = Column(name, table.frame[name], table.positions), weights_of(rows)

@@ -276,7 +276,7 @@ def _finite(values: Values, stats: Values) -> np.ndarray:
 def _failed(program: Program, values: Values, stats: Values, rows: Rows) -> np.ndarray:
     """Which chains are not finite, mostly diverged, hardly moved, or lie far below the best.
 
-    Sound chains in different modes differ by much less than one nat a row, unless rows have latents.
+    Sound chains in different modes differ by much less than one nat a row, but for row latents.
     """
     finite, count = _finite(values, stats), max(weights_of(rows).sum(), count_rows(rows))
     stuck = np.mean(np.diff(stats["lp"], axis=1) == 0, axis=1) > 0.9

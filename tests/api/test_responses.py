@@ -14,6 +14,7 @@ from sklearn.linear_model import PoissonRegressor
 
 import pp_stonet as ps
 from analyses.harness import coverage, width
+from pp_stonet.api.specify import specify
 
 LINEAR = {"hidden": (), "penalty": 0.0, "chains": 2, "sampler": "langevin", "progress": False}
 
@@ -149,3 +150,14 @@ def test_copies_in_a_group_count_once(linear, refit_linear):
 def test_bad_roles_and_priors(linear, options, message):
     with pytest.raises(ValueError, match=message):
         ps.fit(linear[1], **{"target": "price", **options})
+
+
+def test_counts_with_an_exposure_get_a_log_link_though_none_is_zero():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=50), "t": rng.uniform(40, 90, 50)})
+    table["y"] = rng.poisson(table["t"])
+    formula = "y ~ x + offset(log(t))"
+    assert specify(table, None, formula, {}).family == "negbinomial"
+    assert specify(table, "y", None, {}, exposure="t").family == "negbinomial"
+    assert specify(table, None, formula.replace("y", "log(y)"), {}).family == "gaussian"
+    assert specify(table, None, "y ~ x + offset(t)", {}).family == "gaussian"

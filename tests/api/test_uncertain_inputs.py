@@ -160,11 +160,13 @@ def test_a_contrast_takes_values_as_the_table_wrote_them_and_moves_no_other_cell
     np.testing.assert_array_equal(changed[DRAWN], rows[DRAWN] * [0, 1])
 
 
-def test_the_propensity_reads_no_input_that_was_filled_in(monkeypatch):
+def test_the_propensity_reads_no_input_that_was_much_filled_in(monkeypatch):
     monkeypatch.setattr(treatment_defaults, "_fitted", lambda *given: read.append(given[2]))
     read = []
     unfitted(monkeypatch, TABLE, target="y", treatment="dose", **GAPS)
-    assert read == [(3,)]  # dose_se
+    nearly_whole = TABLE.assign(age=TABLE["age"].fillna(TABLE["dose"] ** 2).shift())
+    unfitted(monkeypatch, nearly_whole, target="y", treatment="dose", **GAPS)
+    assert [len(columns) for columns in read] == [1, 2]  # dose_se, and then age too
 
 
 TABLE = simulated(60, 0)[0]

@@ -38,6 +38,7 @@ def test_sound_chains_pass():
     [
         ({"apart": 0.5}, "cautions", "not converged"),
         ({"apart": 3.0}, "problems", "chains disagree"),
+        ({"apart": 0.5, "log_likelihood_error": 0.1}, "problems", "with row latents"),
         ({"spread": np.array([0.05, 0.05, 0.05, 0.0025])[:, None, None]}, "cautions", "not conv"),
         ({"spread": np.nan}, "problems", "R-hat cannot be computed"),
         ({"spread": 0.0}, "problems", "R-hat cannot be computed"),

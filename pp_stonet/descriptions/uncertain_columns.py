@@ -71,6 +71,8 @@ def complete(
     columns: Any,
 ) -> Completion | None:
     """None if no cell is uncertain. `options` and `columns` are as in `specify`."""
+    if frame.empty:  # which the table's own checks report
+        return None
     errors = _errors(frame, options.get("measured") or {})
     names, as_levels = _candidates(frame, target, syntax, columns)
     read_as_errors = {x for x in errors.values() if isinstance(x, str)}

@@ -104,3 +104,14 @@ def test_a_cliff_is_not_fallen_off():
     assert draws[:, 0].max() < 3.2
     assert 0.75 < draws[:, 0].var() < 1.15
     assert 0.9 < draws[:, 1:].var() < 1.1
+
+
+def test_on_batches_it_recovers_from_a_stiffness_that_warm_up_never_met():
+    kernel = Langevin(lambda z, _: 1e4 * (z["x"] ** 2).sum() / 2, 25, 2.0)
+    first = kernel.init(jax.random.key(0), 10, {"x": jnp.zeros(20)}, (), {})
+
+    def draw(state, _):
+        return kernel.sample(state, (), {}), state.z["x"]
+
+    draws = jax.lax.scan(draw, first._replace(i=first.i + 10), length=200)[1]
+    assert 0.5 < 1e4 * draws[100:].var() < 4

@@ -179,6 +179,7 @@ class Langevin(MCMCKernel):
 def _step(plan: Plan, now: Motion, force: Array, noise: Array) -> tuple[Array, Array, Array]:
     """In the basis: the drift, the new momentum and the new mean squares."""
     square = now.square + plan.forgetting * (force**2 - now.square)
+    square = jnp.maximum(square, plan.least * force**2 - 1)
     # The prior's own curvature is about 1.
     step = plan.size * jax.lax.rsqrt(1 + square / (1 + plan.batches))
     error = plan.corrected * jnp.maximum(square - 1, 0)

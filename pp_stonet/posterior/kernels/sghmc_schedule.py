@@ -20,6 +20,10 @@ _LONGEST_STEP = 0.15  # in posterior standard deviations
 _LEAST_FRICTION, _MOST_FRICTION = 0.02, 0.1  # for one step
 MEMORY = 100  # steps, of the mass in early warm-up
 _FORGETTING, _CLIMBING_RATE = (0.1, 0.05), 0.1  # Adam's; the rate is for a standardised weight
+# A mass that has stopped following still rises to meet a batch's gradient of ten times its root
+# mean square. Else a rare stiff region, as when one of many inputs comes in, heats the chain for
+# good. On all rows such a transition is undone instead.
+_LEAST_SHARE = 10.0**-2
 _CLIMBED_SHARE = 0.6  # of warm-up
 # The log prior's weight in the climb's first passes through the rows. The mode under the first
 # scales underfits, and many passes without a prior overfit.
@@ -35,6 +39,7 @@ class Plan(NamedTuple):
     forgetting: Array  # of the mean squares
     batches: Any  # the variance of a batch's gradient, over the curvature
     corrected: Any  # the share of a mean square, beyond the prior's, that is taken for error
+    least: Array  # the share of a squared gradient that the mean square must hold
 
 
 class Schedule(NamedTuple):
@@ -80,4 +85,5 @@ class Schedule(NamedTuple):
             jnp.where(i < self.num_warmup, forgetting, slowly),
             self.batches * ones,
             self.climbs * self.batches / (1 + self.batches) * ones,
+            (not self.climbs) * (self.batches > 0) * _LEAST_SHARE * ones,
         )

@@ -42,6 +42,7 @@ def test_far_from_the_data_a_bounded_network_is_still_unsure(default):
     assert width(far) > 4 * width(fit.predict(test[:20], method="eve"))
 
 
+@pytest.mark.slow
 def test_classes_from_a_table_with_text_booleans_and_gaps(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(

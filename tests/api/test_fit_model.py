@@ -117,6 +117,7 @@ def random_intercepts(X, clinic, y=None):
         numpyro.sample("y", dist.Poisson(jnp.exp(net(X) + effect[clinic])), obs=y)
 
 
+@pytest.mark.slow
 def test_chains_recover_a_spread_that_the_trainer_takes_for_zero():
     rng = np.random.default_rng(0)
     rows = {"X": rng.normal(size=(1000, 1)), "clinic": rng.integers(25, size=1000)}

@@ -117,6 +117,7 @@ def test_weights_are_frequencies():
     np.testing.assert_allclose(*ends)
 
 
+@pytest.mark.slow
 def test_copies_in_a_group_count_once(linear, refit_linear):
     fit, table, new = linear
     copies = table.loc[table.index.repeat(5)].rename_axis("case").reset_index()

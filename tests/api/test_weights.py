@@ -87,6 +87,7 @@ def test_contrasts_and_arviz_against_a_fit_to_the_rows(whole, weighted, tmp_path
     assert "each of 900 training rows" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_propensity_is_learnt_from_a_few_cells():
     cells = [("a", 96, 0.54), ("b", 26, 0.38), ("c", 134, 0.18)]
     table = pd.DataFrame(

@@ -61,20 +61,28 @@ def over_chunks(
     if empty:  # one made-up row gives the results their shape
         keyed = {name: np.zeros((1, *x.shape[1:]), x.dtype) for name, x in keyed.items()}
 
-    def one(padded: tuple[dict[str, Array], int]) -> Any:
+    def started(padded: tuple[dict[str, Array], int]) -> tuple[Any, int]:
         chunk, real = padded
         chunk_keys = chunk.pop(_KEYS)
+        return evaluate(chunk, chunk_keys), real
+
+    def finished(found: Any, real: int) -> Any:
         keep = partial(np.take, indices=np.arange(0 if empty else real), axis=axis)
-        return jax.tree.map(keep, jax.device_get(evaluate(chunk, chunk_keys)))
+        return jax.tree.map(keep, jax.device_get(found))
+
+    def one(padded: tuple[dict[str, Array], int]) -> Any:
+        return finished(*started(padded))
 
     # NumPyro's handlers are not thread-safe, so the first chunk traces the model alone.
-    waiting = chunks(keyed, size)
-    parts = [one(next(waiting))]
+    waiting, parts = chunks(keyed, size), []
+    first = started(next(waiting))
     several = count_rows(keyed) > size and threads_share_code()
     threads = min(cores(), _MOST_THREADS) if several else 1
     with ThreadPoolExecutor(threads) as pool:
+        done = pool.submit(finished, *first)
         while some := list(islice(waiting, 8 * threads)):
             parts += (pool.map if threads > 1 else map)(one, some)
+    parts.insert(0, done.result())
     return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis), *parts)
 
 

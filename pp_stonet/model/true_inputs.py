@@ -88,32 +88,32 @@ class Cells(dist.Distribution):
 
     def from_standard(self, z: Array) -> Array:
         factor, offset = self._conditional
-        return jnp.einsum("kri,...rk->...ri", factor, z + jnp.broadcast_to(offset, z.shape))
+        moved = jnp.moveaxis(z + jnp.broadcast_to(offset.T, z.shape), -1, 0)
+        return jnp.einsum("kir,k...r->...ri", factor, moved)
 
     @cached_property
     def _conditional(self) -> tuple[Array, Array]:
-        spread, eye = self.spread, np.eye(self.spread.shape[1], dtype=np.float32)[None]
-        precision = spread[:, :, None] * (self.root @ self.root.T)[None] * spread[:, None, :]
-        factor = _inverse_root(precision + eye * (1 - self.absent)[:, None, :])
-        pull = -spread * (self.residual @ self.root.T)
-        return factor, (factor * pull[None]).sum(axis=2).T
+        spread, eye = self.spread.T, np.eye(self.spread.shape[1], dtype=np.float32)[..., None]
+        precision = spread[:, None] * (self.root @ self.root.T)[..., None] * spread[None]
+        factor = _inverse_root(precision + eye * (1 - self.absent.T)[None])
+        pull = -spread * (self.root @ self.residual.T)
+        return factor, (factor * pull[None]).sum(axis=1)
 
 
 def _inverse_root(precision: Array) -> Array:
-    """Vectors (k, row, entry) whose outer products sum to each row's inverse, by elimination.
+    """Vectors (k, entry, row) whose outer products sum to each row's inverse, by elimination.
 
     LAPACK takes far longer over so many small matrices.
     """
 
     def step(state: tuple[Array, Array], k: Array) -> Any:
         left, basis = state
-        pivot = left[:, k]
-        ratios = (pivot / pivot[:, k, None])[:, :, None]
-        vector = basis[:, k] * jax.lax.rsqrt(pivot[:, k, None])
-        return (left - ratios * pivot[:, None], basis - ratios * basis[:, k, None]), vector
+        ratios = (left[k] / left[k, k][None])[:, None]
+        vector = basis[k] * jax.lax.rsqrt(left[k, k])[None]
+        return (left - ratios * left[k][None], basis - ratios * basis[k][None]), vector
 
-    eye = jnp.broadcast_to(jnp.eye(precision.shape[1]), precision.shape)
-    return jax.lax.scan(step, (precision, eye), jnp.arange(precision.shape[1]))[1]
+    eye = jnp.broadcast_to(jnp.eye(len(precision))[..., None], precision.shape)
+    return jax.lax.scan(step, (precision, eye), jnp.arange(len(precision)))[1]
 
 
 def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]:

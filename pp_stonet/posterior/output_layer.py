@@ -27,6 +27,7 @@ from pp_stonet.model.linear import Linear
 from pp_stonet.model.program import Program, Run, Site
 from pp_stonet.posterior.group_elimination import eliminate
 from pp_stonet.posterior.target import Target
+from pp_stonet.runtime.compiled import accelerated
 from pp_stonet.runtime.rows import WEIGHT, Values
 
 # A step costs the square of the regressors. So beyond these counts they stay in theta: a layer's or
@@ -34,6 +35,7 @@ from pp_stonet.runtime.rows import WEIGHT, Values
 _MOST_REGRESSORS, _MOST_WITH_SKIP = 160, 80
 # Of a standard weight: the Laplace's inverse variance, and the smooth Laplace's Fisher information.
 _WEIGHT_PRECISION = 0.5
+_CACHED_ROWS, _FEW_BLOCKS = 512, 10  # a CPU multiplies a long design faster in blocks of rows
 
 
 class Regression(NamedTuple):
@@ -223,16 +225,34 @@ def _solve(*given: Array) -> tuple[Array, ...]:
     With little noise the precision's condition number passes 1e8, which single precision loses.
     """
     with jax.enable_x64():
-        design, curvature, score, precision, xi = (x.astype(jnp.float64) for x in given)
+        curvature, score, precision, xi = (x.astype(jnp.float64) for x in given[1:])
         root = jnp.sqrt(jnp.maximum(curvature, 1e-30))
-        # On a CPU, XLA's quick product needs the rows along the last axis of both factors.
-        scaled = jax.lax.optimization_barrier((design * root[:, None]).T)
-        gram = scaled @ scaled.T + jnp.diag(precision)
+        gram, moments = _products(given[0], root, score / root)
+        gram += jnp.diag(precision)
         lower = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
         inverse = solve_triangular(lower, jnp.eye(len(lower)), lower=True)
-        mean = (inverse @ (scaled @ (score / root))) @ inverse
+        mean = (inverse @ moments) @ inverse
         found = mean + xi @ inverse, jnp.log(jnp.diag(lower)).sum(), inverse, mean
         return tuple(x.astype(given[0].dtype) for x in found)
+
+
+def _products(design: Array, root: Array, y: Array) -> tuple[Array, Array]:
+    """X'X and X'y, where X is the design with its rows multiplied by `root`."""
+
+    def of_rows(design: Array, root: Array, y: Array) -> tuple[Array, Array]:
+        # On a CPU, XLA's quick product needs the rows along the last axis of both factors.
+        scaled = jax.lax.optimization_barrier((design * root[:, None]).T)
+        return scaled @ scaled.T, scaled @ y
+
+    if accelerated() or len(y) <= _FEW_BLOCKS * _CACHED_ROWS:
+        return of_rows(design, root, y)
+
+    def in_blocks(x: Array) -> Array:
+        padded = jnp.pad(x, [(0, -len(x) % _CACHED_ROWS)] + [(0, 0)] * (x.ndim - 1))
+        return padded.reshape(-1, _CACHED_ROWS, *x.shape[1:])
+
+    each = jax.lax.map(lambda x: of_rows(*x), [in_blocks(x) for x in (design, root, y)])
+    return each[0].sum(axis=0), each[1].sum(axis=0)
 
 
 _solve_any = custom_vmap(_solve)

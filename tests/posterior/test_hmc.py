@@ -89,6 +89,24 @@ def test_under_normal_noise_xi_is_the_whitened_regression():
     assert rise == pytest.approx(sum((point[s.name] ** 2).sum() for s in sites) / 2, abs=1e-3)
 
 
+def test_a_long_and_nearly_singular_design_keeps_double_precision():
+    rng = np.random.default_rng(0)
+    first, second, noise = rng.standard_normal((3, 6001))
+    design = np.column_stack([first, first + 1e-4 * second]).astype(np.float32)
+    curvature = rng.uniform(1, 4, len(first)).astype(np.float32)
+    score = (curvature * (second + 0.1 * noise)).astype(np.float32)
+    X, precision = design.astype(float), np.full(2, 1e-6, np.float32)
+    gram = X.T @ (curvature[:, None] * X) + np.diag(precision)
+
+    def placed(score):
+        return output_layer._placed(design, curvature, score, precision, jnp.zeros(2))
+
+    alone, batched = jax.jit(placed)(score), jax.jit(jax.vmap(placed))(score[None])
+    for mean, log_determinant in (alone, batched):
+        np.testing.assert_allclose(mean.ravel(), np.linalg.solve(gram, X.T @ score), rtol=1e-4)
+        np.testing.assert_allclose(log_determinant, np.linalg.slogdet(gram)[1] / 2, atol=1e-4)
+
+
 def test_a_block_that_is_called_twice_keeps_its_own_variables():
     def symmetric(X, y=None):
         net = ps.stonet("f", 3, (2,), noise=0.0, prior="ard")

@@ -54,10 +54,15 @@ class Mixture(Family):
         def mean_offset(run: Pass) -> Array:
             return mixture(run, run.output).mean_offset
 
+        def centred(run: Pass, predictor: Array) -> NormalMixture:
+            found = mixture(run, predictor)
+            found.loc = predictor - found.mean_offset
+            return found
+
         if holding.any:
             return lambda run, predictor: dist.Normal(predictor, size(run))
         if setting.steady_shape or not (layout.prior.starts_afresh and layout.hidden):
-            return lambda run, predictor: mixture(run, predictor - mean_offset(run))
+            return centred
         add_to_output(layout, mean_offset)
         return mixture
 

@@ -58,6 +58,7 @@ if TYPE_CHECKING:
 
 _READ = "pp_stonet.read"  # in the attributes of our copy of a frame, once it is on a fit's scales
 _IF_SHRUNK = "For an effect that is not shrunk, fit with treatment={!r}."
+_IF_INCOMPLETE = "Gaps that depend on the response can cause that even if the family is right."
 _IF_TIED = (
     "Many rows share a value: for ratings try family='ordinal', and for a limit of measurement "
     "censored(y, status) in a formula."
@@ -78,7 +79,10 @@ class TableDescription(Description):
     @property
     def remedies(self) -> Remedies:
         advice = {**self.family.advice, **({"shape": _IF_TIED} if self.tied else {})}
-        return Remedies(check="Check them with ps.kfold.", family=advice, shrunk=_IF_SHRUNK)
+        check = "Check them with ps.kfold."
+        if self.uncertain and self.uncertain.incomplete:
+            advice["shape"] = f"{_IF_INCOMPLETE} {advice.get('shape', check)}"
+        return Remedies(check=check, family=advice, shrunk=_IF_SHRUNK)
 
     @property
     def discounts_groups(self) -> bool:

@@ -50,6 +50,7 @@ class Remedies(NamedTuple):
     funnel: str = ""
     family: Mapping[str, str] = {}  # as `Family.advice`
     shrunk: str = "Give {!r} a coefficient of its own in the model."
+    pit: str = ""  # a cause of a skewed PIT other than the family
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

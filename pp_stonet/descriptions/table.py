@@ -58,7 +58,7 @@ if TYPE_CHECKING:
 
 _READ = "pp_stonet.read"  # in the attributes of our copy of a frame, once it is on a fit's scales
 _IF_SHRUNK = "For an effect that is not shrunk, fit with treatment={!r}."
-_IF_INCOMPLETE = "Gaps that depend on the response can cause that even if the family is right."
+_IF_INCOMPLETE = "Gaps that depend on the response can skew the PIT even if the family is right."
 _IF_TIED = (
     "Many rows share a value: for ratings try family='ordinal', and for a limit of measurement "
     "censored(y, status) in a formula."
@@ -79,10 +79,8 @@ class TableDescription(Description):
     @property
     def remedies(self) -> Remedies:
         advice = {**self.family.advice, **({"shape": _IF_TIED} if self.tied else {})}
-        check = "Check them with ps.kfold."
-        if self.uncertain and self.uncertain.incomplete:
-            advice["shape"] = f"{_IF_INCOMPLETE} {advice.get('shape', check)}"
-        return Remedies(check=check, family=advice, shrunk=_IF_SHRUNK)
+        excuse = _IF_INCOMPLETE if self.uncertain and self.uncertain.incomplete else ""
+        return Remedies("Check them with ps.kfold.", family=advice, shrunk=_IF_SHRUNK, pit=excuse)
 
     @property
     def discounts_groups(self) -> bool:

@@ -84,6 +84,8 @@ def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
     problems += figures.get("overlap_problems", ())
     cautions += [*figures.get("overlap_cautions", ()), *figures.get("model_cautions", ())]
     if misfit := misfit_caution(figures, remedies.family, remedies.check):
+        if remedies.pit and "shape" in figures["misfits"]:
+            misfit += f" {remedies.pit}"
         cautions.append(misfit)
     if "chains" not in figures:
         cautions.append(

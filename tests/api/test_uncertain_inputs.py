@@ -14,7 +14,7 @@ from pp_stonet.api.specify import specify
 from pp_stonet.cli import main
 from pp_stonet.descriptions import treatment_defaults
 from pp_stonet.descriptions.changes import Cases
-from pp_stonet.results.family_check import misfit_caution
+from pp_stonet.results.verdict import judge
 from pp_stonet.runtime.rows import DRAWN
 from pp_stonet.tables.encodings import Number
 from pp_stonet.tables.scores import Score
@@ -128,15 +128,18 @@ def unfitted(monkeypatch, table, **options):
     return description, program, data.rows
 
 
-def test_gaps_are_named_as_a_cause_of_a_skewed_pit(monkeypatch):
-    def caution(table, **options):
-        remedies = unfitted(monkeypatch, table, target="y", **options)[0].remedies
-        figures = {"misfits": ["shape"], "pit_distance": 0.06}
-        return misfit_caution(figures, remedies.family, remedies.check)
+@pytest.mark.slow
+def test_gaps_are_named_as_a_cause_of_a_skewed_pit(saved, monkeypatch):
+    figures = saved.diagnostics | {"misfits": ["shape"], "pit_distance": 0.06}
 
-    assert "Gaps that depend on the response" in caution(TABLE, **GAPS)
-    assert "student" in caution(TABLE, family="gaussian", **GAPS)
-    assert "Gaps" not in caution(TABLE.dropna(), measured={"dose": 0.3})
+    def blames_gaps(table, **options):
+        remedies = unfitted(monkeypatch, table, target="y", **options)[0].remedies
+        return sum("Gaps that depend" in text for text in judge(figures, remedies)["cautions"])
+
+    assert blames_gaps(TABLE, **GAPS) == 1
+    assert not blames_gaps(TABLE.dropna(), measured={"dose": 0.3})
+    figures |= {"misfits": [], "high_pareto_k": 0.5}
+    assert not blames_gaps(TABLE, **GAPS)
 
 
 def test_a_logarithm_of_a_skewed_input_is_that_of_its_true_value(monkeypatch):

@@ -9,6 +9,7 @@ from scipy.stats import norm
 import pp_stonet as ps
 from pp_stonet.api.specify import describe, specify
 from pp_stonet.descriptions.table_defaults import table_rows
+from pp_stonet.posterior.chains import kernel_for
 
 pytestmark = pytest.mark.slow
 
@@ -75,3 +76,17 @@ def test_a_prior_may_name_the_sites_of_release_1(site):
     given = specify(simulated(6000, 1)[0], "y", None, {"prior": prior})
     table, description = describe(given, "auto", "auto", "hmc", None, None, prior, 0.0, 1.0)
     assert site in {own.name for own in description.program(table_rows(table)).sites}
+
+
+@pytest.mark.parametrize(
+    ("model", "sampler"),
+    [
+        ({"target": "y", "groups": "subject"}, "langevin"),
+        ({"formula": "y ~ net(wave) + (1 | subject)"}, "hmc"),
+    ],
+)
+def test_small_groups_get_exact_chains_only_beside_a_lean_network(monkeypatch, model, sampler):
+    monkeypatch.setattr("pp_stonet.api.fit.fit_program", lambda *given, **_: given)
+    table = simulated(6000, 1)[0][["wave", "y"]].assign(subject=np.arange(6000) // 3)
+    _, program, _, options = ps.fit(table, **model)
+    assert kernel_for(program, len(table), options).name == sampler

@@ -34,7 +34,9 @@ class Hamiltonian(Kernel):
         """NUTS mixes better on a small model, unless the output layer can be whitened."""
         better = output_layer.replaced_sites(program) or not is_small(program, count)
         weights = sum(math.prod(site.shape) for site in program.sites if site.role == "weight")
-        whitened = program.linear and all(block.prior.is_linear(block) for block in program.blocks)
+        # A prior that starts afresh is for the wide networks of mini-batch chains.
+        lean = all(x.prior.is_linear(x) and not x.prior.starts_afresh for x in program.blocks)
+        whitened = program.linear and lean
         affordable = count <= LARGE_TABLE or (whitened and count * weights <= _MOST_WORK)
         return bool(program.live_sites or (better and affordable))
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pp_stonet.selection.select import select as select
     from pp_stonet.tables import read_table as read_table
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 _MODULES = ("plots", "pretrained", "trainers")
 _HOMES = {
     "Fit": "results.fit",

@@ -82,15 +82,14 @@ def fit(
         copies: What to do with rows that repeat an earlier row exactly: "keep", "drop", or "auto",
             which drops those that chance cannot explain, unless there are `weights`.
         family: For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and
-            have heavy tails), "mixture" (the default above 5,000 rows: it may also have several
-            modes), "gaussian" (the default if many rows share one value, or inputs
-            outnumber rows), "student", "lognormal", "gamma", "weibull", "beta", "binomial",
-            "poisson", "negbinomial" (the default for counts near 0), "zero_inflated_poisson",
-            "zero_inflated_negbinomial", "hurdle_gamma" (the default for amounts with many zeros)
-            or "hurdle_lognormal". With a formula or a treatment, "gaussian" replaces "adaptive"
-            as the default. For classes: "bernoulli",
-            "categorical" or "ordinal". Text, booleans and two-valued numbers are
-            classes by default.
+            have heavy tails), "mixture" (the default above 5,000 rows, unless inputs are imputed or
+            measured: it may also have several modes), "gaussian" (the default if many rows share
+            one value, or inputs outnumber rows), "student", "lognormal", "gamma", "weibull",
+            "beta", "binomial", "poisson", "negbinomial" (the default for counts near 0),
+            "zero_inflated_poisson", "zero_inflated_negbinomial", "hurdle_gamma" (the default for
+            amounts with many zeros) or "hurdle_lognormal". With a formula or a treatment,
+            "gaussian" replaces "adaptive" as the default. For classes: "bernoulli", "categorical"
+            or "ordinal". Text, booleans and two-valued numbers are classes by default.
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's
             network. The default has two layers, sized by the rows, and a linear path to the output;
             under the papers' trainers it is a small network of the paper's form.

@@ -99,7 +99,7 @@ def specify(
     if completion:
         data = completion.filled
         columns["drop"] = [*as_names(columns.get("drop")), *completion.error_columns]
-    found = _specified(data, target, syntax, family, options, columns)
+    found = _specified(data, target, syntax, family, options, columns, bool(completion))
     table, cautions = found.table, completion.cautions if completion else []
     notes = completion.notes if completion else missing_advice(table) * (not uncertain)
     table = replace(table, notes=(*table.notes, *notes), cautions=(*table.cautions, *cautions))
@@ -113,6 +113,7 @@ def _specified(
     family: str | None,
     options: Mapping[str, Any],
     columns: Mapping[str, Any],
+    uncertain: bool,
 ) -> Specified:
     treated = options.get("treatment") is not None
 
@@ -141,8 +142,10 @@ def _specified(
     usual = (
         "gaussian" if (syntax or treated) and not table.target.classes else default_family(table)
     )
-    if usual == "mixture" and isinstance(prior := options.get("prior"), Mapping):
-        usual = "adaptive" if prior.keys() & {"noise_tail", "noise_skew"} else usual
+    prior = options.get("prior")
+    named = isinstance(prior, Mapping) and prior.keys() & {"noise_tail", "noise_skew"}
+    # Chains over uncertain inputs read every row, and under a mixture cost more and mix worse.
+    usual = "adaptive" if usual == "mixture" and (named or uncertain) else usual
     return Specified(table, family or usual, terms, suited, treated)
 
 

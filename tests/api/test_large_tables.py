@@ -90,3 +90,9 @@ def test_small_groups_get_exact_chains_only_beside_a_lean_network(monkeypatch, m
     table = simulated(6000, 1)[0][["wave", "y"]].assign(subject=np.arange(6000) // 3)
     _, program, _, options = ps.fit(table, **model)
     assert kernel_for(program, len(table), options).name == sampler
+
+
+def test_uncertain_inputs_keep_the_small_tables_family():
+    table = simulated(6000, 1)[0]
+    assert specify(table, "y", None, {}).family == "mixture"
+    assert specify(table, "y", None, {"measured": {"wave": 0.1}}).family == "adaptive"

@@ -74,7 +74,8 @@ def over_chunks(
         return finished(*started(padded))
 
     # NumPyro's handlers are not thread-safe, so the first chunk traces the model alone.
-    waiting, parts = chunks(keyed, size), []
+    waiting = chunks(keyed, size)
+    parts: list[Any] = []
     first = started(next(waiting))
     several = count_rows(keyed) > size and threads_share_code()
     threads = min(cores(), _MOST_THREADS) if several else 1

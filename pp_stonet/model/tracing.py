@@ -14,7 +14,7 @@ from numpyro.util import is_prng_key
 from pp_stonet.model.distributions import from_standard, innermost
 from pp_stonet.model.layout import UNBOUNDED
 from pp_stonet.model.program import HANDLERS, NUMBERS, Program, Recorder, Site, log_density
-from pp_stonet.runtime.compiled import make_room_for, require_own_process
+from pp_stonet.runtime.compiled import require_own_process
 from pp_stonet.runtime.rows import Rows, without_weights
 
 # Two batch sizes: a site whose first axis follows them belongs to the rows.
@@ -80,9 +80,7 @@ def build_program(
         large[target]["gated"],
     )
     digest = _fingerprint(fixed.get(NUMBERS))
-    program = Program(model, dict(fixed), fingerprint, target, *found, *for_chains, digest)
-    make_room_for(program.with_numbers(None))
-    return program
+    return Program(model, dict(fixed), fingerprint, target, *found, *for_chains, digest)
 
 
 def _shapes(

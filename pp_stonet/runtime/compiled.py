@@ -1,21 +1,19 @@
 """How every function of ours is compiled, and the threads that run compiled code on a CPU."""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any, NamedTuple
-from weakref import WeakSet
 
 import jax
+
+from pp_stonet.runtime.kept_code import KEPT
 
 # On a CPU, LLVM's higher levels unroll the many small loops of a network. The longer code runs
 # a fifth slower. Wide vectors, where the processor has them, gain about a tenth.
 _CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
-_MOST_PROGRAMS = 64  # whose compiled code stays in memory
-_programs: set[int] = set()
-_jitted: WeakSet[Any] = WeakSet()
 _first_process: list[int] = []
 
 
@@ -53,12 +51,19 @@ class Compiled:
 
     def __call__(self, *args: Any) -> Any:
         require_own_process()
+        KEPT.make_room()
         return self.jitted(*with_numbers_apart(self._static, args))
+
+    def lower(self, *args: Any) -> Any:
+        """The function traced for these arguments, whose numbers are already apart."""
+        KEPT.make_room()
+        return self.jitted.lower(*args)
 
     @cached_property
     def jitted(self) -> Any:
         @wraps(self.plain)
         def precise(*args: Any) -> Any:
+            KEPT.count_one()
             if len(args) > self._static and isinstance(first := args[self._static], _Carrying):
                 static = (_attached(x, first.numbers) for x in args[: self._static])
                 args = *static, first.argument, *args[self._static + 1 :]
@@ -69,17 +74,8 @@ class Compiled:
         options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
         static = tuple(range(self._static))
         own = jax.jit(precise, static_argnums=static, compiler_options=options, **self._placement)
-        _jitted.add(own)
+        KEPT.watch(own)
         return own
-
-
-def make_room_for(program: Hashable) -> None:
-    """Drop our compiled code when too many programs have had some, so that memory is bounded."""
-    if hash(program) not in _programs and len(_programs) >= _MOST_PROGRAMS:
-        _programs.clear()
-        for function in list(_jitted):
-            function.clear_cache()
-    _programs.add(hash(program))
 
 
 def require_own_process() -> None:

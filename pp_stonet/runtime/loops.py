@@ -114,7 +114,7 @@ def _lower(work: Loops, batched: bool | None = None) -> _Lowered:
         firsts, feeds = [stack(states)], [lambda i: stack([feed(k, i) for k in range(count)])]
     else:
         firsts, feeds = jax.device_get(list(states)), [partial(feed, k) for k in range(count)]
-    code = function.jitted.lower(chunk, static, shared, firsts[0], feeds[0](0))
+    code = function.lower(chunk, static, shared, firsts[0], feeds[0](0))
     return _Lowered(code, shared, firsts, feeds, batched)
 
 

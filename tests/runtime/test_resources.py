@@ -1,17 +1,20 @@
 """A full disk, threads, forks, and the bounds on what is kept."""
 
+import gc
 import multiprocessing
 import os
 import resource
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
 import pp_stonet as ps
 from pp_stonet.cli.cache import trim
-from pp_stonet.runtime import compiled
+from pp_stonet.runtime import compiled, kept_code
 
 
 def test_a_save_that_fails_can_be_made_elsewhere(linear, tmp_path):
@@ -76,12 +79,54 @@ def test_the_cache_on_disk_loses_its_oldest_code(tmp_path):
     assert sorted(file.name for file in tmp_path.iterdir()) == ["b-cache", "c-cache", "notes"]
 
 
-def test_code_in_memory_is_dropped_after_many_programs(monkeypatch):
-    for name, value in {"_programs": set(), "_jitted": set(), "_MOST_PROGRAMS": 2}.items():
-        monkeypatch.setattr(compiled, name, value)
+@pytest.fixture
+def own_code(monkeypatch):
+    """Bounds that start from nothing, and leave the other tests' compiled code alone."""
+    monkeypatch.setattr(compiled, "KEPT", kept_code.KeptCode())
+    monkeypatch.setattr(kept_code, "_MOST_MAPPINGS", np.inf)
+
+
+def test_code_in_memory_is_dropped_after_many_compilations(own_code, monkeypatch):
+    monkeypatch.setattr(kept_code, "_MOST_COMPILATIONS", 2)
     traced = []
     function = compiled.Compiled(lambda program: traced.append(program), 1)
-    for program in "aabacab":
-        compiled.make_room_for(program)
+    for program in "aabacaab":
         function(program)
     assert "".join(traced) == "abcab"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or compiled.accelerated(), reason="a CPU's, on Linux")
+@pytest.mark.parametrize("ahead", [False, True])
+def test_one_function_on_many_shapes_does_not_use_up_the_mappings(own_code, monkeypatch, ahead):
+    def sorts(x):
+        for k in range(8):
+            x = jnp.sort(jnp.sin(x * (k + 2)))
+        return x
+
+    def growth(sizes):
+        function, before, most = compiled.Compiled(sorts, 0), kept_code.mappings(), 0
+        for x in map(np.ones, sizes):
+            (function.lower(x).compile() if ahead else function)(x)
+            most = max(most, kept_code.mappings() - before)
+        compiled.KEPT = kept_code.KeptCode()
+        return most
+
+    growth([2])
+    free = growth(range(3, 13))
+    gc.collect()
+    monkeypatch.setattr(kept_code, "_MOST_MAPPINGS", kept_code.mappings() + free // 5)
+    assert growth(range(13, 23)) < 0.6 * free
+
+
+@pytest.mark.slow
+def test_dropping_code_in_the_midst_of_fits_changes_no_number(linear, refit_linear, monkeypatch):
+    def means(inputs):
+        fit = refit_linear(linear[1][[*inputs, "price"]], draws=20)
+        return fit.predict(linear[2], of="mean")
+
+    inputs = ["a", "ab"]
+    kept = list(map(means, inputs))
+    monkeypatch.setattr(kept_code, "_MOST_COMPILATIONS", 0)
+    compiled.KEPT.count_one()
+    with ThreadPoolExecutor(2) as pool:
+        np.testing.assert_array_equal(list(pool.map(means, inputs)), kept)

@@ -12,6 +12,8 @@ from weakref import WeakSet
 
 _MOST_COMPILATIONS = 256
 _MOST_MAPPINGS = 32_000
+# Mappings that outlast a drop are not ours, so the next drop waits for this many more.
+_LEAST_GROWTH = 8_000
 _MAPPINGS = Path("/proc/self/maps")
 
 
@@ -25,7 +27,7 @@ class KeptCode:
 
     def __init__(self) -> None:
         self._functions: WeakSet[Any] = WeakSet()
-        self._compilations = self._checked = 0
+        self._compilations = self._checked = self._left = 0
         self._lock = threading.Lock()
 
     def watch(self, function: Any) -> None:
@@ -41,10 +43,14 @@ class KeptCode:
         with self._lock:
             if self._checked == self._compilations:
                 return
-            if self._compilations > _MOST_COMPILATIONS or mappings() > _MOST_MAPPINGS:
+            used = mappings()
+            self._left = min(self._left, used)
+            crowded = used > max(_MOST_MAPPINGS, self._left + _LEAST_GROWTH)
+            if crowded or self._compilations > _MOST_COMPILATIONS:
                 self._compilations = 0
                 for function in self._functions:
                     function.clear_cache()
+                self._left = mappings()
             self._checked = self._compilations
 
 

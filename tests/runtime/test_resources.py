@@ -115,7 +115,26 @@ def test_one_function_on_many_shapes_does_not_use_up_the_mappings(own_code, monk
     free = growth(range(3, 13))
     gc.collect()
     monkeypatch.setattr(kept_code, "_MOST_MAPPINGS", kept_code.mappings() + free // 5)
+    monkeypatch.setattr(kept_code, "_LEAST_GROWTH", free // 5)
     assert growth(range(13, 23)) < 0.6 * free
+
+
+def test_mappings_that_are_not_ours_do_not_make_every_call_compile(own_code, monkeypatch):
+    monkeypatch.setattr(kept_code, "_MOST_MAPPINGS", 32_000)
+    traced = []
+    function = compiled.Compiled(lambda program: traced.append(program), 1)
+
+    def compilations(program, mappings):
+        monkeypatch.setattr(kept_code, "mappings", lambda: mappings)
+        for _ in range(10):
+            function(program)
+        return traced.count(program)
+
+    assert compilations("a", 40_000) == 2  # a drop is tried once, and frees nothing
+    assert compilations("b", 41_000) == 1
+    assert compilations("c", 50_000) == 2
+    assert compilations("d", 1_000) == 1  # the user has dropped their own code
+    assert compilations("e", 33_000) == 2
 
 
 @pytest.mark.slow

@@ -73,7 +73,7 @@ def over_chunks(
     def one(padded: tuple[dict[str, Array], int]) -> Any:
         return finished(*started(padded))
 
-    # NumPyro's handlers are not thread-safe, so the first chunk traces the model alone.
+    # The first chunk goes alone, so that the threads find its code compiled.
     waiting = chunks(keyed, size)
     parts: list[Any] = []
     first = started(next(waiting))

@@ -134,7 +134,7 @@ def extend_chains(
             last = {name: x[chain, -1] for name, x in chains.draws.items()}
             z = with_row_latents(program, last, rows, np.random.default_rng(key))
             states.append(_first_state(static, data, z, key))
-    work, label = _loops(static, data, states), "sampling on" if progress else None
+    work, label = _loops(static, data, states), "more draws" if progress else None
     *more, latents, state, _ = _run(work, 0 if known else static.warmup, draws, label)
     values, stats = jax.tree.map(lambda *x: np.hstack(x), [chains.draws, chains.stats], more)
     if not _finite(values, stats).all():

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from pp_stonet.api.path import path as path
     from pp_stonet.estimators import StoNetClassifier as StoNetClassifier
     from pp_stonet.estimators import StoNetRegressor as StoNetRegressor
+    from pp_stonet.io.files import read_table as read_table
     from pp_stonet.model.block import stonet as stonet
     from pp_stonet.post.before_after import before_after as before_after
     from pp_stonet.post.post_stonet import post_stonet as post_stonet
     from pp_stonet.results.fit import Fit as Fit
     from pp_stonet.results.fit import load as load
     from pp_stonet.selection.select import select as select
-    from pp_stonet.tables import read_table as read_table
 
 __version__ = "0.2.0"
 _MODULES = ("plots", "pretrained", "trainers")
@@ -37,7 +37,7 @@ _HOMES = {
     "load": "results.fit",
     "path": "api.path",
     "post_stonet": "post.post_stonet",
-    "read_table": "tables",
+    "read_table": "io.files",
     "select": "selection.select",
     "stonet": "model.block",
 }

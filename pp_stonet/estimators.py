@@ -14,12 +14,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from pp_stonet.api.fit import fit as fit_table
+from pp_stonet.encoding.outputs import in_units
+from pp_stonet.io.frames import as_frame
+from pp_stonet.io.limits import MIN_ROWS
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.results import predictions
 from pp_stonet.results.fit import model_of
-from pp_stonet.tables import as_frame
-from pp_stonet.tables.limits import MIN_ROWS
-from pp_stonet.tables.outputs import in_units
 from pp_stonet.train.base import Trainer
 
 _FOR_CLASSES = {name for name, f in FAMILIES.items() if f.support in ("classes", "ordered")}

@@ -6,13 +6,13 @@ from matplotlib.figure import Figure
 
 from pp_stonet.explain.effects import effect_table, interaction_table
 from pp_stonet.explain.network import sparse_network
+from pp_stonet.io.cells import short_name
 from pp_stonet.report import accuracy, traces
 from pp_stonet.report.calibration import check_calibration, read_held_out, shown_predictions
 from pp_stonet.report.contrasts import contrast_figure
 from pp_stonet.report.effects import effect_figure, importance_figure, interaction_figure
 from pp_stonet.report.network import network_figure
 from pp_stonet.results.fit import Fit, model_of
-from pp_stonet.tables.cells import short_name
 
 __all__ = [
     "calibration",

@@ -28,7 +28,7 @@ def read(folder: Path, table: str, method: str) -> pd.DataFrame:
     # In ames, `NA` and `None` are levels that mean "has none".
     frame = pd.read_csv(file, keep_default_na=False, na_values=[""])
     if method == US:
-        from pp_stonet.tables import read_table
+        from pp_stonet.io.files import read_table
 
         ours = read_table(file)
         if len(ours) != len(frame):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LassoCV
 
-from pp_stonet.tables import Prepared, prepare
+from pp_stonet.encoding.preparation import Prepared, prepare
 
 # LassoNet's own ratio of 1.02 makes a path five times as long, and its search for a first
 # penalty can take a minute. It warns if the path does not start with every input.

@@ -27,9 +27,9 @@ import pp_stonet as ps
 from analyses import harness
 from pp_stonet import registry
 from pp_stonet.descriptions.table_defaults import describe_table
+from pp_stonet.encoding.preparation import prepare
 from pp_stonet.model.table import table_model
 from pp_stonet.results.fit import model_of
-from pp_stonet.tables import prepare
 
 ROWS = 32
 PROBES = np.array([[0.0, 0.0], [1.0, -1.0], [3.0, 3.0]])  # the last is outside the data

@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import pp_stonet as ps
 from analyses.peers.selection import lassonet_for
-from pp_stonet.tables import prepare
+from pp_stonet.encoding.preparation import prepare
 
 REPEATS = 15
 FOLDS = 3

@@ -13,10 +13,10 @@ from pp_stonet.api.specify import describe, specify
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.descriptions.treatment_defaults import with_treatment
 from pp_stonet.descriptions.uncertain_defaults import with_uncertain
+from pp_stonet.io.frames import with_missing
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
-from pp_stonet.tables.frames import with_missing
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.options import Options
 

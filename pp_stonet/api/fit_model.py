@@ -15,6 +15,10 @@ from numpyro import distributions as dist
 from pp_stonet import checks
 from pp_stonet.api.pipeline import fit_program
 from pp_stonet.descriptions.custom import CustomDescription, as_rows
+from pp_stonet.encoding.roles import check_total, column_for, group_codes, read_weights
+from pp_stonet.encoding.target import TargetEncoder
+from pp_stonet.io.cells import Column
+from pp_stonet.io.limits import MIN_ROWS
 from pp_stonet.model.evaluate import is_categorical, response_shape
 from pp_stonet.model.program import Program
 from pp_stonet.model.tracing import build_program
@@ -22,10 +26,6 @@ from pp_stonet.model.validation import check_indices, check_rows_independent, si
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.tree import TrainingData
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, take
-from pp_stonet.tables import TargetEncoder
-from pp_stonet.tables.cells import Column
-from pp_stonet.tables.limits import MIN_ROWS
-from pp_stonet.tables.roles import check_total, column_for, group_codes, read_weights
 from pp_stonet.train.base import Trainer, random_start
 from pp_stonet.train.options import Options
 

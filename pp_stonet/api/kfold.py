@@ -12,15 +12,15 @@ from pp_stonet.api.fit import fit as fit_table
 from pp_stonet.api.specify import specify
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.descriptions.uncertain_columns import Modelled
+from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.encoding.roles import OFFSETS
 from pp_stonet.intervals.scores import interval_terms
+from pp_stonet.io.cells import listing
+from pp_stonet.io.frames import as_frame, with_missing
 from pp_stonet.results.fit import Fit, model_of
 from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.rows import CENSORING
-from pp_stonet.tables import Prepared, as_frame
-from pp_stonet.tables.cells import listing
-from pp_stonet.tables.frames import with_missing
-from pp_stonet.tables.roles import OFFSETS
 
 _COLUMNS = ("drop", "categorical", "groups", "weights", *OFFSETS)
 _KFOLD = 7

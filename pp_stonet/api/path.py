@@ -12,8 +12,11 @@ from matplotlib.figure import Figure
 from pp_stonet import checks
 from pp_stonet.checks import diverged
 from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
+from pp_stonet.encoding.outputs import log_density_in_units
+from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.explain.importance import gradient_by_input
 from pp_stonet.explain.sensitivity import sensitivity
+from pp_stonet.io.frames import with_missing
 from pp_stonet.model import evaluate
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program
@@ -22,9 +25,6 @@ from pp_stonet.results.conformal import require_new
 from pp_stonet.runtime.folds import make_folds
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.rows import Rows, count_rows, take
-from pp_stonet.tables import TargetEncoder
-from pp_stonet.tables.frames import with_missing
-from pp_stonet.tables.outputs import log_density_in_units
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.estimate import require_converged
 from pp_stonet.train.options import as_trainer

@@ -24,13 +24,13 @@ from pp_stonet.descriptions.uncertain_columns import (
     is_asked_for,
     missing_advice,
 )
+from pp_stonet.encoding.copies import without_copies
+from pp_stonet.encoding.formula_syntax import Syntax, callee, parse
+from pp_stonet.encoding.preparation import Prepared, as_names
+from pp_stonet.io.frames import as_frame
 from pp_stonet.model.block import noise_by_layer
-from pp_stonet.model.layout import NEGLIGIBLE_NOISE
+from pp_stonet.model.shape import NEGLIGIBLE_NOISE
 from pp_stonet.model.user_priors import as_replacements
-from pp_stonet.tables import Prepared, as_frame
-from pp_stonet.tables.copies import without_copies
-from pp_stonet.tables.formula_syntax import Syntax, callee, parse
-from pp_stonet.tables.preparation import as_names
 from pp_stonet.train.options import as_trainer
 
 

@@ -27,8 +27,8 @@ def run(arguments: Namespace) -> None:
     import pandas as pd
 
     from pp_stonet.cli.output import write_csv
+    from pp_stonet.io.frames import find_columns
     from pp_stonet.results.fit import model_of
-    from pp_stonet.tables.frames import find_columns
 
     shared.check_outputs(arguments, ["out"], arguments.table, arguments.fit)
     if arguments.sets and arguments.of:

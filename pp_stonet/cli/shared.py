@@ -85,9 +85,9 @@ def read(
     arguments: Namespace, path: str | None = None, fit: Any = None, verbatim: bool = False
 ) -> "pd.DataFrame":
     """With `fit`, what the file leaves open is read as in that fit's training table."""
+    from pp_stonet.io.conventions import Conventions
+    from pp_stonet.io.files import read_like
     from pp_stonet.results.fit import model_of
-    from pp_stonet.tables.conventions import Conventions
-    from pp_stonet.tables.files import read_like
 
     like = model_of(fit).description.written if fit else Conventions()
     return read_like(

@@ -12,17 +12,18 @@ import pandas as pd
 from pp_stonet.descriptions.changes import Changes
 from pp_stonet.descriptions.linear_terms import Variable
 from pp_stonet.descriptions.treatment import Treatment
+from pp_stonet.encoding.encodings import Encoding
+from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.roles import column_for
+from pp_stonet.encoding.target import TargetEncoder
+from pp_stonet.encoding.uncertain import UncertainInputs
+from pp_stonet.io.cells import Column, quoted
+from pp_stonet.io.conventions import Conventions
 from pp_stonet.model.evaluate import constrained
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.model.user_priors import Named
 from pp_stonet.runtime.rows import Rows, Values, take
-from pp_stonet.tables import InputEncoder, TargetEncoder
-from pp_stonet.tables.cells import Column, quoted
-from pp_stonet.tables.conventions import Conventions
-from pp_stonet.tables.encodings import Encoding
-from pp_stonet.tables.roles import column_for
-from pp_stonet.tables.uncertain import UncertainInputs
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel

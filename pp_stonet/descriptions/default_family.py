@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.io import limits
+from pp_stonet.io.cells import Column
+from pp_stonet.io.numerals import read_numbers
 from pp_stonet.runtime.rows import LARGE_TABLE, WEIGHT, observations
-from pp_stonet.tables import Prepared, limits
-from pp_stonet.tables.cells import Column
-from pp_stonet.tables.numerals import read_numbers
 
 _TIED_SHARE, _TIED_SHARE_IF_COARSE, _LEAST_REPEATS = 0.15, 0.05, 4
 _MANY_ZEROS = _FEW_ONES = 0.05

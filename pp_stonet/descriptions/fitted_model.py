@@ -13,6 +13,7 @@ import xarray as xr
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.changes import Cases, Changes
 from pp_stonet.descriptions.normal_eve import NormalEve
+from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.intervals.eve import Eve
 from pp_stonet.intervals.extrapolation import TrainingRange
 from pp_stonet.model.layout import Layout
@@ -22,7 +23,6 @@ from pp_stonet.model.regression import output_kind
 from pp_stonet.model.true_inputs import SITE
 from pp_stonet.runtime.compiled import require_own_process
 from pp_stonet.runtime.rows import CELL_DRAWS, Values, count_rows, evenly, take, without_weights
-from pp_stonet.tables import TargetEncoder
 from pp_stonet.train.options import Options, as_trainer
 
 OWN_GROUP = "pp_stonet"  # of the DataTree: the training rows, and each block's summaries

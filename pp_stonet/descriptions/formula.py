@@ -11,6 +11,14 @@ import pandas as pd
 from pp_stonet.descriptions.linear_terms import Variable, by_term, variable_name
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.descriptions.table_changes import FormulaChanges
+from pp_stonet.encoding.censoring import read_censoring, read_trials
+from pp_stonet.encoding.design import INTERCEPT, Regressor, design_matrix
+from pp_stonet.encoding.formula_syntax import Syntax, column_name, parse, text_of
+from pp_stonet.encoding.formula_values import Reader
+from pp_stonet.encoding.grouping import group_entries, joined
+from pp_stonet.encoding.uncertain import UncertainInputs
+from pp_stonet.io.cells import Column, listing
+from pp_stonet.io.frames import has_columns
 from pp_stonet.model import evaluate
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
@@ -19,14 +27,6 @@ from pp_stonet.model.terms.coefficients import VALUES
 from pp_stonet.model.true_inputs import Product
 from pp_stonet.model.user_priors import Named
 from pp_stonet.runtime.rows import DESIGN, PARTS, SLOPES, Rows, Values, count_rows
-from pp_stonet.tables.cells import Column, listing
-from pp_stonet.tables.censoring import read_censoring, read_trials
-from pp_stonet.tables.design import INTERCEPT, Regressor, design_matrix
-from pp_stonet.tables.formula_syntax import Syntax, column_name, parse, text_of
-from pp_stonet.tables.formula_values import Reader
-from pp_stonet.tables.frames import has_columns
-from pp_stonet.tables.grouping import group_entries, joined
-from pp_stonet.tables.uncertain import UncertainInputs
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel

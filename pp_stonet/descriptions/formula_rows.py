@@ -18,19 +18,18 @@ from pp_stonet.descriptions.formula import (
 )
 from pp_stonet.descriptions.linear_terms import Varying
 from pp_stonet.descriptions.table_defaults import prepare_for
+from pp_stonet.encoding.censoring import censoring_notes, read_censoring, read_trials
+from pp_stonet.encoding.design import Regressor, learn_design
+from pp_stonet.encoding.formula_syntax import REST, Bar, Syntax, column_name, parse, text_of
+from pp_stonet.encoding.formula_values import Reader, factor_of
+from pp_stonet.encoding.grouping import group_labels
+from pp_stonet.encoding.preparation import Prepared, as_names
+from pp_stonet.encoding.roles import column_for, read_weights
+from pp_stonet.io.cells import fold, listing, quoted
+from pp_stonet.io.frames import as_frame, find_columns
 from pp_stonet.model.censored import LEFT, RIGHT
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.runtime.rows import CENSORING, DESIGN, TRIALS
-from pp_stonet.tables import Prepared, as_frame
-from pp_stonet.tables.cells import fold, listing, quoted
-from pp_stonet.tables.censoring import censoring_notes, read_censoring, read_trials
-from pp_stonet.tables.design import Regressor, learn_design
-from pp_stonet.tables.formula_syntax import REST, Bar, Syntax, column_name, parse, text_of
-from pp_stonet.tables.formula_values import Reader, factor_of
-from pp_stonet.tables.frames import find_columns
-from pp_stonet.tables.grouping import group_labels
-from pp_stonet.tables.preparation import as_names
-from pp_stonet.tables.roles import column_for, read_weights
 
 _LEAST_GROUPS = 2
 _FAR = 3  # standard deviations

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from pp_stonet.encoding.preparation import Prepared
 from pp_stonet.model.embedding import Embedded, Knots, knots_of
 from pp_stonet.runtime.rows import evenly
-from pp_stonet.tables import Prepared
 
 _WIDTH_UNIT, _LEAST_WIDTH, _MOST_WIDTH = 32, 64, 128
 _FEW_VALUES, _MOST_PERIODIC, _ROWS_FOR_KNOTS = 10, 16, 50_000

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pp_stonet.encoding.design import INTERCEPT, Regressor
+from pp_stonet.encoding.encodings import Levels, Scaled
+from pp_stonet.encoding.inputs import InputEncoder
 from pp_stonet.model.terms.group_effects import stem
 from pp_stonet.runtime.rows import Values
-from pp_stonet.tables import InputEncoder
-from pp_stonet.tables.design import INTERCEPT, Regressor
-from pp_stonet.tables.encodings import Levels, Scaled
 
 FACTOR_AXIS = "__factor_dim"
 # The names that `posterior` has other uses for.

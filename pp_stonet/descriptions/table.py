@@ -21,6 +21,17 @@ from pp_stonet.descriptions.linear_terms import (
     group_variables,
 )
 from pp_stonet.descriptions.table_changes import TableChanges
+from pp_stonet.encoding.design import Regressor
+from pp_stonet.encoding.encodings import Date, Encoding, Scaled
+from pp_stonet.encoding.grouping import group_entries
+from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.roles import OFFSETS, column_for, read_offset
+from pp_stonet.encoding.scaling import LINEAR_RANGE
+from pp_stonet.encoding.target import TargetEncoder
+from pp_stonet.encoding.uncertain import UncertainInputs
+from pp_stonet.io.cells import Column, counted, listing, quoted, short_name
+from pp_stonet.io.files import SKIPPED, read_like
+from pp_stonet.io.frames import as_table, find_columns, has_columns, is_bare
 from pp_stonet.model.evaluate import output_layers
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, use
@@ -42,16 +53,6 @@ from pp_stonet.runtime.rows import (
     count_rows,
     take,
 )
-from pp_stonet.tables import InputEncoder, TargetEncoder
-from pp_stonet.tables.cells import Column, counted, listing, quoted, short_name
-from pp_stonet.tables.design import Regressor
-from pp_stonet.tables.encodings import Date, Encoding, Scaled
-from pp_stonet.tables.files import SKIPPED, read_like
-from pp_stonet.tables.frames import as_table, find_columns, has_columns, is_bare
-from pp_stonet.tables.grouping import group_entries
-from pp_stonet.tables.roles import OFFSETS, column_for, read_offset
-from pp_stonet.tables.scaling import LINEAR_RANGE
-from pp_stonet.tables.uncertain import UncertainInputs
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.fitted_model import FittedModel

@@ -8,6 +8,14 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.descriptions.changes import Cases, Changes
+from pp_stonet.encoding.decoding import decoded
+from pp_stonet.encoding.design import Regressor, design_matrix
+from pp_stonet.encoding.encodings import Levels, Scaled
+from pp_stonet.encoding.formula_syntax import columns_in, text_of
+from pp_stonet.encoding.formula_values import comparisons_in
+from pp_stonet.encoding.scaling import LINEAR_RANGE
+from pp_stonet.io.cells import Column
+from pp_stonet.io.frames import find_columns, has_columns, is_bare
 from pp_stonet.runtime.rows import (
     ABSENT,
     DESIGN,
@@ -20,14 +28,6 @@ from pp_stonet.runtime.rows import (
     Values,
     count_rows,
 )
-from pp_stonet.tables.cells import Column
-from pp_stonet.tables.decoding import decoded
-from pp_stonet.tables.design import Regressor, design_matrix
-from pp_stonet.tables.encodings import Levels, Scaled
-from pp_stonet.tables.formula_syntax import columns_in, text_of
-from pp_stonet.tables.formula_values import comparisons_in
-from pp_stonet.tables.frames import find_columns, has_columns, is_bare
-from pp_stonet.tables.scaling import LINEAR_RANGE
 
 if TYPE_CHECKING:
     from pp_stonet.descriptions.formula import FormulaDescription

@@ -11,16 +11,16 @@ from pp_stonet.descriptions.default_family import default_family, is_tied
 from pp_stonet.descriptions.large_defaults import embedded_inputs, large_width
 from pp_stonet.descriptions.linear_terms import Varying
 from pp_stonet.descriptions.table import TableDescription
+from pp_stonet.encoding.design import INTERCEPT, Regressor
+from pp_stonet.encoding.grouping import group_entries, group_labels
+from pp_stonet.encoding.preparation import Prepared, prepare
+from pp_stonet.io.cells import Column
 from pp_stonet.model.block import noise_by_layer
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.terms.base import PSI_TERMS
 from pp_stonet.model.terms.group_effects import Population
 from pp_stonet.model.user_priors import as_replacements
 from pp_stonet.runtime.rows import LARGE_TABLE, OFFSET, SLOPES, WEIGHT
-from pp_stonet.tables import Prepared, prepare
-from pp_stonet.tables.cells import Column
-from pp_stonet.tables.design import INTERCEPT, Regressor
-from pp_stonet.tables.grouping import group_entries, group_labels
 from pp_stonet.train.base import Trainer
 
 _SMALL_WIDTHS = 16, 48

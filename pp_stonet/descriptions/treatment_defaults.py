@@ -12,6 +12,12 @@ from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.descriptions.table_changes import TableChanges
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.descriptions.treatment import Propensity, Treatment
+from pp_stonet.encoding.encodings import Encoding
+from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.encoding.scaling import among, moments
+from pp_stonet.io.cells import Column, listing, tidy
+from pp_stonet.io.frames import find_columns, has_columns
+from pp_stonet.io.levels import match_levels
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.terms.base import PSI_TERMS
 from pp_stonet.runtime.rows import (
@@ -23,12 +29,6 @@ from pp_stonet.runtime.rows import (
     weights_of,
     without_weights,
 )
-from pp_stonet.tables import Prepared
-from pp_stonet.tables.cells import Column, listing, tidy
-from pp_stonet.tables.encodings import Encoding
-from pp_stonet.tables.frames import find_columns, has_columns
-from pp_stonet.tables.levels import match_levels
-from pp_stonet.tables.scaling import among, moments
 from pp_stonet.train.estimate import estimate
 from pp_stonet.train.options import Options
 from pp_stonet.train.search import Rule

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet import checks
+from pp_stonet.encoding.encodings import Encoding, Levels, Number
+from pp_stonet.encoding.formula_syntax import REST, Syntax, columns_in
+from pp_stonet.encoding.formula_values import Reader, factor_of
+from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.preparation import Prepared, as_names, learn_inputs
+from pp_stonet.encoding.roles import column_for, split_targets
+from pp_stonet.encoding.scores import Score, read_cells
+from pp_stonet.encoding.uncertain import UncertainInputs, encoded_quietly, standard_errors
+from pp_stonet.io.cells import Column, counted, listing
+from pp_stonet.io.frames import find_columns
 from pp_stonet.runtime.rows import Values
-from pp_stonet.tables import InputEncoder, Prepared
-from pp_stonet.tables.cells import Column, counted, listing
-from pp_stonet.tables.encodings import Encoding, Levels, Number
-from pp_stonet.tables.formula_syntax import REST, Syntax, columns_in
-from pp_stonet.tables.formula_values import Reader, factor_of
-from pp_stonet.tables.frames import find_columns
-from pp_stonet.tables.preparation import as_names, learn_inputs
-from pp_stonet.tables.roles import column_for, split_targets
-from pp_stonet.tables.scores import Score, read_cells
-from pp_stonet.tables.uncertain import UncertainInputs, encoded_quietly, standard_errors
 
 MISSING = ("indicator", "model")
 _ROLES = ("groups", "weights", "offset", "exposure")

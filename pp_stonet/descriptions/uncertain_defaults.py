@@ -10,10 +10,10 @@ from pp_stonet.descriptions.changes import Cases
 from pp_stonet.descriptions.table import TableDescription
 from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.descriptions.uncertain_columns import Completion
+from pp_stonet.encoding.preparation import Prepared
 from pp_stonet.model.program import NUMBERS
 from pp_stonet.model.true_inputs import ARGUMENT, Fill, Numbers
 from pp_stonet.runtime.rows import TREATMENT, take
-from pp_stonet.tables import Prepared
 
 _NEVER = 1e30  # a cut that no score reaches
 

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from pp_stonet.descriptions.changes import Cases
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.outputs import in_units
 from pp_stonet.explain.blocks import smoothed
 from pp_stonet.model import evaluate
 from pp_stonet.runtime.rows import GROUP, MARGINAL, TRIALS, Rows, Values, count_rows, take
-from pp_stonet.tables.outputs import in_units
 
 SCALES = ("difference", "ratio", "odds_ratio")
 _BLOCK_ROWS = 4096

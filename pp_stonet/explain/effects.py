@@ -13,6 +13,13 @@ import pandas as pd
 
 from pp_stonet import checks
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.outputs import (
+    both_classes,
+    in_units,
+    interval_frame,
+    require_finite,
+    suffixes,
+)
 from pp_stonet.explain.accumulated_local_effects import (
     Predict,
     accumulated,
@@ -31,19 +38,12 @@ from pp_stonet.explain.blocks import (
 from pp_stonet.explain.grids import Grid, input_grid
 from pp_stonet.explain.importance import default_threshold, importance_table
 from pp_stonet.intervals.posterior import Interval
+from pp_stonet.io.cells import listing
 from pp_stonet.model import evaluate
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.terms.base import PSI
 from pp_stonet.model.terms.group_effects import stem
 from pp_stonet.runtime.rows import Rows, count_rows, evenly, take
-from pp_stonet.tables.cells import listing
-from pp_stonet.tables.outputs import (
-    both_classes,
-    in_units,
-    interval_frame,
-    require_finite,
-    suffixes,
-)
 
 PAIRED_INPUTS = 10
 _MOST_ROWS = 2048

@@ -9,14 +9,14 @@ from scipy import sparse
 
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.encodings import Date, Levels, Scaled
+from pp_stonet.encoding.outputs import require_finite
 from pp_stonet.explain.blocks import NotApplicable, block_inputs, block_output
 from pp_stonet.explain.network import Agreement, Network, agreement, probe, sparse_network
 from pp_stonet.explain.structure import Weights
+from pp_stonet.io.cells import quoted
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.layout import Layout
-from pp_stonet.tables.cells import quoted
-from pp_stonet.tables.encodings import Date, Levels, Scaled
-from pp_stonet.tables.outputs import require_finite
 
 MOST_WEIGHTS = 60
 # The printed digits miss no training row's output by more than this share of the output's spread.

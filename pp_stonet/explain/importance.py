@@ -5,11 +5,11 @@ import pandas as pd
 
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.encodings import Levels
+from pp_stonet.encoding.scaling import find_outliers, moments
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.model.layout import Layout
 from pp_stonet.runtime.rows import weights_of
-from pp_stonet.tables.encodings import Levels
-from pp_stonet.tables.scaling import find_outliers, moments
 
 # In the block's own units: 5% of the target's standard deviation, or 0.05 on a link's scale.
 _THRESHOLD = 0.05

@@ -16,8 +16,9 @@ from numpyro.primitives import Messenger, apply_stack
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.embedding import Embedded, features
-from pp_stonet.model.layout import Layout, tag
+from pp_stonet.model.layout import Layout
 from pp_stonet.model.priors import PRIORS
+from pp_stonet.model.sites import tag
 
 DEFAULT_NOISE, LEARN = 1e-3, "learn"
 _NOISE_SCALE, _FIRST_NOISE = 0.5, 0.2  # of learnt noise: its half-normal prior, and its start

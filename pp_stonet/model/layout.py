@@ -1,60 +1,14 @@
-"""The shape of a StoNet block and the names of its sample sites."""
+"""Everything static about a block: its shape, and the prior on its weights."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
 
-from pp_stonet.model.embedding import FEATURES, Embedded
-
-if TYPE_CHECKING:
-    from pp_stonet.model.priors.base import Prior
-
-# Latent noise up to this size is switched off in chains and predictions. By Lemma 1 the model is
-# then the same network to first order, and the response's own noise absorbs the difference.
-NEGLIGIBLE_NOISE = 0.01
+from pp_stonet.model.priors.base import Prior
+from pp_stonet.model.shape import Shape
 
 
-@dataclass(frozen=True)
-class Path:
-    """One weight matrix, (source, unit), with the names of its site and of its scale's."""
-
-    weight: str
-    layer_scale: str
-    source: int  # the layer that it reads, which is 0 for the inputs
-    owner: tuple[int, ...]  # each source's input or unit: an input of levels has several columns
-    units: int
-
-    @property
-    def from_inputs(self) -> bool:
-        return self.source == 0
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Everything static about a block. Layers count from 1; layer `depth + 1` is the output."""
-
-    name: str
-    inputs: tuple[str, ...]
-    owner: tuple[int, ...]
-    hidden: tuple[int, ...]
-    outputs: int
-    activation: str
-    noise: tuple[float, ...]
-    prior: "Prior"
-    skip: bool
-    scope: str = ""  # the part of `name` that `numpyro.handlers.scope` added
-    embedded: Embedded | None = None
-    learns_noise: bool = False  # `noise` is then where the trainer starts
-
-    @property
-    def depth(self) -> int:
-        return len(self.hidden)
-
-    @property
-    def noisy(self) -> bool:
-        """Whether the latent noise is large enough for chains and predictions to draw it."""
-        return any(noise > NEGLIGIBLE_NOISE for noise in self.noise)
+@dataclass(frozen=True, kw_only=True)
+class Layout(Shape):
+    prior: Prior
 
     def __str__(self) -> str:
         widths = "-".join(map(str, (len(self.owner), *self.hidden, self.outputs)))
@@ -63,67 +17,3 @@ class Layout:
         more += ", embeddings" * bool(self.embedded)
         more += ", learnt latent noise" * self.learns_noise
         return f"{widths}: {units}{more}, {self.prior.name} prior"
-
-    def bias(self, layer: int) -> str:
-        return f"{self.name}_b{layer}"
-
-    @property
-    def noise_site(self) -> str:
-        return f"{self.name}_noise"
-
-    def latent(self, layer: int) -> str:
-        return f"{self.name}_z{layer}"
-
-    def into(self, layer: int) -> tuple[Path, ...]:
-        """The paths into a layer, in the order of its regressors."""
-        units = (*self.hidden, self.outputs)[layer - 1]
-        main = self._path(str(layer), layer - 1, units)
-        if self.skip and layer == self.depth + 1:
-            return main, self._path("skip", 0, units)
-        return (main,)
-
-    @property
-    def paths(self) -> tuple[Path, ...]:
-        return tuple(path for layer in range(1, self.depth + 2) for path in self.into(layer))
-
-    @property
-    def embedding(self) -> Path:
-        """From the embedded inputs' features to the first layer. No sparse estimate has it."""
-        columns = self.embedded.columns if self.embedded else []
-        owner = tuple(self.owner[column] for column in columns for _ in range(FEATURES))
-        return replace(self._path("embedded", 0, self.hidden[0]), owner=owner)
-
-    def _path(self, label: str, source: int, units: int) -> Path:
-        owner = tuple(range(self.hidden[source - 1])) if source else self.owner
-        return Path(f"{self.name}_w{label}", f"{self.name}_scale{label}", source, owner, units)
-
-
-class Factor(NamedTuple):
-    """A positive site that multiplies a standardised one."""
-
-    site: str
-    entry: tuple[int, ...] | None = None  # for each index of the first axis; else it broadcasts
-
-
-class Information(NamedTuple):
-    """A bound on the Fisher information of an unconstrained entry."""
-
-    constant: float = math.inf
-    by_observation: float = 0.0
-
-
-UNBOUNDED = Information()
-
-
-def tag(
-    role: str,
-    hold: float | None = None,
-    factors: Sequence[Factor] = (),
-    most: Information = UNBOUNDED,
-) -> dict[str, Any]:
-    """The `infer` entry that tells our algorithms a site's role, as `Site` lists them.
-
-    The trainer keeps a site at `hold`, if given, and leaves it to the chains. HMC adapts to a
-    site's `factors`, and to the `most` information that it can have.
-    """
-    return {"stonet": role, "hold": hold, "factors": tuple(factors), "most": most}

@@ -17,8 +17,9 @@ from numpyro.primitives import Messenger, apply_stack
 from pp_stonet.model.block import ADDED, MESSAGE, Pass
 from pp_stonet.model.distributions import from_standard
 from pp_stonet.model.holding import HELD
-from pp_stonet.model.layout import Factor, Information, Layout
+from pp_stonet.model.layout import Layout
 from pp_stonet.model.linear import LINEAR, TOTAL, Linear
+from pp_stonet.model.sites import Factor, Information
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, without_weights
 
 # An entry beside the sites' values, for `key_of_draw`.

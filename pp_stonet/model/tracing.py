@@ -12,8 +12,8 @@ from numpyro.distributions import Unit, biject_to, constraints
 from numpyro.util import is_prng_key
 
 from pp_stonet.model.distributions import from_standard, innermost
-from pp_stonet.model.layout import UNBOUNDED
 from pp_stonet.model.program import HANDLERS, NUMBERS, Program, Recorder, Site, log_density
+from pp_stonet.model.sites import UNBOUNDED
 from pp_stonet.runtime.compiled import require_own_process
 from pp_stonet.runtime.rows import Rows, without_weights
 

@@ -26,8 +26,8 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
-from pp_stonet.model.layout import tag
 from pp_stonet.model.program import NUMBERS
+from pp_stonet.model.sites import tag
 from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, PARTS, SHIFT, SPREAD, Values
 
 ARGUMENT, SITE, ROLE = "true_inputs", "cells", "cell"

@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
-from pp_stonet.model.layout import UNBOUNDED
+from pp_stonet.model.sites import UNBOUNDED
 
 Arguments = tuple[tuple[str, float], ...]
 Named = tuple[str, Arguments]  # a distribution

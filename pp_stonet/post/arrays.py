@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_stonet.tables.limits import check_size
+from pp_stonet.io.limits import check_size
 
 _LARGEST = 1e30  # what single precision can still compute with
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.linear_terms import Variable
+from pp_stonet.encoding.scaling import standardise
 from pp_stonet.model.program import Program
 from pp_stonet.model.tracing import build_program
 from pp_stonet.post.arrays import as_matrix, as_vector, in_order, same_length, shared_index
@@ -15,7 +16,6 @@ from pp_stonet.post.logits import are_probabilities, as_logits, confidence
 from pp_stonet.post.model import post_model
 from pp_stonet.results.fit import Fit, model_of
 from pp_stonet.runtime.rows import Rows, Values
-from pp_stonet.tables.scaling import standardise
 
 # A few log-odds may all lie in [0, 1] by chance; this many do not.
 _TELLING_ROWS = 20

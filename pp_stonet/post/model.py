@@ -10,7 +10,7 @@ from jax import Array
 from pp_stonet.model.block import stonet
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Setting
-from pp_stonet.model.layout import Factor, Information, tag
+from pp_stonet.model.sites import Factor, Information, tag
 
 # A class this far behind, after tempering, is ruled out; masks such as -1e9 must not set a scale.
 MOST_GAP = 50.0

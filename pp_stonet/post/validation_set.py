@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
+from pp_stonet.encoding.scaling import is_constant, moments
+from pp_stonet.encoding.target import TargetEncoder, learn_target
+from pp_stonet.io.cells import Column, listing
+from pp_stonet.io.limits import MAX_CLASSES, MIN_ROWS
 from pp_stonet.post.arrays import as_matrix, as_vector, same_length
 from pp_stonet.post.description import PostDescription
 from pp_stonet.post.logits import are_probabilities, rough_temperature
 from pp_stonet.runtime.rows import Values
-from pp_stonet.tables import TargetEncoder
-from pp_stonet.tables.cells import Column, listing
-from pp_stonet.tables.limits import MAX_CLASSES, MIN_ROWS
-from pp_stonet.tables.scaling import is_constant, moments
-from pp_stonet.tables.target import learn_target
 
 # With this many rows a class, one that has none was left out rather than missed by chance.
 _ROWS_A_CLASS = 10

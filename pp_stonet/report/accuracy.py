@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
+from pp_stonet.encoding.outputs import suffixes
 from pp_stonet.intervals.scores import class_scores, reliability
+from pp_stonet.io.cells import short_name
 from pp_stonet.model.censored import EXACT, INTERVAL, LEFT, RIGHT
 from pp_stonet.report.calibration import LEVEL, Calibration, Predictions
 from pp_stonet.report.style import BLUE, GREY, RED, blank, finished
 from pp_stonet.runtime.rows import evenly
-from pp_stonet.tables.cells import short_name
-from pp_stonet.tables.outputs import suffixes
 
 MOST_OUTPUTS = 6
 _MOST_ROWS = 200

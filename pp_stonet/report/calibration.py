@@ -7,8 +7,10 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.outputs import both_classes, in_units, suffixes
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.intervals.scores import cells_of, interval_terms
+from pp_stonet.io.cells import short_name
 from pp_stonet.posterior.diagnostics import high_share, psis
 from pp_stonet.posterior.pointwise import Pointwise, pointwise, randomised_pit
 from pp_stonet.results.conformal import frequencies, require_unseen
@@ -21,8 +23,6 @@ from pp_stonet.runtime.rows import (
     take,
     without_weights,
 )
-from pp_stonet.tables.cells import short_name
-from pp_stonet.tables.outputs import both_classes, in_units, suffixes
 
 LEVEL = 0.9
 _LEVELS = (0.5, 0.8, LEVEL, 0.95)

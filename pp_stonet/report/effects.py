@@ -6,10 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from pp_stonet.encoding.outputs import suffixes
+from pp_stonet.io.cells import short_name
 from pp_stonet.report.style import BLUE, GREY, blank, finished
 from pp_stonet.runtime.rows import evenly
-from pp_stonet.tables.cells import short_name
-from pp_stonet.tables.outputs import suffixes
 
 MOST_BARS = 20
 _MOST_CURVES = 6

@@ -10,11 +10,11 @@ import pp_stonet
 from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.intervals.scores import class_scores
+from pp_stonet.io.cells import counted
 from pp_stonet.report.calibration import LEVEL, Calibration
 from pp_stonet.report.parts import Part, Text, cell, picture, table
 from pp_stonet.report.traces import trace_figure
 from pp_stonet.results.verdict import verdict
-from pp_stonet.tables.cells import counted
 
 _OPEN_ROWS = 30
 # Held-out rows contradict a fit when chance does not explain a shortfall of this much.

@@ -11,8 +11,8 @@ from matplotlib.patches import FancyArrowPatch
 from pp_stonet.descriptions.base import Description
 from pp_stonet.explain.edges import source_names, unit_names
 from pp_stonet.explain.network import Network
+from pp_stonet.io.cells import short_name
 from pp_stonet.report.style import BLUE, RED, blank, finished
-from pp_stonet.tables.cells import short_name
 
 _MOST_EDGES = 80
 _MOST_INPUTS = 20

@@ -13,6 +13,7 @@ from pp_stonet.explain.formula import formula
 from pp_stonet.explain.importance import importance_table, selected_names
 from pp_stonet.explain.network import agreement, sparse_network
 from pp_stonet.intervals.scores import class_scores
+from pp_stonet.io.cells import listing
 from pp_stonet.report import accuracy
 from pp_stonet.report.calibration import Calibration, HeldOut, shown_predictions
 from pp_stonet.report.effects import MOST_BARS, effect_figure, importance_figure, interaction_figure
@@ -22,7 +23,6 @@ from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.priors import prior_table
 from pp_stonet.results.summary import selection_rule
 from pp_stonet.runtime.rows import CENSORING
-from pp_stonet.tables.cells import listing
 
 _MOST_EFFECTS = 6
 _MOST_EDGES = 300

@@ -9,11 +9,11 @@ import xarray as xr
 
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.linear_terms import Variable
+from pp_stonet.encoding.outputs import in_units, log_density_in_units
+from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.model.program import Program
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.runtime.rows import Rows, Values, evenly
-from pp_stonet.tables import TargetEncoder
-from pp_stonet.tables.outputs import in_units, log_density_in_units
 
 SAMPLE = ("chain", "draw")
 PROBE_ROWS = 8

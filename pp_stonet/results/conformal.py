@@ -8,6 +8,7 @@ import numpy as np
 
 from pp_stonet.descriptions.base import Description
 from pp_stonet.descriptions.fitted_model import FittedModel, stored_rows
+from pp_stonet.encoding.roles import group_codes, read_weights
 from pp_stonet.intervals import conformal
 from pp_stonet.intervals.posterior import Interval
 from pp_stonet.model.censored import EXACT
@@ -26,7 +27,6 @@ from pp_stonet.runtime.rows import (
     take,
     weights_of,
 )
-from pp_stonet.tables.roles import group_codes, read_weights
 
 CONFORMAL_GROUP = "conformal"
 # The least half-width that a score divides by: in standard units, and for counts.

@@ -12,14 +12,14 @@ from scipy import sparse
 from pp_stonet import checks
 from pp_stonet.descriptions.changes import Cases
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.outputs import require_finite
 from pp_stonet.explain import contrasts
+from pp_stonet.io.cells import Column, listing
+from pp_stonet.io.frames import as_series, find_columns, has_columns
+from pp_stonet.io.levels import match_levels
 from pp_stonet.results.arviz_groups import SAMPLE
 from pp_stonet.results.conformal import frequencies
 from pp_stonet.runtime.rows import MARGINAL, Values, weights_of
-from pp_stonet.tables.cells import Column, listing
-from pp_stonet.tables.frames import as_series, find_columns, has_columns
-from pp_stonet.tables.levels import match_levels
-from pp_stonet.tables.outputs import require_finite
 
 _MOST_GROUPS = 5000
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import chi2, kstest
 
+from pp_stonet.encoding.outputs import both_classes
+from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.intervals.scores import cells_of, class_scores
 from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
 from pp_stonet.runtime.rows import Values
-from pp_stonet.tables import TargetEncoder
-from pp_stonet.tables.outputs import both_classes
 
 FIGURES = ("pit_distance", "zeros_observed", "zeros_expected", "dispersion_ratio", "loo_ece")
 # A check fails if chance would not explain the misfit (p < 0.001), and it is also of this size.

@@ -15,6 +15,7 @@ import xarray as xr
 
 from pp_stonet import checks
 from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.outputs import interval_frame, require_finite
 from pp_stonet.explain.blocks import by_block
 from pp_stonet.explain.edges import edge_table
 from pp_stonet.explain.effects import effect_table, interaction_table
@@ -31,7 +32,6 @@ from pp_stonet.results.summary import as_html, as_text, summary_lines
 from pp_stonet.results.survival import survival_table
 from pp_stonet.results.verdict import verdict, warn_if_untrusted
 from pp_stonet.runtime.files import check_writable
-from pp_stonet.tables.outputs import interval_frame, require_finite
 
 
 class Fit:

@@ -9,18 +9,18 @@ import xarray as xr
 
 from pp_stonet import checks
 from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval, quantity
-from pp_stonet.model import evaluate
-from pp_stonet.results.arviz_groups import SAMPLE
-from pp_stonet.runtime.rows import Rows, Values
-from pp_stonet.tables import TargetEncoder
-from pp_stonet.tables.outputs import (
+from pp_stonet.encoding.outputs import (
     both_classes,
     in_units,
     interval_frame,
     log_density_in_units,
     require_finite,
 )
+from pp_stonet.encoding.target import TargetEncoder
+from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval, quantity
+from pp_stonet.model import evaluate
+from pp_stonet.results.arviz_groups import SAMPLE
+from pp_stonet.runtime.rows import Rows, Values
 
 OF = ("observation", "mean")
 

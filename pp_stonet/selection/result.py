@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet import checks
+from pp_stonet.io.cells import counted, listing
 from pp_stonet.selection.conditional import least_p_value
 from pp_stonet.selection.hierarchy import containing, finest_of
-from pp_stonet.tables.cells import counted, listing
 
 _NAMED = 30
 

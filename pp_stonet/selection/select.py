@@ -10,6 +10,10 @@ import pandas as pd
 
 from pp_stonet import checks
 from pp_stonet.checks import diverged
+from pp_stonet.encoding.preparation import Prepared, prepare
+from pp_stonet.io.cells import counted, listing
+from pp_stonet.io.frames import with_missing
+from pp_stonet.io.limits import check_size
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program
 from pp_stonet.model.table import table_model
@@ -22,10 +26,6 @@ from pp_stonet.selection.crossfit import FOLDS, cross_fit, default_penalties
 from pp_stonet.selection.hierarchy import containing, correlated_blocks, q_values
 from pp_stonet.selection.result import Selection, checked_fdr
 from pp_stonet.selection.significance import Clusters
-from pp_stonet.tables import Prepared, prepare
-from pp_stonet.tables.cells import counted, listing
-from pp_stonet.tables.frames import with_missing
-from pp_stonet.tables.limits import check_size
 
 InputGroups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
 

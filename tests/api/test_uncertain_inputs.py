@@ -14,10 +14,10 @@ from pp_stonet.api.specify import specify
 from pp_stonet.cli import main
 from pp_stonet.descriptions import treatment_defaults
 from pp_stonet.descriptions.changes import Cases
+from pp_stonet.encoding.encodings import Number
+from pp_stonet.encoding.scores import Score
 from pp_stonet.results.verdict import judge
 from pp_stonet.runtime.rows import DRAWN
-from pp_stonet.tables.encodings import Number
-from pp_stonet.tables.scores import Score
 
 FORMULA = "y ~ dose * age + sex"
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss
 
+from pp_stonet.encoding.outputs import both_classes
 from pp_stonet.intervals.scores import class_scores
-from pp_stonet.tables.outputs import both_classes
 
 
 def test_two_classes_are_scored_by_the_probability_of_the_second():

@@ -7,9 +7,9 @@ from scipy.special import expit, log_softmax, softmax
 
 import pp_stonet as ps
 from pp_stonet.cli import main
+from pp_stonet.encoding.outputs import both_classes
 from pp_stonet.post.validation_set import read_validation
 from pp_stonet.report.accuracy import reliability_figure
-from pp_stonet.tables.outputs import both_classes
 
 RNG = np.random.default_rng(0)
 FEATURES, LOGITS = RNG.normal(size=(3000, 5)), RNG.normal(0, 2, (3000, 3))

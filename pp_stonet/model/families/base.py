@@ -12,7 +12,8 @@ from jax import Array
 
 from pp_stonet import registry
 from pp_stonet.model.block import Pass
-from pp_stonet.model.layout import Factor, Information, Layout, tag
+from pp_stonet.model.layout import Layout
+from pp_stonet.model.sites import Factor, Information, tag
 from pp_stonet.runtime.rows import Values
 
 # From the first block's pass, if there is a block, and the linear predictor to the response.

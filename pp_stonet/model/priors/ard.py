@@ -18,7 +18,6 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from pp_stonet.model.layout import Layout, Path, tag
 from pp_stonet.model.priors.base import (
     LEAST_SCALE,
     input_scale,
@@ -33,13 +32,15 @@ from pp_stonet.model.priors.hierarchical import (
     sparsity_start,
     unsharpen,
 )
+from pp_stonet.model.shape import Path, Shape
+from pp_stonet.model.sites import tag
 from pp_stonet.runtime.rows import Values
 
 _INNER_SPREAD = 0.4  # of log tau, between hidden layers
 
 
 class RelevanceDetermination(Hierarchical):
-    def sample(self, block: Layout) -> Values:
+    def sample(self, block: Shape) -> Values:
         by_input = dist.HalfCauchy(jnp.ones(len(block.inputs))).to_event(1)
         s = numpyro.sample(input_scale(block), by_input, infer=tag("scale", 1.0))
         s = s if len(block.owner) == len(s) else s[np.array(block.owner)]
@@ -57,10 +58,10 @@ class RelevanceDetermination(Hierarchical):
             weights[path.weight] = scale * (sharpen(u, sample_sparsity(block)) if sharp else u)
         return weights
 
-    def is_linear(self, block: Layout) -> bool:
+    def is_linear(self, block: Shape) -> bool:
         return True
 
-    def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+    def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         sizes = {path: mean_sizes(path, values[path.weight]) for path in block.paths}
         shares = [size / tau for path, (size, tau) in sizes.items() if path.from_inputs]
         s = np.maximum(np.max(shares, axis=0), LEAST_SCALE)
@@ -75,9 +76,9 @@ class RelevanceDetermination(Hierarchical):
         return found
 
 
-def _is_inner(block: Layout, path: Path) -> bool:
+def _is_inner(block: Shape, path: Path) -> bool:
     return 0 < path.source < block.depth
 
 
-def _is_sharpened(block: Layout, path: Path) -> bool:
+def _is_sharpened(block: Shape, path: Path) -> bool:
     return bool(block.hidden) and path == block.paths[0]

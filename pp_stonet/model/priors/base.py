@@ -11,7 +11,8 @@ import numpyro.distributions as dist
 from jax import Array
 
 from pp_stonet import registry
-from pp_stonet.model.layout import Factor, Layout, Path, tag
+from pp_stonet.model.shape import Path, Shape
+from pp_stonet.model.sites import Factor, tag
 from pp_stonet.runtime.rows import Values
 
 # A pruned input or unit starts at this scale: too small to change the fit, yet quick to regrow.
@@ -33,34 +34,34 @@ class Prior(registry.Registered, ABC):
     starts_afresh: ClassVar[bool] = False
 
     @abstractmethod
-    def sample(self, block: Layout) -> Values:
+    def sample(self, block: Shape) -> Values:
         """Sample the block's weight matrices, by the names of their sites."""
 
     @abstractmethod
-    def penalty(self, block: Layout, values: Values) -> Array:
+    def penalty(self, block: Shape, values: Values) -> Array:
         """What lambda multiplies."""
 
     @abstractmethod
-    def l1_weights(self, block: Layout, values: Values, relaxed: Any) -> Values:
+    def l1_weights(self, block: Shape, values: Values, relaxed: Any) -> Values:
         """The multiplier of each |w| in the penalty, linearised at `values`, by weight site.
 
         `relaxed` is true in the last steps of a run, when the zeros have been chosen.
         """
 
     @abstractmethod
-    def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+    def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         """Unconstrained values of the prior's sites that give nearly the weights in `values`."""
 
-    def fresh(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+    def fresh(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         """The same for a chain that trains its own network."""
         return self.start(block, values, rng)
 
-    def is_linear(self, block: Layout) -> bool:
+    def is_linear(self, block: Shape) -> bool:
         """Whether each weight of the output layer is just its site times the site's factors."""
         return False
 
 
-def input_scale(block: Layout) -> str:
+def input_scale(block: Shape) -> str:
     return f"{block.name}_input_scale"
 
 

@@ -25,7 +25,6 @@ from pp_stonet.model.embedding import (
     Embedded,
 )
 from pp_stonet.model.holding import Holding
-from pp_stonet.model.layout import Factor, Layout, Path, tag
 from pp_stonet.model.priors.base import (
     LEAST_SCALE,
     input_scale,
@@ -34,6 +33,8 @@ from pp_stonet.model.priors.base import (
     usual_scale,
 )
 from pp_stonet.model.priors.hierarchical import Hierarchical
+from pp_stonet.model.shape import Path, Shape
+from pp_stonet.model.sites import Factor, tag
 from pp_stonet.runtime.rows import Values
 
 # A frequency is 4 times its site, in cycles over the input's range.
@@ -46,7 +47,7 @@ _FIRST_OUTPUT = 0.1
 class Dense(Hierarchical):
     starts_afresh = True
 
-    def sample(self, block: Layout) -> Values:
+    def sample(self, block: Shape) -> Values:
         by_input = dist.HalfCauchy(jnp.ones(len(block.inputs))).to_event(1)
         s = numpyro.sample(input_scale(block), by_input, infer=tag("scale", 1.0))
         weights = {path.weight: _weights(block, path, s) for path in block.paths}
@@ -57,10 +58,10 @@ class Dense(Hierarchical):
         embedding[block.embedding.weight] = _weights(block, block.embedding, s, hold=0.0)
         return weights if holding.any else weights | embedding
 
-    def is_linear(self, block: Layout) -> bool:
+    def is_linear(self, block: Shape) -> bool:
         return True
 
-    def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+    def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         s = _input_shares(block, values)
         found = {input_scale(block): np.log(s)}
         for path in block.paths:
@@ -70,7 +71,7 @@ class Dense(Hierarchical):
             found[path.weight] = values[path.weight] / (tau * own)
         return found | _fresh_embedding(block, rng)
 
-    def fresh(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+    def fresh(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         """Random weights, under input scales that the estimate in `values` suggests."""
         s = _input_shares(block, values)
         found = {input_scale(block): np.log(s)}
@@ -86,7 +87,7 @@ class Dense(Hierarchical):
         return found | _fresh_embedding(block, rng)
 
 
-def _weights(block: Layout, path: Path, s: Array, hold: float | None = None) -> Array:
+def _weights(block: Shape, path: Path, s: Array, hold: float | None = None) -> Array:
     by_layer = dist.HalfNormal(usual_scale(path))
     tau = numpyro.sample(path.layer_scale, by_layer, infer=tag("scale", 1.0))
     if not path.from_inputs:
@@ -95,7 +96,7 @@ def _weights(block: Layout, path: Path, s: Array, hold: float | None = None) -> 
     return tau * s[np.array(path.owner), None] * u
 
 
-def _embedding(block: Layout, embedded: Embedded) -> Values:
+def _embedding(block: Shape, embedded: Embedded) -> Values:
     found = {}
     if count := len(embedded.periodic):
         name = f"{block.name}_{FREQUENCIES}"
@@ -119,7 +120,7 @@ def _table(kind: str, lengths: list[int]) -> tuple[tuple[int, ...], np.ndarray]:
     return (sum(lengths), FEATURES), np.repeat(inputs, lengths)
 
 
-def _fresh_embedding(block: Layout, rng: np.random.Generator) -> Values:
+def _fresh_embedding(block: Shape, rng: np.random.Generator) -> Values:
     if not (embedded := block.embedded):
         return {}
     found = {kind: rng.normal(size=_table(kind, x)[0]) for kind, x in embedded.lengths.items()}
@@ -128,7 +129,7 @@ def _fresh_embedding(block: Layout, rng: np.random.Generator) -> Values:
     return {f"{block.name}_{kind}": x for kind, x in found.items()}
 
 
-def _input_shares(block: Layout, values: Values) -> np.ndarray:
+def _input_shares(block: Shape, values: Values) -> np.ndarray:
     """Each input's mean weight over the mean of all, up to 1.
 
     A scale grows quickly where the data ask, but shrinks slowly. So the inputs that the estimate

@@ -18,7 +18,6 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from pp_stonet.model.layout import Layout, Path, tag
 from pp_stonet.model.priors.base import (
     LEAST_SCALE,
     Prior,
@@ -28,6 +27,8 @@ from pp_stonet.model.priors.base import (
     sample_layer_scale,
     sample_standard,
 )
+from pp_stonet.model.shape import Path, Shape
+from pp_stonet.model.sites import tag
 from pp_stonet.runtime.rows import Values
 
 _C = 0.1
@@ -40,7 +41,7 @@ _FIRST_SPARSITY = 0.7
 class Hierarchical(Prior):
     steepness = 5.0
 
-    def sample(self, block: Layout) -> Values:
+    def sample(self, block: Shape) -> Values:
         weights, scales = {}, {}
         if block.hidden:
             k = sample_sparsity(block)
@@ -54,14 +55,14 @@ class Hierarchical(Prior):
             weights[path.weight] = scale * (sharpen(u, k) if block.hidden else u)
         return weights
 
-    def is_linear(self, block: Layout) -> bool:
+    def is_linear(self, block: Shape) -> bool:
         return not block.hidden
 
-    def penalty(self, block: Layout, values: Values) -> Array:
+    def penalty(self, block: Shape, values: Values) -> Array:
         sizes = [*(jnp.abs(values[p.weight]) for p in block.paths), _input_norms(block, values)]
         return sum((jnp.log1p(size / _C).sum() for size in sizes), jnp.zeros(()))
 
-    def l1_weights(self, block: Layout, values: Values, relaxed: Any) -> Values:
+    def l1_weights(self, block: Shape, values: Values, relaxed: Any) -> Values:
         by_input, found = 1 / (_input_norms(block, values) + _C), {}
         for path in block.paths:
             own = 1 / (jnp.abs(values[path.weight]) + _C)
@@ -71,7 +72,7 @@ class Hierarchical(Prior):
             found[path.weight] = own * jnp.where(relaxed, eased, 1.0)
         return found
 
-    def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+    def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         taus, scales = {}, dict[str, Any]()
         for path in block.paths:
             size, taus[path] = mean_sizes(path, values[path.weight])
@@ -86,11 +87,11 @@ class Hierarchical(Prior):
         return found
 
 
-def sample_sparsity(block: Layout) -> Array:
+def sample_sparsity(block: Shape) -> Array:
     return numpyro.sample(_sparsity(block), dist.Uniform(0.0, 1.0), infer=tag("scale", 0.0))
 
 
-def sparsity_start(block: Layout) -> Values:
+def sparsity_start(block: Shape) -> Values:
     """The unconstrained first value of k, at which `unsharpen` works by default."""
     first = np.log(_FIRST_SPARSITY / (1 - _FIRST_SPARSITY))
     return {_sparsity(block): first} if block.hidden else {}
@@ -106,14 +107,14 @@ def unsharpen(value: np.ndarray, sparsity: float = _FIRST_SPARSITY) -> np.ndarra
     return 2 * radius * np.sinh(np.arcsinh(3 * value / (sparsity * radius**3)) / 3)
 
 
-def _sparsity(block: Layout) -> str:
+def _sparsity(block: Shape) -> str:
     return f"{block.name}_sparsity"
 
 
-def _source_scale(block: Layout, path: Path) -> str:
+def _source_scale(block: Shape, path: Path) -> str:
     return f"{block.name}_unit_scale{path.source}" if path.source else input_scale(block)
 
 
-def _input_norms(block: Layout, values: Values) -> Array:
+def _input_norms(block: Shape, values: Values) -> Array:
     squares = sum((values[p.weight] ** 2).sum(axis=1) for p in block.paths if p.from_inputs)
     return jnp.sqrt(jax.ops.segment_sum(squares, np.array(block.owner), len(block.inputs)))

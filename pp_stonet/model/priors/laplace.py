@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_stonet.model.layout import Layout
 from pp_stonet.model.priors.base import (
     Prior,
     jittered,
@@ -14,23 +13,24 @@ from pp_stonet.model.priors.base import (
     sample_layer_scale,
     sample_standard,
 )
+from pp_stonet.model.shape import Shape
 from pp_stonet.runtime.rows import Values
 
 
 class Laplace(Prior):
-    def sample(self, block: Layout) -> Values:
+    def sample(self, block: Shape) -> Values:
         return {p.weight: sample_layer_scale(p) * sample_standard(p) for p in block.paths}
 
-    def is_linear(self, block: Layout) -> bool:
+    def is_linear(self, block: Shape) -> bool:
         return True
 
-    def penalty(self, block: Layout, values: Values) -> Array:
+    def penalty(self, block: Shape, values: Values) -> Array:
         return sum((jnp.abs(values[path.weight]).sum() for path in block.paths), jnp.zeros(()))
 
-    def l1_weights(self, block: Layout, values: Values, relaxed: Any) -> Values:
+    def l1_weights(self, block: Shape, values: Values, relaxed: Any) -> Values:
         return {path.weight: jnp.ones_like(values[path.weight]) for path in block.paths}
 
-    def start(self, block: Layout, values: Values, rng: np.random.Generator) -> Values:
+    def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         found = {}
         for path in block.paths:
             scale = mean_sizes(path, values[path.weight])[1]

@@ -8,8 +8,8 @@ import numpy as np
 import numpyro
 from jax import Array
 
-from pp_stonet.model.layout import tag
 from pp_stonet.model.linear import Linear, announce
+from pp_stonet.model.sites import tag
 from pp_stonet.model.terms.base import AtRows, Term
 from pp_stonet.model.user_priors import Named, distribution
 from pp_stonet.runtime.rows import DESIGN

@@ -18,9 +18,9 @@ import numpyro.distributions as dist
 from jax import Array
 from scipy.special import ndtri
 
-from pp_stonet.model.layout import Factor, Information, tag
 from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.program import key_of_draw
+from pp_stonet.model.sites import Factor, Information, tag
 from pp_stonet.model.terms.base import AtRows, Term
 from pp_stonet.model.user_priors import Named, distribution
 from pp_stonet.runtime.rows import GROUP, NEW_GROUP, POINT, POINTS, SLOPES

@@ -13,8 +13,8 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from pp_stonet.model.layout import tag
 from pp_stonet.model.linear import Linear, announce
+from pp_stonet.model.sites import tag
 from pp_stonet.model.terms.base import AtRows, Term
 from pp_stonet.runtime.rows import TREATMENT
 

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from pp_stonet.model.embedding import SPARE, positions
-from pp_stonet.model.layout import tag
+from pp_stonet.model.sites import tag
 from pp_stonet.model.terms.base import AtRows, Term
 
 # For each column that gets effects: its position, and its distinct encoded values, rising.

@@ -1,0 +1,167 @@
+"""How one input becomes columns of the matrix. Each class's fields are its saved form."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pp_stonet.encoding.scaling import standardise
+from pp_stonet.io.cells import MISSING_WORDS, Column, counted, listing
+from pp_stonet.io.dates import read_days
+from pp_stonet.io.levels import MISSING, UNSEEN, match_levels
+from pp_stonet.io.numerals import read_numbers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoding(ABC):
+    """One input. `missing` is its share of missing training cells; above 0, it has an indicator."""
+
+    kind: ClassVar[str]
+    name: str
+    missing: float = 0.0
+
+    @abstractmethod
+    def value_columns(self) -> list[tuple[str, float]]:
+        """The label and d(encoded)/d(value) of each column but the indicator."""
+
+    @abstractmethod
+    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fill the value columns; return the masks of missing cells and of unseen levels."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """How the cells are read, in words."""
+
+    def columns(self) -> list[tuple[str, float]]:
+        """The label and d(encoded)/d(value) of each encoded column."""
+        columns = self.value_columns()
+        label = f"{self.name}[missing]"
+        while label in dict(columns):
+            label = f"{label[:-1]} cell]"
+        return [*columns, (label, np.nan)] if self.missing else columns
+
+    def write(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """Fill `out` (row x this input's columns); mask and describe what training had not seen."""
+        absent, unseen = self.write_values(column, out)
+        remarks = []
+        if unseen.any():
+            levels = [column.texts[i] for i in np.unique(column.distinct[0][unseen])]
+            remarks.append(f"{self.name!r} has levels not seen in training ({listing(levels, 5)})")
+        if self.missing:
+            out[:, -1] = absent - self.missing
+            return unseen, remarks
+        if absent.any():
+            cells = counted(int(absent.sum()), "missing cell")
+            remarks.append(f"{self.name!r} has {cells} but was complete in training")
+        return unseen | absent, remarks
+
+    def to_dict(self) -> dict[str, Any]:
+        """The kind and the fields, as plain JSON."""
+        fields = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        return {"kind": self.kind, **fields}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaled(Encoding):
+    """A quantity, in one standardised column. A missing cell sits at the centre."""
+
+    centre: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite(self.centre) and 0 < self.scale < np.inf):
+            raise ValueError(f"Column {self.name!r} has no usable centre and scale. Rescale it.")
+
+    @abstractmethod
+    def read(self, column: Column) -> np.ndarray:
+        """The cells in float64, NaN where missing."""
+
+    def value_columns(self) -> list[tuple[str, float]]:
+        return [(self.name, 1 / self.scale)]
+
+    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = self.read(column)
+        absent = np.isnan(values)
+        out[:, 0] = np.where(absent, 0.0, standardise(values, self.centre, self.scale))
+        return absent, np.zeros_like(absent)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Scaled):
+    """Numbers, which text cells may write with `unit`, such as '$' or 'kg'."""
+
+    kind = "number"
+    unit: str = ""
+
+    def read(self, column: Column) -> np.ndarray:
+        return read_numbers(column, self.unit)
+
+    def describe(self) -> str:
+        return f"numbers, less {self.centre:.6g}, over {self.scale:.4g}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Date(Scaled):
+    """Dates, in days since 1970. `day_first` is how training wrote 01/02/2024, if it did."""
+
+    kind = "date"
+    day_first: bool | None = None
+
+    def read(self, column: Column) -> np.ndarray:
+        return read_days(column, self.day_first)
+
+    def describe(self) -> str:
+        return f"dates, less {np.datetime64(round(self.centre), 'D')}, over {self.scale:.4g} days"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Levels(Encoding):
+    """A 0/1 column for each level, less its share. A missing or unseen level is all zeros.
+
+    Of two levels only the second has a column, since the first would be its negative.
+    """
+
+    kind = "levels"
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.levels) != len(self.shares) or not np.isfinite(self.shares).all():
+            raise ValueError(f"Column {self.name!r} needs one share for each level.")
+
+    def describe(self) -> str:
+        return f"{counted(len(self.levels), 'level')}: {listing(self.levels)}"
+
+    @property
+    def _first(self) -> int:
+        return int(len(self.levels) <= 2)
+
+    def value_columns(self) -> list[tuple[str, float]]:
+        return [(f"{self.name}[{level}]", np.nan) for level in self.levels[self._first :]]
+
+    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes = match_levels(column, self.levels)
+        if not self.missing:
+            # pandas.read_csv turns the level "NA" into a null, which can then mean nothing else.
+            nulls = [
+                code
+                for code, level in enumerate(self.levels)
+                if level.casefold() in MISSING_WORDS or level == "None"
+            ]
+            if len(nulls) == 1:
+                codes[codes == MISSING] = nulls[0]
+        shares = np.array(self.shares[self._first :])
+        block = out[:, : len(shares)]
+        block[:] = -shares
+        block[codes < 0] = 0.0
+        rows = np.flatnonzero(codes >= self._first)
+        block[rows, codes[rows] - self._first] = (1 - shares)[codes[rows] - self._first]
+        return codes == MISSING, codes == UNSEEN
+
+
+def encoding_from_dict(saved: dict[str, Any]) -> Encoding:
+    """The inverse of `Encoding.to_dict`."""
+    kinds: dict[str, type[Encoding]] = {cls.kind: cls for cls in (Number, Date, Levels)}
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
+    return kinds[fields.pop("kind")](**fields)

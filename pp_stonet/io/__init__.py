@@ -1,0 +1,1 @@
+"""From files and other containers to pandas frames, and what their cells hold."""

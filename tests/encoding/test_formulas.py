@@ -1,0 +1,161 @@
+"""Formulas as far as the model's rows: no fit is needed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+from pp_stonet.api.specify import specify
+from pp_stonet.encoding.design import design_matrix
+from pp_stonet.runtime.rows import CENSORING
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "x": RNG.gamma(4, size=90),
+        "two words": RNG.normal(size=90),
+        "a": RNG.choice(list("pqr"), 90),
+        "b": RNG.choice(["no", "yes"], 90),
+        "k": RNG.integers(1, 4, 90),
+        "g": np.arange(90) % 9,
+        "event": np.arange(90) % 2,
+        "y": RNG.gamma(3, size=90),
+    }
+)
+
+
+def read(formula, table=TABLE, family=None, **columns):
+    return specify(table, None, formula, {"family": family}, **columns)
+
+
+def raw_design(found, table=TABLE):
+    terms = found.terms
+    plain = [own._replace(centre=0.0, scale=1.0) for own in terms.regressors]
+    return design_matrix(terms.syntax, terms.reader, table, plain)
+
+
+@pytest.mark.parametrize(
+    "right",
+    ["x + a", "a * b", "a:b", "0 + a + b", "x:a", "x * a - x", "a / x", "(a + b + x)**2"]
+    + ["C(k) + np.log(x) + I(x**2)", "I(-(x**2) / 2) + I(1 * (a == 'q')):x"],
+)
+def test_the_design_spans_what_patsys_does(right):
+    ours, theirs = raw_design(read(f"y ~ {right}")), smf.ols(f"y ~ {right}", TABLE).exog
+    rank = np.linalg.matrix_rank
+    assert ours.shape[1] == rank(ours) == rank(theirs) == rank(np.hstack([ours, theirs]))
+
+
+def test_names_are_bambis():
+    found = read("y ~ T(a, 'q') + x:b + `two words` + (1 + x | g) + (0 + x | a) + (1 | a:b)").terms
+    assert [own.name for own in found.regressors] == [
+        *("Intercept", "T(a, 'q')[p]", "T(a, 'q')[r]", "two words", "x:b[no]", "x:b[yes]")
+    ]
+    assert [own.names for own in found.varying] == [["1|g", "x|g"], ["x|a"], ["1|a:b"]]
+    assert [own.title for own in read("y ~ (1 | a/b)").terms.varying] == ["a", "a:b"]
+
+
+def test_a_dot_takes_the_columns_that_nothing_else_names():
+    found = read("Surv(y, event) ~ b + net(.) + net(log(x), C(k)) + (1 | g)", drop="a")
+    assert found.terms.nets == [["two words"], ["log(x)", "k"]]
+    assert [own.kind for own in found.table.inputs.encodings] == ["number", "levels", "number"]
+    assert (found.family, found.table.entries[CENSORING].astype(bool).sum()) == ("weibull", 45)
+    assert len(read("y ~ .", weights="k").terms.regressors) == 8
+    assert read("y ~ a*b - b:a + net(.) - x - k - g").terms.nets == [["two words", "event"]]
+    assert read("y ~ (x - 1 | g)").terms.varying[0].names == ["x|g"]
+
+
+def test_levels_that_differ_only_in_case_are_merged_with_a_note_or_kept_by_c():
+    table = TABLE.assign(s=np.resize(["AA", "AA", "Aa", "aa", "BB"], 90))
+    assert "commoner spelling" in " ".join(read("y ~ s", table).table.notes)
+    assert len(read("y ~ C(s)", table).terms.regressors) == 4
+
+
+def test_new_rows_are_scaled_as_the_training_rows_were():
+    found = read("y ~ scale(x) + a")
+    np.testing.assert_allclose(raw_design(found, TABLE[:3]), raw_design(found)[:3])
+    with pytest.raises(ValueError, match="'z' in data row 1.*no coefficient"):
+        raw_design(found, TABLE.assign(a="z"))
+    with pytest.raises(ValueError, match="'x' has no value in data row 2"):
+        raw_design(found, TABLE.assign(x=TABLE["x"].mask(TABLE.index == 1)))
+
+
+def test_rows_without_a_needed_cell_are_dropped_with_a_note():
+    table = TABLE.assign(x=TABLE["x"].mask(TABLE.index < 3), a=TABLE["a"].mask(TABLE.index == 5))
+    found = read("y ~ x + net(a)", table).table
+    assert found.index.tolist() == list(range(3, 90))
+    assert "Dropped 3 rows without a value of 'x'." in found.notes
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ xx", "no formula column 'xx'. Did you mean 'x'"),
+        ("y ~ two words", "'words' is out of place.*backquotes"),
+        ("y ~ `x", "cannot be read"),
+        ("x + a", "needs a response"),
+        ("y ~ x^2", r"I\(x\*\*2\)"),
+        ("y ~ x**2", r"must stand in I\(\)"),
+        ("y ~ I(-x**2)", "ambiguous"),
+        ("y ~ (x || g)", r"\(0 \+ x \| g\)"),
+        ("y ~ (1 | g) + (x | g)", "varies by one factor twice"),
+        ("y ~ x - a", "takes away a, which it does not hold"),
+        ("y ~ . - xx", "no formula column 'xx'"),
+        ("y ~ x - (1 | g)", "by itself"),
+        ("y ~ x + y", "both in a term and the response"),
+        ("y ~ a:net(x)", "by itself"),
+        ("y ~ net()", "needs its columns"),
+        ("y ~ 0 + net(x)", "needs its intercept"),
+        ("y ~ bs(x, df=3)", r"cannot compute.*net\(x\)"),
+        ("y ~ os.system('ls')", "cannot compute"),
+        ("y ~ log(`two words`)", "'two words' has .* in data row .*not a finite number"),
+        ("y ~ T(a, 'z')", "names no level"),
+        ("y ~ x + I(2 * x + 1)", "cannot identify.*follows from 'x'"),
+        ("y ~ I(x > -1)", "the same in every row"),
+        ("Surv(y, k) ~ x", "'k' has .* An event is 1"),
+        ("Surv(y, k > 9) ~ x", "Every row is censored"),
+        ("Surv(y) ~ x", r"Surv\(response, event\)"),
+        ("censored(y, a) ~ x", "status must be one of"),
+        ("p(g, k) ~ x", "fewer trials than successes"),
+    ],
+)
+def test_a_bad_formula_names_its_fault(formula, message):
+    with pytest.raises(ValueError, match=message):
+        read(formula)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "message"),
+    [
+        ("y ~ x", "beta", "'y' has .* above 0 and below 1"),
+        ("g ~ x", "gamma", "'g' has '0' in data row 1.*hurdle"),
+        ("`two words` ~ x", "hurdle_gamma", "0 or more"),
+        ("y ~ x", "zero_inflated_poisson", "needs counts"),
+        ("k ~ x", "binomial", "needs the trials"),
+        ("Surv(k, event) ~ x", "poisson", "cannot be censored"),
+    ],
+)
+def test_a_response_that_the_family_cannot_take_is_named(formula, family, message):
+    with pytest.raises(ValueError, match=message):
+        read(formula, family=family)
+
+
+@pytest.mark.parametrize(
+    ("make", "family"),
+    [
+        (lambda rng, x: rng.poisson(np.exp(x / 2)), "negbinomial"),
+        (lambda rng, x: (x > 0.8) * rng.poisson(40, 500), "zero_inflated_negbinomial"),
+        (lambda rng, x: (x > 0.8) * rng.gamma(2, 9, 500), "hurdle_gamma"),
+        (lambda rng, x: np.clip(np.round(5 + 3 * x + rng.normal(size=500)), 0, 10), "gaussian"),
+        (lambda rng, x: rng.poisson(200 * np.exp(x / 2)), "adaptive"),
+    ],
+    ids=["counts", "whole amounts", "amounts", "ratings", "far from 0"],
+)
+def test_the_default_family_follows_the_support(make, family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    table = pd.DataFrame({"x": x, "y": make(rng, x)})
+    found = specify(table, "y", None, {})
+    assert found.family == family
+    assert any(family in note for note in found.table.notes) == found.by_support
+    for released in ({"draws": 0}, {"trainer": "sghmc"}, {"prior": {"sigma": None}}):
+        assert specify(table, "y", None, released).family in ("adaptive", "gaussian")

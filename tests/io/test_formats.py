@@ -1,0 +1,282 @@
+"""Files as other programs write them, and what a fit remembers of how its table was written."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+
+from pp_stonet.api.specify import describe, specify
+from pp_stonet.descriptions.json_form import from_json, to_json
+from pp_stonet.encoding.preparation import prepare
+from pp_stonet.io import limits
+from pp_stonet.io.cells import Column
+from pp_stonet.io.dates import read_days
+from pp_stonet.io.files import read_table
+from pp_stonet.io.frames import with_missing
+from pp_stonet.io.numerals import read_numbers
+
+TEXT = b"size,town\n1.5,New York\n2,Oslo\n"
+CLEAN = pd.DataFrame({"size": [1.5, 2], "town": ["New York", "Oslo"]})
+Y = np.random.default_rng(0).normal(size=24)
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="table"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+def zipped(**members):
+    with zipfile.ZipFile(whole := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return whole.getvalue()
+
+
+def workbook(values, style):
+    book = openpyxl.Workbook()
+    book.active.append(["share", "y"])
+    for row, pair in enumerate(zip(values, Y, strict=False), 2):
+        book.active.append(pair)
+        book.active.cell(row, 1).number_format = style
+    book.save(whole := io.BytesIO())
+    return whole.getvalue()
+
+
+def saved_description(data):
+    own = describe(specify(data, "y", None, {}), "keep", 1, "hmc", (), None, None, 0.001, 1)[1]
+    return type(own).from_dict(from_json(to_json(own.to_dict())))
+
+
+def as_read(description, new):
+    """The first input of new rows, in the units of training."""
+    encoding = description.inputs.encodings[0]
+    return description.encode(new, False, None)[0]["X"][:, 0] * encoding.scale + encoding.centre
+
+
+SAVED_AS = {
+    "bz2": bz2.compress(TEXT),
+    "xz": lzma.compress(TEXT),
+    "zip": zipped(table=TEXT),
+    "write.table": '"size" "town"\n"1" 1.5 "New York"\n"2" 2 "Oslo"\n',
+    "write.table, commas": '"size","town"\n"7",1.5,"New York"\n"3",2,"Oslo"\n',
+    "write.table, no row names": '"size" "town"\n1.5 "New York"\n2 "Oslo"\n',
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_text(file, form):
+    found = read_table(file(SAVED_AS[form])).drop(columns="Unnamed: 0", errors="ignore")
+    pd.testing.assert_frame_equal(found, CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize("form", ["feather", "stata", "old stata", "sas"])
+def test_binary_formats(tmp_path, form):
+    write = {
+        "feather": CLEAN.to_feather,
+        "stata": lambda path: CLEAN.to_stata(path, write_index=False, version=118),
+        "old stata": lambda path: CLEAN.to_stata(path, write_index=False),
+        "sas": lambda path: pyreadstat.write_xport(CLEAN, str(path)),
+    }
+    write[form](tmp_path / "table")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "table"), CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_dta])
+def test_value_labels(tmp_path, write):
+    table = pd.DataFrame({"mood": [2.0, 1.0] * 12, "age": [99.0, *range(20, 43)], "y": Y})
+    labels = {"mood": {1: "low", 2: "high", 3: "elated"}, "age": {99: "refused"}}
+    write(table, str(tmp_path / "table"), variable_value_labels=labels)
+    found = read_table(tmp_path / "table")
+    assert found["mood"][:2].tolist() == ["high", "low"]
+    assert found["mood"].cat.categories.tolist() == ["low", "high", "elated"]
+    assert found["age"].tolist() == table["age"].tolist()
+    assert "99 (refused)" in prepare(found, "y").notes[0]
+    assert read_table(tmp_path / "table", na_values=[3, 1])["mood"].cat.categories.tolist() == [
+        "high"
+    ]
+    description = saved_description(found)
+    write(table[:1].assign(mood=4.0), str(tmp_path / "new"), variable_value_labels=labels)
+    assert description.read(tmp_path / "new").iloc[0].tolist()[:2] == ["4", 99]
+
+
+def test_a_label_for_a_missing_value_is_no_class(tmp_path):
+    table, labels = pd.DataFrame({"y": [0.0, 1.0, 9.0]}), {"y": {0: "no", 1: "yes", 9: "refused"}}
+    path = str(tmp_path / "table")
+    pyreadstat.write_sav(table, path, variable_value_labels=labels, missing_ranges={"y": [9]})
+    assert read_table(path)["y"].cat.codes.tolist() == [0, 1, -1]
+    assert read_table(path)["y"].cat.categories.tolist() == ["no", "yes"]
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
+def test_whole_numbers_stay_whole(file, end):
+    found = read_table(file(f"id,y\n\n{10**17 + 1},0\n{10**17 + 2},1{end}"))
+    assert found["id"].tolist() == [10**17 + 1, 10**17 + 2]
+    assert found["y"].dtype.kind == "i"
+
+
+def test_wide_text_is_not_taken_for_binary(file):
+    path = file("вес,y\n1,2\n".encode("utf-16-le"))
+    assert list(read_table(path, encoding="utf-16-le")) == ["вес", "y"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(b"X\n\0\0\0\3\0\4"), "R's own data"),
+        (b'[{"a": 1}]', "JSON"),
+        (b"\x93NUMPY\x01\x00", "binary data"),
+        (zipped(a=TEXT, b=TEXT), "holds 'a', 'b'"),
+        (zipped(mimetype=b"spreadsheet"), "OpenDocument"),
+        (bz2.compress(TEXT)[:-9], "damaged"),
+        (b"$FL2" + bytes(99), "not a whole SPSS file"),
+        ('ask,y\n1,5\n"1,2",6\n3,7\n"2,3",8\n', "'1,2' in data row 2.*list of answers"),
+        ("ask\ty\n1\t5\n1,2\t6\n3\t7\n", "list of answers"),
+        ('"id","price"\n1,1,200\n2,3,400\n', "has 3 cells"),
+    ],
+    ids=range(10),
+)
+def test_what_is_not_read_is_named(file, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_table(file(content))
+
+
+def test_lists_of_answers_can_be_read_either_way(file):
+    path = file('ask,y\n1,5\n"1,2",6\n3,7\n')
+    assert read_table(path, decimal=",")["ask"].tolist() == [1, 1.2, 3]
+    assert read_table(path, decimal=".")["ask"].tolist() == ["1", "1,2", "3"]
+
+
+def test_too_much_is_refused_before_it_is_all_read(file, monkeypatch):
+    with pytest.raises(ValueError, match="line 2 is over"):
+        read_table(file(gzip.compress(b"a,b\n" + b"1," * 2**23, 1)))
+    monkeypatch.setattr(limits, "MAX_ROWS", 1000)
+    with pytest.raises(ValueError, match="rows, and the limit is 1,000"):
+        read_table(file(gzip.compress(b"1,2\n" * 2**21, 1)[:-9]))
+    monkeypatch.setattr(limits, "memory", lambda: 2000)
+    with pytest.raises(ValueError, match="all that memory allows"):
+        read_table(file(TEXT * 20))
+    with pytest.raises(ValueError, match="GB of memory"):
+        prepare(np.ones((24, 10)), Y)
+
+
+def test_cells_in_other_spellings(file):
+    money = pd.Series(["$(5126.00)", "($3)", "$4"])
+    assert read_numbers(Column("", money), "$").tolist() == [-5126, -3, 4]
+    found = read_table(file('cost,y\n"$(5,126.00)",1\n$4.50,2\n'))["cost"]
+    assert read_numbers(Column("", found), "$").tolist() == [-5126, 4.5]
+    days = read_days(Column("", pd.Series(["02jan1970", "03JAN1970:12:00:00"])), None)
+    assert days.tolist() == [1, 2.5]
+    with pytest.raises(ValueError, match="row 1"):
+        read_numbers(Column("", pd.Series(["1" * 20_000 + "x"])))
+
+
+@pytest.mark.parametrize("hours", [24, 27])
+def test_durations_are_days_in_a_frame_and_in_a_file(file, hours):
+    table = pd.DataFrame({"wait": pd.to_timedelta(hours * np.arange(-3, 21), "h"), "y": Y})
+    description = saved_description(table)
+    for new in (
+        table,
+        file(table.to_csv(index=False)),
+        file(table.to_csv(sep=";", decimal=","), "2"),
+    ):
+        np.testing.assert_allclose(
+            as_read(description, new), hours / 24 * np.arange(-3, 21), atol=1e-5
+        )
+
+
+def test_a_year_of_two_digits_far_ahead_asks_for_its_century(file):
+    path = file(pd.DataFrame({"born": ["06/15/60", "01/20/85"] * 12, "y": Y}).to_csv(index=False))
+    with pytest.raises(ValueError, match="'06/15/60'.*--last-year"):
+        prepare(path, "y")
+    description = saved_description(read_table(path, last_year=2020))
+    expected = (pd.Timestamp("1929-06-15") - pd.Timestamp("1970")).days
+    assert as_read(description, {"born": "06/15/29"}) == pytest.approx(expected, abs=0.1)
+
+
+def test_the_order_of_dates_that_training_was_told_holds_for_new_rows(file):
+    path = file(
+        pd.DataFrame({"day": ["01/02/1970", "01/03/1970"] * 12, "y": Y}).to_csv(index=False)
+    )
+    description = saved_description(read_table(path, dates="day-first"))
+    assert as_read(description, {"day": "03/02/1970"}) == pytest.approx(33, abs=1e-3)
+
+
+def test_the_decimal_mark_of_training_settles_a_new_file(file):
+    rows = "".join(f"{2 + k % 3}.500;{k},5\n" for k in range(24))
+    description, new = saved_description(file(f"size;y\n{rows}")), file("size\n2.500\n", "new")
+    assert as_read(description, new) == pytest.approx(2500)
+    assert as_read(description, file("id,size\na,2.125\n", "us")) == pytest.approx(2.125, abs=1e-3)
+    assert as_read(description, file("size\n2.5\n", "plain")) == pytest.approx(2.5, abs=1e-3)
+    with pytest.raises(ValueError, match="2.500.*--decimal"):
+        as_read(description, read_table(new))
+
+
+def test_percentages_keep_the_scale_of_training(file):
+    text = file("share,y\n" + "".join(f"{k}%,{y}\n" for k, y in enumerate(Y)), "text")
+    cells = file(workbook(np.arange(24) / 100, "0.0%_);(0.0%)"), "cells")
+    for training, scale in ((text, 1), (cells, 0.01)):
+        for new in (text, cells):
+            found = as_read(saved_description(training), new)
+            np.testing.assert_allclose(found, scale * np.arange(24), atol=1e-5)
+    assert as_read(saved_description(cells), {"share": "10%"}) == pytest.approx(0.1)
+    by_hand = read_table(cells).assign(share=lambda table: 100 * table["share"])
+    np.testing.assert_allclose(as_read(saved_description(text), by_hand), range(24), atol=1e-5)
+    with pytest.warns(UserWarning, match="10% is read as 0.1"):
+        as_read(saved_description({"share": Y**2, "y": Y}), cells)
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,2\n,\n3,4\n\n", "a\n1\n\n3\n"])
+def test_an_empty_new_row_is_named(file, text):
+    with pytest.warns(UserWarning, match="1 empty row, counting from the header: 2"):
+        assert as_read(saved_description({"a": Y**2, "y": Y}), file(text)) == pytest.approx([1, 3])
+
+
+@pytest.mark.parametrize("code", [-1000, -999, 99, 9999])
+def test_a_code_for_missing_is_named_and_can_be_declared(code):
+    table = pd.DataFrame({"x": np.where(np.arange(24) % 4, Y % 5, code), "y": Y})
+    assert f"'x' is {code} in 6 rows" in prepare(table, "y").cautions[0]
+    description = saved_description(with_missing(table, {"x": [code]}))
+    assert not description.data_cautions
+    assert description.inputs.encodings[0].missing == 0.25
+    for new in (table, table[["x"]].to_numpy(np.float32)):
+        assert description.encode(new, False, None)[0]["X"][:2, 1].tolist() == [0.75, -0.25]
+
+
+def test_codes_in_a_target():
+    table = pd.DataFrame({"x": Y, "y": [0, 1, 1, -999] * 6})
+    assert "'y' is -999" in prepare(table, "y").cautions[0]
+    assert prepare(with_missing(table, -999), "y").target.classes == (0, 1)
+    assert prepare(with_missing(table[["x"]], -999), table["y"].values).target.classes == (0, 1)
+    assert prepare(table.assign(y=["yes", "no", "."] * 8), "y").target.classes == ("no", "yes")
+    assert not prepare(table.assign(x=[0, 1, 1000] * 8, y=Y), "y").cautions
+
+
+def test_row_names_are_set_aside_and_a_count_of_keys_is_not():
+    order = np.random.default_rng(0).permutation(25)[:24] + 1
+    table = pd.DataFrame({"X": order, "...1": order, "key_presses": 7 * order, "user_key": order})
+    assert prepare(table, Y).inputs.names == ("key_presses",)
+    assert "X" in prepare(table.assign(Y=Y**2), Y).inputs.names
+    assert "X" in prepare(table.assign(X=18 + 2 * order), Y).inputs.names
+
+
+def test_declared_classes_are_kept():
+    scale = ["never", "rarely", "often", "always"]
+    table = pd.DataFrame({"x": Y, "y": pd.Categorical(scale[1:3] * 12, scale, ordered=True)})
+    for family in (None, "ordinal"):
+        found = specify(table, "y", None, {"family": family}).table
+        assert found.target.classes == tuple(scale)
+        assert found.y[:2].tolist() == [1, 2]
+        assert "'never', 'always'" in found.notes[0]
+    for call in (("y", None, {"family": "bernoulli"}), (None, "y ~ x", {})):
+        assert specify(table, *call).table.target.classes == ("rarely", "often")

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from pp_stonet.api.fit import fit as fit
     from pp_stonet.api.fit_model import fit_model as fit_model
     from pp_stonet.api.kfold import kfold as kfold
+    from pp_stonet.api.load import load as load
+    from pp_stonet.api.model import Model as Model
     from pp_stonet.api.path import path as path
     from pp_stonet.estimators import StoNetClassifier as StoNetClassifier
     from pp_stonet.estimators import StoNetRegressor as StoNetRegressor
@@ -21,20 +23,20 @@ if TYPE_CHECKING:
     from pp_stonet.post.before_after import before_after as before_after
     from pp_stonet.post.post_stonet import post_stonet as post_stonet
     from pp_stonet.results.fit import Fit as Fit
-    from pp_stonet.results.fit import load as load
     from pp_stonet.selection.select import select as select
 
 __version__ = "0.2.0"
 _MODULES = ("plots", "pretrained", "trainers")
 _HOMES = {
     "Fit": "results.fit",
+    "Model": "api.model",
     "StoNetClassifier": "estimators",
     "StoNetRegressor": "estimators",
     "before_after": "post.before_after",
     "fit": "api.fit",
     "fit_model": "api.fit_model",
     "kfold": "api.kfold",
-    "load": "results.fit",
+    "load": "api.load",
     "path": "api.path",
     "post_stonet": "post.post_stonet",
     "read_table": "io.files",

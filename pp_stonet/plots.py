@@ -52,8 +52,8 @@ def predictions(fit: Fit, test: Any = None, **given: Any) -> Figure:
     return accuracy.predictions_figure(found, model_of(fit).target.name)
 
 
-def importance(fit: Fit, *, level: float = 0.9) -> Figure:
-    """The most important inputs, with their intervals.
+def importance(fit: Fit, *, level: float = 0.9, of: str = "mean") -> Figure:
+    """The most important inputs of the mean, or of the parameter `of`, with their intervals.
 
     Returns:
         A matplotlib figure.
@@ -61,8 +61,8 @@ def importance(fit: Fit, *, level: float = 0.9) -> Figure:
     Examples:
         >>> figure = ps.plots.importance(fit)
     """
-    units = model_of(fit).description.units()[1]
-    return importance_figure(fit.importance(level=level), units)
+    units = model_of(fit).description.units(of)[1]
+    return importance_figure(fit.importance(level=level, of=of), units)
 
 
 def effect(

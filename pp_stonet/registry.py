@@ -28,14 +28,21 @@ FAMILIES = (  # in model/families
     "hurdle_lognormal",
 )
 PRIORS = ("ard", "dense", "hierarchical", "laplace")  # in model/priors
-# In model/terms.
-TERMS = ("coefficients", "treatment", "group_effects", "value_effects", "extrapolation", "offset")
+TERMS = (  # in terms
+    "net",
+    "coefficients",
+    "group_effects",
+    "offset",
+    "treatment",
+    "extrapolation",
+    "uncertain_inputs",
+    "base_logits",
+)
 KERNELS = ("hmc", "nuts", "langevin")  # in posterior/kernels; "auto" takes the first that suits
 # The module for each kind of description that a saved fit may hold.
 DESCRIPTIONS = {
-    "table": "pp_stonet.descriptions.table",
-    "formula": "pp_stonet.descriptions.formula",
-    "model": "pp_stonet.descriptions.custom",
+    "table": "pp_stonet.spec.table",
+    "model": "pp_stonet.spec.custom",
     "post": "pp_stonet.post.description",
 }
 

@@ -1,33 +1,24 @@
 """Fit the built-in model to a table."""
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
-import numpy as np
-import pandas as pd
-import xarray as xr
-
-from pp_stonet.api.pipeline import fit_program
-from pp_stonet.api.specify import describe, specify
-from pp_stonet.descriptions.table_defaults import table_rows
-from pp_stonet.descriptions.treatment_defaults import with_treatment
-from pp_stonet.descriptions.uncertain_defaults import with_uncertain
-from pp_stonet.io.frames import with_missing
+from pp_stonet.api.model import fit_request
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.results.fit import Fit
-from pp_stonet.results.tree import TrainingData
+from pp_stonet.spec.request import Request
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.options import Options
-
-_LONGEST_TEXT = 200  # xarray gives every cell of an array the room of the longest
 
 
 def fit(
     data: Any,
     target: Any = None,
     *,
-    formula: str | None = None,
+    formula: str | Sequence[str] | None = None,
     treatment: str | None = None,
     missing: str = "indicator",
     measured: Mapping[str, float | str] | None = None,
@@ -56,12 +47,17 @@ def fit(
 ) -> Fit:
     """Fit a sparse StoNet to a table, and sample its posterior.
 
+    This is `ps.Model(...).fit(...)`: the arguments up to `temperature` make the model. A `target`
+    stands for the formula `target ~ net(.)`.
+
     Args:
         data: A pandas or polars frame, a file's path, or an array (row, input).
         target: The name of the column to predict, or the responses themselves. For several numeric
             targets, a list of names or a matrix.
         formula: In place of `target`: coefficients, group effects and StoNets, as in
             `"y ~ dose + net(age, weight) + (1 | clinic)"`. `net(.)` takes every other column.
+            A list gives further parameters of the family their terms, on the scale of their links:
+            `["y ~ net(x)", "sigma ~ net(x)"]`.
         treatment: An input, of levels or a dose, whose effect is wanted. Its average effect is not
             shrunk, and a model of who gets it protects the confounders. `summary` gives the effect.
         missing: What stands for an input's missing cells: "indicator", the average and a column
@@ -87,9 +83,10 @@ def fit(
             one value, or inputs outnumber rows), "student", "lognormal", "gamma", "weibull",
             "beta", "binomial", "poisson", "negbinomial" (the default for counts near 0),
             "zero_inflated_poisson", "zero_inflated_negbinomial", "hurdle_gamma" (the default for
-            amounts with many zeros) or "hurdle_lognormal". With a formula or a treatment,
-            "gaussian" replaces "adaptive" as the default. For classes: "bernoulli", "categorical"
-            or "ordinal". Text, booleans and two-valued numbers are classes by default.
+            amounts with many zeros) or "hurdle_lognormal". Beside coefficients, group effects,
+            a treatment or a formula for sigma, "gaussian" replaces "adaptive" as the default. For
+            classes: "bernoulli", "categorical" or "ordinal". Text, booleans and two-valued numbers
+            are classes by default.
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's
             network. The default has two layers, sized by the rows, and a linear path to the output;
             under the papers' trainers it is a small network of the paper's form.
@@ -131,49 +128,13 @@ def fit(
         >>> "bmi" in fit.selected
         True
     """
-    options = Options(penalty, trainer, chains, draws, sampler, seed, progress, checkpoint)
-    roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
-    chosen = {"family": family, "prior": prior, "trainer": trainer, "draws": draws}
-    chosen |= {"treatment": treatment, "missing": missing, "measured": measured}
-    data = with_missing(data, na_values)
-    given = specify(data, target, formula, chosen, drop=drop, categorical=categorical, **roles)
-    model = trainer, hidden, activation, prior, noise, temperature
-    table, description = describe(given, copies, draws, *model)
-    if treatment is not None:
-        filled = [x.encoding for x in given.completion.inputs.scores] if given.completion else []
-        table, description = with_treatment(table, description, treatment, options, filled)
-    if given.completion:
-        table, description = with_uncertain(table, description, given.completion)
-    rows, kept = table_rows(table), [_plain(table.frame[x]) for x in description.kept_columns]
-    training = TrainingData(
-        rows, table.index, _constant_data(given.as_seen(table)), table.groups, kept=kept
-    )
-    more = {name: description.arguments[name] for name in ("family", "temperature")}
-    return fit_program(description, description.program(rows), training, options, **more)
+    request, options = split_arguments(locals())
+    return fit_request(request, options)
 
 
-def _plain(column: pd.Series) -> np.ndarray:
-    """A column as netCDF can hold it. Missing text is empty."""
-    if pd.api.types.is_numeric_dtype(column):
-        return (
-            column.to_numpy(float, na_value=np.nan) if column.hasnans else np.array(column.tolist())
-        )
-    return column.astype("string").fillna("").to_numpy(object)
-
-
-def _constant_data(frame: pd.DataFrame) -> xr.Dataset:
-    """The inputs as the user gave them: numbers in one array, and the rest as text in another."""
-    is_number = frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
-    numbers, others = frame.loc[:, is_number], frame.loc[:, ~is_number]
-    longest = (others[name].astype("string").str.len().fillna(0).max() for name in others)
-    width = int(min(max([1, *longest]), _LONGEST_TEXT))
-    arrays = {
-        "numeric": (numbers, numbers.to_numpy(float, na_value=np.nan)),
-        "text": (others, others.astype("string").fillna("").to_numpy(f"U{width}")),
-    }
-    found = xr.Dataset()
-    for kind, (part, values) in arrays.items():
-        if len(part.columns):
-            axis = f"{kind}_input"
-            found[f"{axis}s"] = xr.DataArray(values, {axis: list(part.columns)}, ("row", axis))
-    return found
+def split_arguments(arguments: Mapping[str, Any]) -> tuple[Request, Options]:
+    """Arguments of `fit`, as those of `Model` and those of `Model.fit`."""
+    inspect.signature(fit).bind(**arguments)  # which names an unknown one
+    fitting = {field.name for field in fields(Options)}
+    options = Options(**{name: x for name, x in arguments.items() if name in fitting})
+    return Request(**{name: x for name, x in arguments.items() if name not in fitting}), options

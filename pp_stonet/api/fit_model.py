@@ -13,8 +13,8 @@ import xarray as xr
 from numpyro import distributions as dist
 
 from pp_stonet import checks
+from pp_stonet.api.model import model_behind
 from pp_stonet.api.pipeline import fit_program
-from pp_stonet.descriptions.custom import CustomDescription, as_rows
 from pp_stonet.encoding.roles import check_total, column_for, group_codes, read_weights
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.io.cells import Column
@@ -24,8 +24,10 @@ from pp_stonet.model.program import Program
 from pp_stonet.model.tracing import build_program
 from pp_stonet.model.validation import check_indices, check_rows_independent, signature
 from pp_stonet.results.fit import Fit
-from pp_stonet.results.tree import TrainingData
+from pp_stonet.results.verdict import warn_if_untrusted
 from pp_stonet.runtime.rows import WEIGHT, Rows, Values, count_rows, take
+from pp_stonet.spec.custom import CustomDescription, as_rows
+from pp_stonet.spec.training import TrainingData
 from pp_stonet.train.base import Trainer, random_start
 from pp_stonet.train.options import Options
 
@@ -121,7 +123,9 @@ def fit_model(
         signature=signature(program, arrays),
     )
     training = TrainingData(arrays, index, xr.Dataset(constant), units, coords or {})
-    return fit_program(description, program, training, options)
+    fitted = fit_program(description, program, training, options)
+    warn_if_untrusted(fitted.record.diagnostics)
+    return Fit(fitted, model_behind)
 
 
 def _counted(rows: Values, groups: Any, weights: Any) -> tuple[Values, pd.Index, np.ndarray | None]:

@@ -1,6 +1,6 @@
 """Cross-validation: held-out scores and coverage, by refitting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,21 +8,20 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pp_stonet import checks
-from pp_stonet.api.fit import fit as fit_table
-from pp_stonet.api.specify import specify
-from pp_stonet.descriptions.table_defaults import table_rows
-from pp_stonet.descriptions.uncertain_columns import Modelled
-from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.api.fit import split_arguments
+from pp_stonet.api.model import fit_request, request_for
+from pp_stonet.encoding.preparation import Prepared, as_names
 from pp_stonet.encoding.roles import OFFSETS
 from pp_stonet.intervals.scores import interval_terms
 from pp_stonet.io.cells import listing
-from pp_stonet.io.frames import as_frame, with_missing
 from pp_stonet.results.fit import Fit, model_of
 from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
 from pp_stonet.runtime.keys import raw_key
-from pp_stonet.runtime.rows import CENSORING
+from pp_stonet.runtime.rows import WEIGHT
+from pp_stonet.spec.default_family import Choice, choose_family
+from pp_stonet.spec.reading import Reading
+from pp_stonet.spec.request import Request
 
-_COLUMNS = ("drop", "categorical", "groups", "weights", *OFFSETS)
 _KFOLD = 7
 
 
@@ -69,12 +68,15 @@ def kfold(
     checks.whole("k", k, 2)
     checks.whole("seed", seed, 0)
     level = checks.level(level)
-    columns = {name: options.pop(name) for name in _COLUMNS if name in options}
-    data = with_missing(data, options.pop("na_values", None))
-    data = as_frame(data) if options.get("formula") else data
-    specified = specify(data, target, options.get("formula"), options, **columns)
-    table, options["family"] = specified.table, specified.family
-    units = independent_units(table_rows(table), "y") if table.groups is None else table.groups
+    request, fitting = split_arguments({"data": data, "target": target, "seed": seed, **options})
+    reading = Reading(request_for(request, fitting))
+    choice = choose_family(reading)
+    table = choice.table
+    rows = {"X": table.X, "y": table.y}
+    rows |= {name: table.columns.column(name).distinct[0] for name in reading.beside_inputs}
+    rows |= {role: own.distinct[0] for role, own in table.columns.given.items() if role in OFFSETS}
+    rows |= {} if table.weights is None else {WEIGHT: table.weights}
+    units = independent_units(rows, "y") if table.groups is None else table.groups
     if k > units.max() + 1:
         noun = "rows" if table.groups is None else "groups"
         raise ValueError(f"k={k} is more than the {units.max() + 1} {noun}. Use fewer folds.")
@@ -82,25 +84,11 @@ def kfold(
     folds = [np.sort(f) for f in make_folds(units, k, rng, classes, table.y if classes else None)]
     pools = training_pools(folds, len(units))
     _require_every_class(table, pools)
-    # A fold must read as levels what the whole table does.
-    levels = [e.name for e in table.inputs.encodings if e.kind == "levels"]
-    frame, values = specified.as_seen(table), dict(table.given)
-    as_levels = [name for name in levels if pd.api.types.is_numeric_dtype(frame[name])]
-    if specified.completion and options.get("missing") == "model":
-        options["missing"] = Modelled.of(specified.completion.inputs.names)
-    if specified.terms:  # a formula reads its own columns
-        frame, as_levels = data.iloc[table.positions], columns.get("categorical", ())
-        options |= {k: x for k, x in columns.items() if k == "drop" or isinstance(x, str)}
-        values = {
-            k: x for k, x in values.items() if k not in options and columns.get(k) is not None
-        }
-        options.pop("categorical", None)
-
+    frame, censored = reading.frame.iloc[table.positions], reading.formulas.left.censored
     predictions, by_row, trusted = [], [], []
     for number, (fold, pool) in enumerate(zip(folds, pools, strict=True)):
-        given = {role: own.iloc[pool] for role, own in values.items()}
-        fit = fit_table(frame.iloc[pool], categorical=as_levels, seed=seed, **given, **options)
-        found, scores = _score(fit, table, frame, values, fold, level)
+        fit = fit_request(fold_request(reading, choice, pool), fitting)
+        found, scores = _score(fit, table.take(fold), frame.iloc[fold], level, censored=censored)
         predictions.append(found.assign(fold=number))
         by_row.append(pd.DataFrame(scores, fold))
         trusted.append(fit.diagnostics["trusted"])
@@ -112,9 +100,39 @@ def kfold(
     return CrossValidation(*_average(pd.concat(by_row), weights, units), each, in_order)
 
 
+def fold_request(reading: Reading, choice: Choice, pool: np.ndarray) -> Request:
+    """The request for some of the rows, which keeps what the whole table settled.
+
+    That is the family, the columns that are set aside or read as levels, and the imputed inputs.
+    """
+    request, table = reading.request, choice.table.take(pool)
+    wanted = {x.text for x in reading.wants.inputs if not x.computed}
+    aside = wanted - {*table.inputs.names, *reading.named, *reading.beside_inputs}
+    levels = [x.name for x in table.inputs.encodings if x.kind == "levels" and x.name in wanted]
+    numeric = [name for name in levels if table.columns.column(name).is_numeric]
+    names, target = reading.target_columns, None if request.formula else table.response
+    if names and all(names):
+        target = names if len(names) > 1 else names[0]
+    roles: dict[str, Any] = {
+        role: table.named[role] or x.values for role, x in table.columns.given.items()
+    }
+    return replace(
+        request,
+        data=reading.frame.iloc[table.positions],
+        target=target,
+        drop=[*as_names(request.drop), *aside],
+        categorical=[*reading.categorical, *numeric],
+        na_values=None,
+        family=choice.family,
+        family_is_default=choice.by_default,
+        modelled=reading.completion.inputs.names if reading.completion else (),
+        **roles,
+    )
+
+
 def _require_every_class(table: Prepared, pools: list[np.ndarray]) -> None:
     classes = table.target.classes or ()
-    if not classes or isinstance(table.given["target"].dtype, pd.CategoricalDtype):
+    if not classes or isinstance(table.response.dtype, pd.CategoricalDtype):
         return  # declared classes are every fold's
     rare = [c for code, c in enumerate(classes) if any(code not in table.y[p] for p in pools)]
     if rare:
@@ -125,36 +143,35 @@ def _require_every_class(table: Prepared, pools: list[np.ndarray]) -> None:
 
 
 def _score(
-    fit: Fit, table: Prepared, frame: pd.DataFrame, values: Any, fold: np.ndarray, level: float
+    fit: Fit, table: Prepared, new: pd.DataFrame, level: float, *, censored: bool
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A fold's predictions, and each row's term of each score."""
-    new, y = frame.iloc[fold], table.given["target"].iloc[fold]
-    given = {role: values[role].iloc[fold] for role in OFFSETS if role in values}
-    method = model_of(fit).best_method
+    """A fold's predictions, and each row's term of each score. `new` holds its rows as given."""
+    given = {role: x.values for role, x in table.columns.given.items() if role in OFFSETS}
+    method, target = model_of(fit).best_method, table.target
     found = fit.predict(new, level, method=method, **given)
-    target = table.target
     if target.classes is not None:
         p = found[[f"mean[{label}]" for label in target.classes]].to_numpy()
-        truth = np.eye(len(target.classes))[table.y[fold]]
+        truth = np.eye(len(target.classes))[table.y]
         sets = fit.predict_set(new, level, **given)
         return found, {
-            "accuracy": 1.0 * (p.argmax(axis=1) == table.y[fold]),
+            "accuracy": 1.0 * (p.argmax(axis=1) == table.y),
             "log_loss": -np.log(np.maximum((p * truth).sum(axis=1), 1e-30)),
             "brier": ((p - truth) ** 2).sum(axis=1),
             "coverage": [
-                1.0 * (target.classes[c] in s) for c, s in zip(table.y[fold], sets, strict=True)
+                1.0 * (target.classes[c] in s) for c, s in zip(table.y, sets, strict=True)
             ],
             "size": sets.map(len).to_numpy(float),
         }
+
     scores: dict[str, Any] = {}
-    observed = (target.centres + target.scales * table.y[fold].astype(float)).reshape(len(fold), -1)
+    observed = (target.centres + target.scales * table.y.astype(float)).reshape(len(new), -1)
     # The rows that were not censored are no fair sample, so only the likelihood can score.
-    for k, part in enumerate(() if CENSORING in table.entries else target.each):
+    for k, part in enumerate(() if censored else target.each):
         own = f"[{part.name}]" * bool(target.parts)
         terms = interval_terms(found, own, observed[:, k], level)
         scores |= {name + own: x for name, x in terms.items()}
     if method == "posterior":
-        draws = fit.log_likelihood(new, y, **given).values.reshape(-1, len(fold))
+        draws = fit.log_likelihood(new, table.response, **given).values.reshape(-1, len(new))
         scores["log_loss"] = np.log(len(draws)) - logsumexp(draws, axis=0)
     return found, scores
 

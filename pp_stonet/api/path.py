@@ -10,13 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pp_stonet import checks
+from pp_stonet.api.model import require_suited
 from pp_stonet.checks import diverged
-from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 from pp_stonet.encoding.outputs import log_density_in_units
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.explain.importance import gradient_by_input
 from pp_stonet.explain.sensitivity import sensitivity
-from pp_stonet.io.frames import with_missing
 from pp_stonet.model import evaluate
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.program import Program
@@ -25,9 +24,11 @@ from pp_stonet.results.conformal import require_new
 from pp_stonet.runtime.folds import make_folds
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.rows import Rows, count_rows, take
+from pp_stonet.spec.defaults import specify
+from pp_stonet.spec.request import Request
 from pp_stonet.train.base import Job, Trainer
 from pp_stonet.train.estimate import require_converged
-from pp_stonet.train.options import as_trainer
+from pp_stonet.train.options import Options, as_trainer
 
 _POINTS = 16
 _FOLDS = 5
@@ -106,15 +107,32 @@ def path(
     algorithm = as_trainer(trainer)
     checks.whole("seed", seed, 0)
     given = None if penalties is None else _checked(penalties)
-    data = with_missing(data, na_values)
-    table = prepare_for(family, data, target, drop=drop, categorical=categorical, groups=groups)
-    model = family, hidden, activation, prior, noise, temperature
-    description, rows = describe_table(table, algorithm, *model), table_rows(table)
+    request = Request(
+        data=data,
+        target=target,
+        drop=drop,
+        categorical=categorical,
+        na_values=na_values,
+        groups=groups,
+        copies="keep",
+        family=family,
+        hidden=hidden,
+        activation=activation,
+        prior=prior,
+        noise=noise,
+        temperature=temperature,
+        trainer=algorithm,
+        has_chains=False,
+    )
+    description, training = specify(request)
+    require_suited(description, training, Options(trainer=algorithm, draws=0))
+    rows = training.rows
     program = description.program(rows)
-    for caution in table.cautions:
+    for caution in description.data_cautions:
         warnings.warn(caution, stacklevel=2)
+
     if test is None:
-        units = np.arange(len(table.y)) if table.groups is None else table.groups
+        units = np.arange(count_rows(rows)) if training.groups is None else training.groups
         held, *others = make_folds(units, _FOLDS, np.random.default_rng(raw_key(seed, _PATH)))
         if not others:
             raise ValueError("groups has one value, so none can be held out. Pass test.")
@@ -138,13 +156,13 @@ def path(
     block, index = program.blocks[0], pd.Index(given, name="penalty")
     found = sensitivity(description, program, block, trained.values, rows)
     columns = pd.Index(block.inputs, name="input")
-    importance = pd.DataFrame(table.target.output_scale * found.importance, index, columns)
+    importance = pd.DataFrame(description.target.output_scale * found.importance, index, columns)
     if block.outputs > 1:
         columns = pd.MultiIndex.from_product(
-            [columns, table.target.labels], names=["input", "class"]
+            [columns, description.target.labels], names=["input", "class"]
         )
     gradient = gradient_by_input(found.gradient, description, block).reshape(len(index), -1)
-    scores = _scores(program, table.target, trained.values, held_out)
+    scores = _scores(program, description.target, trained.values, held_out)
     scores["weights_left"] = trained.trace["weights_left"][:, -1]
     return RegularisationPath(
         pd.DataFrame(gradient, index, columns), importance, pd.DataFrame(scores, index)

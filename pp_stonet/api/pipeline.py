@@ -10,17 +10,17 @@ import numpy as np
 
 import pp_stonet
 from pp_stonet.checks import diverged
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.json_form import to_json
 from pp_stonet.model.program import Program
 from pp_stonet.model.validation import signature
 from pp_stonet.posterior.chains import compile_chains, kernel_for, sample_chains
-from pp_stonet.results.fit import Fit
 from pp_stonet.results.posterior import with_posterior
-from pp_stonet.results.tree import TrainingData, summarise_estimates
-from pp_stonet.results.verdict import warn_if_untrusted
+from pp_stonet.results.tree import summarise_estimates
 from pp_stonet.runtime.checkpoint import checkpointing, discard
 from pp_stonet.runtime.rows import WEIGHT, Rows, count_rows, weights_of
+from pp_stonet.saved import to_json
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import FittedModel
+from pp_stonet.spec.training import TrainingData
 from pp_stonet.train.design_effect import discount
 from pp_stonet.train.estimate import estimate
 from pp_stonet.train.options import Options, as_trainer
@@ -36,7 +36,7 @@ def fit_program(
     options: Options,
     rule: Rule | None = None,
     **more: Any,
-) -> Fit:
+) -> FittedModel:
     """Train, sample and judge. `rule` chooses lambda, and `more` are further settings to record."""
     rows, groups, settings = data.rows, data.groups, options.to_dict() | more
     discounted = groups if description.discounts_groups else None
@@ -52,13 +52,15 @@ def fit_program(
         if kernel and (kernel.starts_afresh(program) or program.live_sites):
             options = replace(options, trainer=as_trainer(options.trainer).brief(count_rows(rows)))
         dense = bool(kernel and kernel.starts_dense)
-        estimates = estimate(program, rows, options, rule or Rule(), groups, hold_out, dense)
+        estimates = estimate(
+            program, rows, options, rule or Rule(), groups, hold_out=hold_out, dense=dense
+        )
         starts = estimates.starts
         if wide and estimates.search:
             sizes = _noise_prior(estimates.search)
-            description = description.with_arguments(least_noise=sizes, median_noise=sizes)
-            # The trained noise is that of rows that were interpolated.
-            starts = starts | {"sigma": np.full(starts["sigma"].shape, np.log(sizes))}
+            description = description.with_noise_prior(sizes)
+            if "sigma" in starts:  # the trained noise is that of rows that were interpolated
+                starts = starts | {"sigma": np.full(starts["sigma"].shape, np.log(sizes))}
             program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
@@ -69,8 +71,7 @@ def fit_program(
             )
             fitted = with_posterior(fitted, rounds, data.coords)
     discard(folder)
-    warn_if_untrusted(fitted.record.diagnostics, stacklevel=3)
-    return Fit(fitted)
+    return fitted
 
 
 def _noise_prior(search: Search) -> tuple[float, ...]:

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 def describe(result: Fit) -> None:
     print(result.summary(), end="\n\n")
-    if not model_of(result).program.blocks:
+    if not model_of(result).blocks:
         return
     importance = result.importance()
     shown = leading_inputs(importance)

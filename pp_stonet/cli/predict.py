@@ -10,7 +10,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("fit", help="a file written by `pp-stonet fit`")
     shared.add_table(parser, target=False)
     parser.add_argument("--level", type=float, help="the intervals' level (default 0.9)")
-    parser.add_argument("--of", help="observation (the default), mean or link")
+    parser.add_argument(
+        "--of", help="observation (the default), mean, link, or a parameter such as sigma"
+    )
     parser.add_argument("--method", help="posterior (the default), eve or conformal")
     parser.add_argument(
         "--sets",

@@ -26,7 +26,12 @@ def add_table(parser: argparse.ArgumentParser, target: bool = True, formula: boo
         either = parser.add_mutually_exclusive_group(required=True) if formula else parser
         either.add_argument("--target", required=not formula, help="the column to predict")
         if formula:
-            either.add_argument("--formula", help="such as 'y ~ dose + net(.) + (1 | clinic)'")
+            either.add_argument(
+                "--formula",
+                action="append",
+                help="such as 'y ~ dose + net(.) + (1 | clinic)'; repeat it for a further "
+                "parameter, as 'sigma ~ dose'",
+            )
         for flag, text in (("--drop", "to leave out"), ("--categorical", "to read as levels")):
             parser.add_argument(
                 flag, nargs="+", action="extend", metavar="COLUMN", help=f"columns {text}"

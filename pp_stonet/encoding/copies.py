@@ -6,6 +6,7 @@ copies go only from rows whose inputs make one unlikely, and only if there are f
 replicates would give. No row's own target decides whether its copies go: that would bias the fit.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +25,11 @@ _FINE_GAPS = 0.1  # this quantile of the gaps between a target's values is its r
 _OVERRIDE = 'If they are separate observations, use copies="keep"'
 
 
-def without_copies(table: Prepared, rule: str) -> Prepared:
-    """The table under the rule "auto", "keep" or "drop", with a note if it lost rows."""
+def without_copies(table: Prepared, rule: str, others: Sequence[str] = ()) -> Prepared:
+    """The table under the rule "auto", "keep" or "drop", with a note if it lost rows.
+
+    `others` are the columns that the model reads beside the nets' inputs.
+    """
     if checks.one_of("copies", rule, ("auto", "keep", "drop")) == "keep":
         return table
     if table.weights is not None:
@@ -34,9 +38,8 @@ def without_copies(table: Prepared, rule: str) -> Prepared:
         return table
     owner = np.array(table.inputs.owner)
     columns = [table.X[:, owner == i] for i in range(len(table.inputs.names))]
-    columns += [
-        x for x in (*table.entries.values(), table.offset, table.groups, table.y) if x is not None
-    ]
+    beside = *map(table.columns.column, others), *table.columns.given.values()
+    columns += [*(column.distinct[0] for column in beside), table.y]
     dropped = copied_rows(columns, rule == "auto")
     if not dropped.any():
         return table
@@ -50,16 +53,7 @@ def without_copies(table: Prepared, rule: str) -> Prepared:
     note += repr(table.index[dropped][:1].tolist()[0])
     if rule == "auto":
         note += f", as chance cannot explain so many. {_OVERRIDE}"
-    arrays = {name: getattr(table, name) for name in ("X", "y", "groups", "offset", "positions")}
-    return replace(
-        table,
-        **{name: x[kept] for name, x in arrays.items() if x is not None},
-        frame=table.frame.iloc[kept],
-        given={role: values.iloc[kept] for role, values in table.given.items()},
-        entries={name: x[kept] for name, x in table.entries.items()},
-        notes=(f"{note}.", *table.notes),
-        copies=count,
-    )
+    return replace(table.take(kept), notes=(f"{note}.", *table.notes), copies=count)
 
 
 def copied_rows(columns: list[np.ndarray], unless_by_chance: bool) -> np.ndarray:

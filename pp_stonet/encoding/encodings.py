@@ -1,8 +1,8 @@
-"""How one input becomes columns of the matrix. Each class's fields are its saved form."""
+"""How one column is read, and the columns that it becomes in a net's matrix of inputs."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from pp_stonet.io.cells import MISSING_WORDS, Column, counted, listing
 from pp_stonet.io.dates import read_days
 from pp_stonet.io.levels import MISSING, UNSEEN, match_levels
 from pp_stonet.io.numerals import read_numbers
+from pp_stonet.saved import saved
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +31,12 @@ class Encoding(ABC):
         """Fill the value columns; return the masks of missing cells and of unseen levels."""
 
     @abstractmethod
-    def describe(self) -> str:
+    def reading(self) -> str:
         """How the cells are read, in words."""
+
+    def describe(self) -> str:
+        """The same, with the scaling that a net's input gets."""
+        return self.reading()
 
     def columns(self) -> list[tuple[str, float]]:
         """The label and d(encoded)/d(value) of each encoded column."""
@@ -55,11 +60,6 @@ class Encoding(ABC):
             cells = counted(int(absent.sum()), "missing cell")
             remarks.append(f"{self.name!r} has {cells} but was complete in training")
         return unseen | absent, remarks
-
-    def to_dict(self) -> dict[str, Any]:
-        """The kind and the fields, as plain JSON."""
-        fields = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
-        return {"kind": self.kind, **fields}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +87,7 @@ class Scaled(Encoding):
         return absent, np.zeros_like(absent)
 
 
+@saved
 @dataclass(frozen=True, kw_only=True)
 class Number(Scaled):
     """Numbers, which text cells may write with `unit`, such as '$' or 'kg'."""
@@ -97,10 +98,14 @@ class Number(Scaled):
     def read(self, column: Column) -> np.ndarray:
         return read_numbers(column, self.unit)
 
+    def reading(self) -> str:
+        return f"numbers in {self.unit!r}" if self.unit else "numbers"
+
     def describe(self) -> str:
         return f"numbers, less {self.centre:.6g}, over {self.scale:.4g}"
 
 
+@saved
 @dataclass(frozen=True, kw_only=True)
 class Date(Scaled):
     """Dates, in days since 1970. `day_first` is how training wrote 01/02/2024, if it did."""
@@ -111,10 +116,14 @@ class Date(Scaled):
     def read(self, column: Column) -> np.ndarray:
         return read_days(column, self.day_first)
 
+    def reading(self) -> str:
+        return "dates, in days"
+
     def describe(self) -> str:
         return f"dates, less {np.datetime64(round(self.centre), 'D')}, over {self.scale:.4g} days"
 
 
+@saved
 @dataclass(frozen=True, kw_only=True)
 class Levels(Encoding):
     """A 0/1 column for each level, less its share. A missing or unseen level is all zeros.
@@ -130,7 +139,7 @@ class Levels(Encoding):
         if len(self.levels) != len(self.shares) or not np.isfinite(self.shares).all():
             raise ValueError(f"Column {self.name!r} needs one share for each level.")
 
-    def describe(self) -> str:
+    def reading(self) -> str:
         return f"{counted(len(self.levels), 'level')}: {listing(self.levels)}"
 
     @property
@@ -140,7 +149,8 @@ class Levels(Encoding):
     def value_columns(self) -> list[tuple[str, float]]:
         return [(f"{self.name}[{level}]", np.nan) for level in self.levels[self._first :]]
 
-    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def codes(self, column: Column) -> np.ndarray:
+        """Each cell's position among the levels, or MISSING, or UNSEEN."""
         codes = match_levels(column, self.levels)
         if not self.missing:
             # pandas.read_csv turns the level "NA" into a null, which can then mean nothing else.
@@ -151,6 +161,10 @@ class Levels(Encoding):
             ]
             if len(nulls) == 1:
                 codes[codes == MISSING] = nulls[0]
+        return codes
+
+    def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes = self.codes(column)
         shares = np.array(self.shares[self._first :])
         block = out[:, : len(shares)]
         block[:] = -shares
@@ -158,10 +172,3 @@ class Levels(Encoding):
         rows = np.flatnonzero(codes >= self._first)
         block[rows, codes[rows] - self._first] = (1 - shares)[codes[rows] - self._first]
         return codes == MISSING, codes == UNSEEN
-
-
-def encoding_from_dict(saved: dict[str, Any]) -> Encoding:
-    """The inverse of `Encoding.to_dict`."""
-    kinds: dict[str, type[Encoding]] = {cls.kind: cls for cls in (Number, Date, Levels)}
-    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
-    return kinds[fields.pop("kind")](**fields)

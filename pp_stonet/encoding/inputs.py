@@ -1,19 +1,22 @@
-"""The encoder that turns a table's inputs into a matrix, in training and ever after."""
+"""The matrix of the nets' inputs, in training and ever after."""
 
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pp_stonet.encoding.encodings import Encoding, encoding_from_dict
+from pp_stonet.encoding.encodings import Encoding
+from pp_stonet.encoding.expressions import Expression
 from pp_stonet.io.cells import Column, counted, listing
 from pp_stonet.io.frames import as_frame, find_columns, is_bare
 from pp_stonet.io.limits import check_size
+from pp_stonet.saved import saved
 
 
+@saved
 @dataclass(frozen=True, repr=False)
 class InputEncoder:
     """The encoding of each input in use.
@@ -24,6 +27,7 @@ class InputEncoder:
 
     encodings: tuple[Encoding, ...]
     layout: tuple[str, ...]
+    computed: tuple[Expression, ...] = ()  # the inputs, such as log(x), that are no column
 
     def __repr__(self) -> str:
         return f"InputEncoder({listing(self.names)})"
@@ -54,6 +58,15 @@ class InputEncoder:
         ends = np.cumsum(np.bincount(np.array(self.owner, int))) - 1
         return tuple(int(end) for end, e in zip(ends, self.encodings, strict=True) if e.missing)
 
+    def sources(self, name: str) -> list[str]:
+        """The user's columns that an input is made from."""
+        return next((x.columns for x in self.computed if x.text == name), [name])
+
+    def named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """An array's frame, with the names that its columns had in training."""
+        layouts = [x for x in (self.layout, self.names) if len(x) == frame.shape[1]]
+        return frame.set_axis(list(layouts[0]), axis=1) if layouts and is_bare(frame) else frame
+
     def transform(self, data: Any) -> np.ndarray:
         """Encode a table as float32, row x column. Each row is encoded on its own."""
         return self.encode(data)[0]
@@ -64,7 +77,7 @@ class InputEncoder:
         Those are unseen levels, and missing cells where training had none. They warn once.
         """
         frame = as_frame(data)
-        sources = self._sources(frame)
+        sources = self._columns_in(frame)
         check_size(len(frame), len(self.columns), "The encoded table")
         X = np.empty((len(frame), len(self.columns)), dtype=np.float32)
         unknown = np.zeros((len(frame), len(self.names)), bool)
@@ -85,7 +98,7 @@ class InputEncoder:
             )
         return X, unknown
 
-    def _sources(self, frame: pd.DataFrame) -> list[str]:
+    def _columns_in(self, frame: pd.DataFrame) -> list[str]:
         """The frame's column for each input."""
         if not is_bare(frame) or not self.names:
             return find_columns(frame, self.names, "input")
@@ -98,12 +111,3 @@ class InputEncoder:
             f"{len(self.layout):,}: {listing(self.layout)}. Pass those in that order (one row "
             "as [[...]]), or a frame with named columns."
         )
-
-    def to_dict(self) -> dict[str, Any]:
-        """The encoder as plain JSON."""
-        return {"inputs": [e.to_dict() for e in self.encodings], "layout": list(self.layout)}
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`."""
-        return cls(tuple(map(encoding_from_dict, saved["inputs"])), tuple(saved["layout"]))

@@ -1,15 +1,18 @@
 """From a user's table to the arrays that a model is fitted to."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.encoder import Columns, Encoder
+from pp_stonet.encoding.expressions import Expression
 from pp_stonet.encoding.inputs import InputEncoder
-from pp_stonet.encoding.kinds import SetAside, choose_encoding, is_row_names
+from pp_stonet.encoding.net_inputs import learn_inputs
 from pp_stonet.encoding.responses import adapt, together
 from pp_stonet.encoding.roles import (
     OFFSETS,
@@ -24,7 +27,7 @@ from pp_stonet.encoding.scaling import among
 from pp_stonet.encoding.target import TargetEncoder, learn_target
 from pp_stonet.io.cells import Column, counted, listing
 from pp_stonet.io.conventions import Conventions
-from pp_stonet.io.files import MISSING_WORDS_USED, NOTES
+from pp_stonet.io.files import NOTES
 from pp_stonet.io.frames import as_frame, find_columns, is_bare
 from pp_stonet.io.kinds import kind_of
 from pp_stonet.io.limits import MIN_ROWS
@@ -38,26 +41,57 @@ class Prepared:
 
     X: np.ndarray  # (row, column), in single precision
     y: np.ndarray  # standardised responses, counts or class codes
-    frame: pd.DataFrame  # the inputs in use, as given
+    columns: Columns  # of the rows kept, as given
+    response: Any  # the target's values, as given
     groups: np.ndarray | None  # each row's, numbered from 0 with no gaps
     inputs: InputEncoder
     target: TargetEncoder
     notes: tuple[str, ...]  # on what was done to rows and columns
-    weights: np.ndarray | None  # frequencies, above 0
-    offset: np.ndarray | None  # in the units of the linear predictor
     level: float  # the usual size of the linear predictor, less the offset
     named: dict[str, str | None]  # by role that was given: its column, or None if it came as values
-    given: dict[str, Any]  # the values of the target and of those roles, for the rows kept
     positions: np.ndarray  # of the rows kept, in the user's table
     copies: int = 0  # the rows that were dropped as copies of others
     cautions: tuple[str, ...] = ()  # on values that look like codes for missing cells
     conventions: Conventions = field(default_factory=Conventions)
-    entries: dict[str, np.ndarray] = field(default_factory=dict)  # what else the model's rows hold
 
     @property
     def index(self) -> pd.Index:
         """The labels of the rows kept."""
-        return self.frame.index
+        return self.columns.frame.index
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Frequencies, above 0."""
+        return self.columns.weights
+
+    def take(self, kept: np.ndarray) -> Self:
+        """Some of the rows, under the same encoding."""
+        columns = replace(
+            self.columns,
+            frame=self.columns.frame.iloc[kept],
+            positions=self.positions[kept],
+            weights=among(self.weights, kept),
+            given={role: _cut(own, kept) for role, own in self.columns.given.items()},
+        )
+        return replace(
+            self,
+            X=self.X[kept],
+            y=self.y[kept],
+            columns=columns,
+            response=self.response.iloc[kept],
+            groups=among(self.groups, kept),
+            positions=self.positions[kept],
+        )
+
+
+class Needs(NamedTuple):
+    """What a model's terms need of the table. Arrays have all its rows."""
+
+    inputs: Sequence[Expression]  # of the nets
+    encoder: Encoder
+    absent: Mapping[str, np.ndarray] = {}  # by column that no row may lack: its missing cells
+    offset: np.ndarray | None = None  # of a formula
+    has_nets: bool = True
 
 
 def prepare(
@@ -68,65 +102,41 @@ def prepare(
     categorical: Iterable[str] | str | None = (),
     classes: bool | None = None,
     support: str | None = None,
-    groups: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    required: Mapping[str, np.ndarray] | None = None,
     least_classes: int | None = None,
+    needs: Needs | None = None,
+    aligned: bool | None = None,
+    **roles: Any,
 ) -> Prepared:
     """Learn a table's encoding and apply it. Rows without a target are dropped.
 
-    `classes` says whether the target holds classes, and a family's `support` settles that. By
-    default numbers mean regression, unless they take two values. `required` is for a formula:
-    the missing cells of each column that it needs beside the inputs, of which there may be none.
-    A target of categories keeps those that no row has, if its rows have `least_classes` or more.
-    The rest is as in `ps.fit`.
+    Args:
+        classes: Whether the target holds classes. A family's `support` settles that; by default
+            numbers mean regression, unless they take two values.
+        least_classes: A target of categories keeps those that no row has, if its rows have so many.
+        needs: By default, every other column is a net's input.
+        aligned: Whether a Series of values is matched to the rows by its index.
+        **roles: groups, weights, offset and exposure, as in `ps.fit`.
     """
     frame = as_frame(data)
-    if target is None:
-        raise ValueError(
-            "No target was given. Pass the responses, or the name of one of the columns: "
-            f"{listing(list(frame.columns), 30)}."
-        )
+    aligned = is_aligned(data, frame) if aligned is None else aligned
     dropped = set(find_columns(frame, as_names(drop), "drop"))
-    as_levels = set(find_columns(frame, as_names(categorical), "categorical"))
-    from_array = is_bare(frame) and "x0" in frame.columns
-    aligned = isinstance(data, pd.DataFrame | pd.Series) and not from_array
-    targets = [column_for(frame, one, "target", aligned) for one in split_targets(frame, target)]
-    conventions = Conventions.of(frame)
-    targets = [
-        (Column(own.name, conventions.without_codes(own.name, own.values)), name)
-        for own, name in targets
-    ]
-    roles = {"groups": groups, "weights": weights, "offset": offset, "exposure": exposure}
-    found = {r: column_for(frame, one, r, aligned) for r, one in roles.items() if one is not None}
+    as_levels = tuple(find_columns(frame, as_names(categorical), "categorical"))
+    targets = _targets(frame, target, aligned)
+    found = {k: column_for(frame, x, k, aligned) for k, x in roles.items() if x is not None}
     named = {role: name for role, (_, name) in found.items()}
+    given = {role: column for role, (column, _) in found.items()}
     if support is not None:
         classes = support in ("classes", "ordered")
     if len(targets) > 1:
-        if support not in (None, "real") or named.keys() & set(OFFSETS):
-            raise ValueError(
-                "Several targets need family 'adaptive', 'mixture', 'gaussian' or 'student', and "
-                "no offset. Fit them one at a time, or use ps.fit_model."
-            )
+        _check_several(support, named)
         classes = False
-    for name in (name for _, name in targets if name is not None):
-        if name in dropped or name in named.values():
-            raise ValueError(
-                f"The target {name!r} cannot also be named in drop, groups, weights or an offset."
-            )
-        if name in as_levels and classes is False:
-            raise ValueError(
-                f"The target {name!r} is named in categorical, but the family needs numbers."
-            )
+    _check_names(targets, {*dropped, *named.values()}, as_levels if classes is False else ())
 
     notes = list(frame.attrs.get(NOTES, ()))
-    rows, every = np.arange(len(frame)), None
-    if "weights" in found:
-        rows = np.flatnonzero(every := read_weights(found["weights"][0]))
-        if len(rows) < len(frame):
-            notes.append(f"Dropped {counted(len(frame) - len(rows), 'row')} of weight 0.")
+    every = read_weights(given["weights"]) if "weights" in given else None
+    rows = np.arange(len(frame)) if every is None else np.flatnonzero(every)
+    if len(rows) < len(frame):
+        notes.append(f"Dropped {counted(len(frame) - len(rows), 'row')} of weight 0.")
     learnt = [
         learn_target(
             _cut(column, rows, every),
@@ -136,62 +146,128 @@ def prepare(
         )
         for column, name in targets
     ]
-    kept = np.all([present for _, present, _ in learnt], axis=0)
-    if not kept.all():
-        notes.append(f"Dropped {counted(int((~kept).sum()), 'row')} without a target.")
-    rows, needed = rows[kept], "every target"
-    for name, absent in (required or {}).items():
-        if lost := int(absent[rows].sum()):
-            notes.append(f"Dropped {counted(lost, 'row')} without a value of {name!r}.")
-            rows, needed = rows[~absent[rows]], f"{needed} and {name!r}"
-    if len(rows) < MIN_ROWS:
-        raise ValueError(f"Too few rows have {needed}: {len(rows)}, and a fit needs {MIN_ROWS}.")
-    if len(rows) < len(frame):
-        frame = frame.iloc[rows]
-    columns = {role: _cut(column, rows) for role, (column, _) in found.items()}
+    present = np.all([present for _, present, _ in learnt], axis=0)
+    rows = _complete_rows(rows, present, needs.absent if needs else {}, notes)
+    weights = among(every, rows)
+    if weights is not None:
+        check_total(weights)
+
+    given = {role: _cut(column, rows) for role, column in given.items()}
     responses = [_cut(column, rows, every) for column, _ in targets]
-    shift = read_offset(columns)
+    shift = _whole_offset(read_offset(given), among(needs and needs.offset, rows))
     parts = [adapt(e, own, support, shift) for (e, *_), own in zip(learnt, responses, strict=True)]
     encoder = together([part for part, _ in parts])
-    if "exposure" in columns and encoder.support in ("real", "unit", "successes"):
+    if "exposure" in given and encoder.support in ("real", "unit", "successes"):
         raise ValueError(
             "exposure needs a family with a log link, such as 'poisson' or 'lognormal'."
         )
-    frequencies = among(every, rows)
-    if frequencies is not None:
-        check_total(frequencies)
-
-    taken = {*named.values(), *(name for _, name in targets)}
-    layout = [name for name in frame.columns if name not in taken]
-    inputs, input_notes = learn_inputs(
-        frame, rows, frequencies, layout, dropped, as_levels, required is None
-    )
-    read = [Column(name, frame[name]) for name in {*inputs.names, *(required or ())} - as_levels]
-    read = [*(responses if encoder.classes is None else ()), *sorted(read, key=lambda x: x.name)]
-    cautions = tuple(text for column in read for text in _code_cautions(column))
-    frame = frame[list(inputs.names)]
-    X = inputs.transform(frame)
     values = pd.concat({own.name: own.values for own in responses}, axis=1)
     response = values if encoder.parts else values.iloc[:, 0]
     y = encoder.transform(response)
-    target_notes = [note for *_, own in learnt for note in own if encoder.support == "real"]
+    if encoder.support == "real":
+        notes += [note for *_, own in learnt for note in own]
+
+    taken = {*named.values(), *(name for _, name in targets)}
+    layout = [name for name in frame.columns if name not in taken]
+    needs = needs or Needs([Expression(x) for x in layout if x not in dropped], Encoder(as_levels))
+    kept = frame if len(rows) == len(frame) else frame.iloc[rows]
+    columns = Columns(needs.encoder, kept, rows, weights, given, training=True)
+    candidates = [x for x in needs.inputs if x.name not in taken]
+    inputs, X, input_notes = _encoded_inputs(columns, candidates, layout, needed=needs.has_nets)
+
+    plain = {*inputs.names, *needs.absent} & set(layout) - set(as_levels)
+    checked = [*(() if encoder.classes else responses), *map(columns.column, sorted(plain))]
     return Prepared(
         X=X,
         y=y,
-        frame=frame,
-        groups=group_codes(columns["groups"]) if "groups" in columns else None,
+        columns=replace(columns, notes=[]),
+        response=response,
+        groups=group_codes(given["groups"]) if "groups" in given else None,
         inputs=inputs,
         target=encoder,
-        notes=(*notes, *target_notes, *input_notes, *_copies(X, y, inputs)),
-        weights=frequencies,
-        offset=None if shift is None else encoder.encode_offset(shift),
+        notes=(*notes, *input_notes, *_copies(X, y, inputs)),
         level=parts[0][1],
         named=named,
-        given={"target": response, **{role: own.values for role, own in columns.items()}},
         positions=rows,
-        cautions=cautions,
-        conventions=conventions,
+        cautions=tuple(text for column in checked for text in _code_cautions(column)),
+        conventions=Conventions.of(frame),
     )
+
+
+def is_aligned(data: Any, frame: pd.DataFrame) -> bool:
+    """Whether the user's table has an index of its own."""
+    from_array = is_bare(frame) and "x0" in frame.columns
+    return isinstance(data, pd.DataFrame | pd.Series | str | os.PathLike) and not from_array
+
+
+def _targets(frame: pd.DataFrame, target: Any, aligned: bool) -> list[tuple[Column, str | None]]:
+    """Each one's values, and its name if it is one of the table's columns."""
+    if target is None:
+        raise ValueError(
+            "No target was given. Pass the responses, or the name of one of the columns: "
+            f"{listing(list(frame.columns), 30)}."
+        )
+    conventions = Conventions.of(frame)
+    targets = [column_for(frame, one, "target", aligned) for one in split_targets(frame, target)]
+    return [
+        (Column(own.name, conventions.without_codes(own.name, own.values)), name)
+        for own, name in targets
+    ]
+
+
+def _check_several(support: str | None, roles: Iterable[str]) -> None:
+    if support not in (None, "real") or set(roles) & set(OFFSETS):
+        raise ValueError(
+            "Several targets need family 'adaptive', 'mixture', 'gaussian' or 'student', and "
+            "no offset. Fit them one at a time, or use ps.fit_model."
+        )
+
+
+def _check_names(
+    targets: list[tuple[Column, str | None]], taken: set[Any], as_levels: Sequence[str]
+) -> None:
+    for name in (name for _, name in targets if name is not None):
+        if name in taken:
+            raise ValueError(
+                f"The target {name!r} cannot also be named in drop, groups, weights or an offset."
+            )
+        if name in as_levels:
+            raise ValueError(
+                f"The target {name!r} is named in categorical, but the family needs numbers."
+            )
+
+
+def _complete_rows(
+    rows: np.ndarray, has_target: np.ndarray, absent: Mapping[str, np.ndarray], notes: list[str]
+) -> np.ndarray:
+    """Those of `rows` that have their target and every needed cell. It adds to the `notes`."""
+    if not has_target.all():
+        notes.append(f"Dropped {counted(int((~has_target).sum()), 'row')} without a target.")
+    rows, needed = rows[has_target], "every target"
+    for name, mask in absent.items():
+        if lost := int(mask[rows].sum()):
+            notes.append(f"Dropped {counted(lost, 'row')} without a value of {name!r}.")
+            rows, needed = rows[~mask[rows]], f"{needed} and {name!r}"
+    if len(rows) < MIN_ROWS:
+        raise ValueError(f"Too few rows have {needed}: {len(rows)}, and a fit needs {MIN_ROWS}.")
+    return rows
+
+
+def _whole_offset(*parts: np.ndarray | None) -> np.ndarray | None:
+    known = [part for part in parts if part is not None]
+    return np.sum(known, axis=0) if known else None
+
+
+def _encoded_inputs(
+    columns: Columns, candidates: Sequence[Expression], layout: Sequence[str], *, needed: bool
+) -> tuple[InputEncoder, np.ndarray, list[str]]:
+    computed = {x.text: columns.numbers(x) for x in candidates if x.computed and not x.as_levels}
+    columns = columns.with_values(computed) if computed else columns
+    inputs, reasons = learn_inputs(columns, candidates, layout)
+    if needed and not inputs.names:
+        remedy = "Add a column that varies, or name one in categorical to keep it as levels."
+        raise ValueError(" ".join(["The table has no usable input.", *reasons, remedy]))
+    return inputs, inputs.transform(columns.frame[list(inputs.names)]), reasons + columns.notes
 
 
 def _code_cautions(column: Column) -> list[str]:
@@ -203,47 +279,12 @@ def _code_cautions(column: Column) -> list[str]:
 
 
 def _cut(column: Column, rows: np.ndarray, weights: np.ndarray | None = None) -> Column:
-    return Column(column.name, column.values.iloc[rows], rows, among(weights, rows))
+    positions = rows if column.rows is None else column.rows[rows]
+    return Column(column.name, column.values.iloc[rows], positions, among(weights, rows))
 
 
 def as_names(names: Any) -> list[Any]:
     return [] if names is None else [names] if np.isscalar(names) else list(names)
-
-
-def learn_inputs(
-    frame: pd.DataFrame,
-    rows: np.ndarray,
-    weights: np.ndarray | None,
-    layout: list[str],
-    dropped: set[str],
-    as_levels: set[str],
-    needed: bool,
-) -> tuple[InputEncoder, list[str]]:
-    candidates = [name for name in layout if name not in dropped]
-    may_be_counter = len(candidates) > 1 and not is_bare(frame)
-    missing_words = frame.attrs.get(MISSING_WORDS_USED, ())
-    encodings, notes = [], []
-    aside: dict[str, list[str]] = {}
-    for name in candidates:
-        try:
-            if may_be_counter and name not in as_levels and is_row_names(frame, name):
-                raise SetAside("R's row names (rename it to keep it)")
-            encoding, remarks = choose_encoding(
-                Column(name, frame[name], rows, weights),
-                as_levels=name in as_levels,
-                missing_words=() if name in as_levels else missing_words,
-                may_be_counter=may_be_counter,
-            )
-        except SetAside as reason:
-            aside.setdefault(str(reason), []).append(name)
-        else:
-            encodings.append(encoding)
-            notes += remarks
-    reasons = [f"Set aside as {reason}: {listing(names, 30)}." for reason, names in aside.items()]
-    if needed and not encodings:
-        remedy = "Add a column that varies, or name one in categorical to keep it as levels."
-        raise ValueError(" ".join(["The table has no usable input.", *reasons, remedy]))
-    return InputEncoder(tuple(encodings), tuple(layout)), reasons + notes
 
 
 def _copies(X: np.ndarray, y: np.ndarray, inputs: InputEncoder) -> list[str]:

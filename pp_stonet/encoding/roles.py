@@ -62,7 +62,7 @@ def column_for(
     named = isinstance(values.name, str) and values.name and not is_bare(values.to_frame())
     name = str(values.name) if named else "y" if role == "target" else role
     values = values.set_axis(frame.index)
-    is_own_column = role == "target" and name in frame.columns and frame[name].equals(values)
+    is_own_column = name in frame.columns and frame[name].equals(values)
     return Column(name, values), name if is_own_column else None
 
 

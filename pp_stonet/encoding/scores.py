@@ -1,6 +1,6 @@
 """The scale on which an input is taken to be normal, and the way back to its values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 from scipy.stats import norm
 
-from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled, encoding_from_dict
+from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled
 from pp_stonet.io.cells import Column
 from pp_stonet.io.levels import MISSING, match_levels
+from pp_stonet.saved import saved
 
 _KNOTS = 25
 _FEW_VALUES = 16  # a number with no more takes only those
@@ -18,6 +19,7 @@ _COMMON = 0.05  # of the cells
 _END = 3  # the intervals whose slope goes on beyond the last knot
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Score:
     """An input's `values` at rising `knots` of its score, with straight lines between them.
@@ -112,13 +114,6 @@ class Score:
         if isinstance(self.encoding, Date):
             return pd.Series(np.round(cells * 86_400_000).astype("datetime64[ms]"))
         return pd.Series(cells)
-
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"encoding": self.encoding.to_dict()}
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        return replace(cls(**saved), encoding=encoding_from_dict(saved["encoding"]))
 
 
 def _even_shares(cells: int, count: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,13 @@ from pp_stonet.io.frames import as_frame, as_series, find_columns, is_bare
 from pp_stonet.io.kinds import kind_of
 from pp_stonet.io.levels import MISSING, UNSEEN, find_levels, match_levels
 from pp_stonet.io.numerals import read_numbers
+from pp_stonet.saved import saved
 
 # A constant target has no scale of its own. This share of its size hides what the network adds.
 _CONSTANT_SCALE = 1e-9
 
 
+@saved
 @dataclass(frozen=True)
 class TargetEncoder:
     """The target's labels, or its mean and standard deviation and the unit its text may carry."""
@@ -31,6 +33,12 @@ class TargetEncoder:
     support: str = "real"  # or another of those that `Family.support` lists for numbers
     spread: float = 1.0  # under a log link: the predictor's change for one unit of output
     parts: tuple["TargetEncoder", ...] = ()  # of several targets
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite(self.centre) and 0 < self.scale < np.inf):
+            raise ValueError(
+                f"The target {self.name!r} has no usable centre and scale. Rescale it."
+            )
 
     @property
     def each(self) -> tuple["TargetEncoder", ...]:
@@ -82,29 +90,10 @@ class TargetEncoder:
         require(column, codes == UNSEEN, f"Use the training classes: {listing(self.classes)}.")
         return codes.astype(np.int32)
 
-    def encode_offset(self, offset: np.ndarray) -> np.ndarray:
-        """An offset in the units of the linear predictor."""
-        return (offset / (self.scale if self.support == "real" else 1.0)).astype(np.float32)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The encoder as plain JSON."""
-        if self.classes is not None:
-            return {"name": self.name, "classes": list(self.classes)}
-        numbers = ("name", "centre", "scale", "unit", "support", "spread")
-        parts = [part.to_dict() for part in self.parts]
-        return {**{name: getattr(self, name) for name in numbers}, "parts": parts}
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`."""
-        if "classes" in saved:
-            return cls(saved["name"], tuple(saved["classes"]))
-        centre, scale = float(saved["centre"]), float(saved["scale"])
-        if not (np.isfinite(centre) and 0 < scale < np.inf):
-            raise ValueError("the target has no usable centre and scale")
-        rest = saved["unit"], saved["support"], float(saved["spread"])
-        parts = tuple(map(cls.from_dict, saved["parts"]))
-        return cls(saved["name"], None, centre, scale, *rest, parts)
+    @property
+    def offset_unit(self) -> float:
+        """One unit of the linear predictor, in the units of an offset."""
+        return self.scale if self.support == "real" else 1.0
 
 
 def check_support(column: Column, numbers: np.ndarray, support: str) -> None:

@@ -6,7 +6,7 @@ be encoded as a complete one, and the model puts its own draws in those cells' p
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,13 @@ from pp_stonet.io.frames import find_columns
 from pp_stonet.io.levels import UNSEEN, match_levels
 from pp_stonet.io.numerals import read_numbers
 from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, SHIFT, SPREAD, Values, evenly
+from pp_stonet.saved import saved
 
 MOST_AXES, _ROWS_AN_AXIS = 100, 5
 _PILOT_ROWS, _PILOT_STEPS, _CHUNK_ROWS = 2000, 40, 2048
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class UncertainInputs:
     scores: tuple[Score, ...]
@@ -94,15 +96,6 @@ class UncertainInputs:
                 if levels := [column.texts[i] for i in np.unique(column.distinct[0][unseen])]:
                     text = f"{score.name!r} has levels not seen in training ({listing(levels, 5)})."
                     warnings.warn(f"{text} Those cells count as missing.", stacklevel=2)
-
-    def to_dict(self) -> dict[str, Any]:
-        own = {"scores": [x.to_dict() for x in self.scores], "known": self.known.to_dict()}
-        return vars(self) | own
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        scores = tuple(map(Score.from_dict, saved["scores"]))
-        return replace(cls(**saved), scores=scores, known=InputEncoder.from_dict(saved["known"]))
 
     def _sources(self, frame: pd.DataFrame) -> list[str]:
         return find_columns(frame, self.names, "input")

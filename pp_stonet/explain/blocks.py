@@ -9,25 +9,32 @@ import pandas as pd
 from jax import Array
 
 from pp_stonet import checks
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.structure import Weights
-from pp_stonet.intervals.neurons import layers_at
-from pp_stonet.model.embedding import VALUES
+from pp_stonet.model.block import Layer
 from pp_stonet.model.evaluate import map_draws, over_chunks
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
-from pp_stonet.model.terms.value_effects import EFFECTS
+from pp_stonet.model.summand import MEAN
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.rows import Rows, Values, count_rows, take
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import FittedModel
 
 
 class NotApplicable(ValueError):
     """A sound fit has no such result. The report prints the reason in the result's place."""
 
 
-def require_blocks(fitted: FittedModel) -> None:
-    if not fitted.program.blocks:
+def require_blocks(fitted: FittedModel, of: str = MEAN) -> list[Layout]:
+    """The blocks that add to a parameter."""
+    if blocks := fitted.blocks_of(checks.one_of("of", of, fitted.description.parameter_names)):
+        return blocks
+    if of == MEAN:
         raise NotApplicable("The formula has no net(...) term. Read fit.coefficients().")
+    raise NotApplicable(
+        f"{of!r} has no net(...) term. Read fit.coefficients(), or add a formula such as "
+        f"'{of} ~ net(.)'."
+    )
 
 
 def block_inputs(fitted: FittedModel, block: Layout, rows: Rows) -> np.ndarray:
@@ -52,16 +59,16 @@ def block_output(fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray)
     return over_chunks(lambda rows, _: at(rows["X"]), {"X": X}, np.zeros(len(X)), 1).astype(float)
 
 
-def smoothed(program: Program, draws: Rows) -> Values:
+def smoothed(description: Description, draws: Rows) -> Values:
     """The draws without the effects of single values, at which a curve would jump."""
-    own = {EFFECTS, *(f"{block.name}_{VALUES}" for block in program.blocks)}
-    return {name: 0 * x if name in own else x for name, x in draws.items()}
+    return {name: 0 * x if name in description.jump_sites else x for name, x in draws.items()}
 
 
-def by_block(fitted: FittedModel, table: Callable[[Layout], pd.DataFrame]) -> pd.DataFrame:
+def by_block(
+    fitted: FittedModel, table: Callable[[Layout], pd.DataFrame], of: str = MEAN
+) -> pd.DataFrame:
     """One block's table, or several blocks' under a further level of the index."""
-    require_blocks(fitted)
-    tables = {block.name: table(block) for block in fitted.program.blocks}
+    tables = {block.name: table(block) for block in require_blocks(fitted, of)}
     return pd.concat(tables, names=["block"]) if len(tables) > 1 else tables.popitem()[1]
 
 
@@ -79,13 +86,20 @@ def sparse_layers(fitted: FittedModel, start: int) -> list[Weights]:
     starts = count_rows(fitted.estimates)
     if checks.whole("start", start, 0) >= starts:
         raise ValueError(f"start must be below {starts}, the number of sparse estimates.")
-    if len(fitted.program.blocks) > 1:
+    if len(fitted.blocks) > 1:
         raise NotApplicable(
             "This model has several blocks, and so no single network. "
             "Read to_arviz()['sparse_estimates']."
         )
     layers = layers_at(fitted.program, take(fitted.estimates, start), take(fitted.rows, slice(1)))
     return [(np.array(layer.weight, float), np.array(layer.bias, float)) for layer in layers]
+
+
+@compiled(static=1)
+def layers_at(program: Program, values: Values, rows: Rows) -> tuple[Layer, ...]:
+    """The layers of the model's first block; latent noise that is not in `values` is zero."""
+    drawn = tuple(site for site in program.own_row_sites if site.name not in values)
+    return program.run(values, rows, draw=drawn).passes[program.blocks[0].name].layers
 
 
 @compiled(static=2)

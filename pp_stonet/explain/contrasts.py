@@ -9,12 +9,12 @@ import numpy as np
 from numpyro.distributions import Beta
 from scipy import sparse
 
-from pp_stonet.descriptions.changes import Cases
-from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.outputs import in_units
 from pp_stonet.explain.blocks import smoothed
 from pp_stonet.model import evaluate
-from pp_stonet.runtime.rows import GROUP, MARGINAL, TRIALS, Rows, Values, count_rows, take
+from pp_stonet.runtime.rows import MARGINAL, TRIALS, Rows, Values, count_rows, take
+from pp_stonet.spec.fitted_model import FittedModel
 
 SCALES = ("difference", "ratio", "odds_ratio")
 _BLOCK_ROWS = 4096
@@ -55,9 +55,9 @@ def along(fitted: FittedModel, cases: Cases, name: str) -> Comparison:
     return Comparison(below, above, 2 * step)
 
 
-def for_population(cases: Cases) -> Cases:
+def for_population(fitted: FittedModel, cases: Cases) -> Cases:
     """The rows, with a mean that is over the population of groups and not for their own."""
-    marginal = {MARGINAL: np.ones((len(cases.frame), 1), "f")} if GROUP in cases.rows else {}
+    marginal = {MARGINAL: np.ones((len(cases.frame), 1), "f")} if fitted.changes.grouping else {}
     return cases._replace(rows=cases.rows | marginal)
 
 
@@ -95,7 +95,7 @@ def _means(
     fitted: FittedModel, draws: Rows, pair: Comparison, mean: evaluate.OneRow
 ) -> Iterator[tuple[slice, list[np.ndarray]]]:
     """Both versions' means (draw, row, ...) in the target's units, or as a trial's probability."""
-    smooth = draws if pair.run is None else smoothed(fitted.program, draws)
+    smooth = draws if pair.run is None else smoothed(fitted.description, draws)
     at_chunk = partial(evaluate.on_grid, mean, fitted.program, jax.device_put(smooth))
     count = count_rows(pair.first)
     # A row has one key in both versions, so that its latents cancel.

@@ -6,22 +6,21 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain import structure
 from pp_stonet.explain.blocks import sparse_layers
 from pp_stonet.explain.structure import Weights
-from pp_stonet.intervals.neurons import in_double, layers_at
+from pp_stonet.intervals.output_neuron import network_at
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.regression import require_regression
 from pp_stonet.runtime.rows import count_rows, take
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import FittedModel
 
 BIAS = "(bias)"
 
 
 def edge_table(fitted: FittedModel, start: int, c: float | None, minimal: bool) -> pd.DataFrame:
     """The weights that are not zero, after the threshold and the reduction that were asked for."""
-    fitted = fitted if c is None else fitted.under_normal_noise
     layers, block = sparse_layers(fitted, start), fitted.program.blocks[0]
     facts = {}
     if c is not None:
@@ -79,7 +78,9 @@ def source_names(description: Description, block: Layout, layer: int) -> list[st
 def _rate(fitted: FittedModel, start: int, layers: list[Weights]) -> float:
     """r_n at the trainer's variances, or else the model's and the training error."""
     program, rows, values = fitted.program, fitted.rows, take(fitted.estimates, start)
-    kind = require_regression(program, rows, "Theorem 1's threshold", "edges() without c")
+    kind = require_regression(
+        program, rows, "Theorem 1's threshold", "edges() without c, or family='gaussian'"
+    )
     block = program.blocks[0]
     noises = np.exp(values[block.noise_site]) if block.learns_noise else block.noise
     known = list(fitted.record.variances or [noise**2 for noise in noises])
@@ -87,7 +88,7 @@ def _rate(fitted: FittedModel, start: int, layers: list[Weights]) -> float:
         raise ValueError(
             "Theorem 1's rate divides by the latent variances. Fit with noise above 0."
         )
-    run = in_double(layers_at(program, values, rows), count_rows(rows))
+    run = network_at(program, values, rows, count_rows(rows)).layers
     if kind == "linear" and len(known) == block.depth:
         output = run[-1].value
         known.append(float(np.mean((rows[program.target].reshape(output.shape) - output) ** 2)))

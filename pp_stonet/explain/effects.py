@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet import checks
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.encoding.outputs import (
     both_classes,
     in_units,
@@ -41,9 +40,8 @@ from pp_stonet.intervals.posterior import Interval
 from pp_stonet.io.cells import listing
 from pp_stonet.model import evaluate
 from pp_stonet.model.layout import Layout
-from pp_stonet.model.terms.base import PSI
-from pp_stonet.model.terms.group_effects import stem
 from pp_stonet.runtime.rows import Rows, count_rows, evenly, take
+from pp_stonet.spec.fitted_model import FittedModel
 
 PAIRED_INPUTS = 10
 _MOST_ROWS = 2048
@@ -97,7 +95,7 @@ def interaction_table(fitted: FittedModel, level: float = 0.9) -> pd.DataFrame:
 
 def input_name(fitted: FittedModel, block: Layout, name: str) -> str:
     """What `effect_table` calls a block's input: "f.age" if several blocks take an "age"."""
-    shared = any(name in other.inputs for other in fitted.program.blocks if other != block)
+    shared = any(name in other.inputs for other in fitted.blocks if other != block)
     return f"{block.name}.{name}" if shared else name
 
 
@@ -139,7 +137,7 @@ def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int
     require_blocks(fitted)
     known = {
         input_name(fitted, block, name): (block, position)
-        for block in fitted.program.blocks
+        for block in fitted.blocks
         for position, name in enumerate(block.inputs)
     }
     for argument, name in zip(("input", "other"), names, strict=False):
@@ -165,9 +163,9 @@ def _single_values_matter(
     draws = take(fitted.draws, evenly(count_rows(fitted.draws), _RANKING_DRAWS))
     whole, smooth = (
         _output(fitted, block, own, X[evenly(len(X), _RANKING_ROWS)], None)
-        for own in (draws, smoothed(fitted.program, draws))
+        for own in (draws, smoothed(fitted.description, draws))
     )
-    return (whole - smooth).mean(axis=0).std() > default_threshold(fitted)
+    return (whole - smooth).mean(axis=0).std() > default_threshold(fitted, block)
 
 
 def _obstacle(grids: Sequence[Grid]) -> str | None:
@@ -185,10 +183,8 @@ def _obstacle(grids: Sequence[Grid]) -> str | None:
 def _draws(fitted: FittedModel, most: int) -> Rows:
     """For the average group under `groups=`, and without the effects of single values."""
     draws = take(fitted.best_values, evenly(count_rows(fitted.best_values), most))
-    held = {site.name for site in fitted.program.sites if site.hold is not None}
-    intercepts = held & {f"{stem(prefix, 0)}z" for prefix in ("", PSI)}
-    own = {name: x for name, x in draws.items() if name not in intercepts}
-    return jax.device_put(smoothed(fitted.program, own))
+    own = {name: x for name, x in draws.items() if name not in fitted.description.nuisance_sites}
+    return jax.device_put(smoothed(fitted.description, own))
 
 
 def _band(fitted: FittedModel, draws: np.ndarray, level: float) -> dict[str, np.ndarray]:

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.encoding.encodings import Date, Levels, Scaled
 from pp_stonet.encoding.outputs import require_finite
 from pp_stonet.explain.blocks import NotApplicable, block_inputs, block_output
@@ -17,6 +15,8 @@ from pp_stonet.explain.structure import Weights
 from pp_stonet.io.cells import quoted
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.layout import Layout
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import FittedModel
 
 MOST_WEIGHTS = 60
 # The printed digits miss no training row's output by more than this share of the output's spread.
@@ -113,7 +113,8 @@ def formula(fitted: FittedModel, start: int = 0) -> Formula:
         )
     lines = _lines(network, layers, terms.names, sides)
     lines += [
-        f"where {text}" for text in fitted.description.conventions(fitted.rows, network.inputs)
+        f"where {text}"
+        for text in fitted.description.conventions(fitted.rows, block, network.inputs)
     ]
     result = Formula("\n".join(lines))
     result.agreement, result._fitted, result._start = agreement(fitted, start), fitted, start

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.encoding.decoding import level_codes, shortest_values
 from pp_stonet.encoding.encodings import Levels, Scaled
 from pp_stonet.explain.accumulated_local_effects import Axis, level_axis, number_axis
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.model.layout import Layout
 from pp_stonet.runtime.rows import weights_of
+from pp_stonet.spec.fitted_model import FittedModel
 
 MISSING = "(missing)"
 # In a user's model, columns that share a name and take more values than this are no set of levels.

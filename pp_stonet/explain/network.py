@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import block_inputs, block_output, in_importance_units, sparse_layers
 from pp_stonet.explain.structure import Weights, pruned
 from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.layout import Layout
 from pp_stonet.runtime.rows import count_rows, evenly, take
+from pp_stonet.spec.fitted_model import FittedModel
 
 _MOST_ROWS = 2048
 

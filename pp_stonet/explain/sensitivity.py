@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_stonet.descriptions.base import Description
 from pp_stonet.model.evaluate import is_categorical, map_draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.rows import Rows, Values, sample_of
+from pp_stonet.spec.description import Description
 
 # Averages over rows use an evenly spaced subset of at most this many.
 _MOST_ROWS = 2048
@@ -28,7 +28,12 @@ class Sensitivity(NamedTuple):
 
 
 def sensitivity(
-    description: Description, program: Program, block: Layout, draws: Rows, rows: Rows
+    description: Description,
+    program: Program,
+    block: Layout,
+    draws: Rows,
+    rows: Rows,
+    output: int | None = None,
 ) -> Sensitivity:
     """The average gradient, and an importance that does not cancel for effects such as x^2.
 
@@ -37,7 +42,8 @@ def sensitivity(
         importance = sqrt(mean over rows of g' C g).
 
     In a linear model this is the standard deviation of the input's term, for a number and for a
-    set of levels alike. Several outputs are averaged, and the logits of classes centred first.
+    set of levels alike. Several outputs are averaged, unless one `output` is named, and the
+    logits of classes are centred first.
     Data at two values say nothing of a derivative, so there g is the slope between the two.
     An input with a vector for each value also gets the variance that those add.
     """
@@ -45,7 +51,9 @@ def sensitivity(
     sample, share = sample_of(rows, fewer if block.prior.starts_afresh else _MOST_ROWS)
     beside = description.slopes_beside(block, draws, jax.device_get(sample))
     pairs = _two_valued(description, block, rows)
-    found = _sensitivity(program, block, dict(draws), sample, jnp.asarray(share), pairs, beside)
+    found = _sensitivity(
+        program, block, output, dict(draws), sample, jnp.asarray(share), pairs, beside
+    )
     return Sensitivity(*(np.asarray(value, float) for value in found))
 
 
@@ -60,9 +68,16 @@ def _two_valued(description: Description, block: Layout, rows: Rows) -> Any:
     return (columns, low[columns], high[columns]) if 0 < len(columns) <= _MOST_TWO_VALUED else None
 
 
-@compiled(static=2)
+@compiled(static=3)
 def _sensitivity(
-    program: Program, block: Layout, draws: Rows, rows: Rows, share: Array, pairs: Any, beside: Any
+    program: Program,
+    block: Layout,
+    output: int | None,
+    draws: Rows,
+    rows: Rows,
+    share: Array,
+    pairs: Any,
+    beside: Any,
 ) -> tuple[Array, Array]:
     owner = np.array(block.owner)
     sizes = np.bincount(owner)
@@ -110,7 +125,7 @@ def _sensitivity(
             return squares, share @ g
 
         squares, gradient = jax.lax.map(for_output, jnp.eye(block.outputs, dtype=value.dtype))
-        squares = squares.mean(axis=0)
+        squares = squares.mean(axis=0) if output is None else squares[output]
         if block.embedded and block.embedded.by_value:
             columns = np.array([column for column, _ in block.embedded.by_value])
             squares = squares.at[owner[columns]].add(jax.lax.map(of_single_values, columns))

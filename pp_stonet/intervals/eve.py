@@ -1,30 +1,64 @@
-"""Eve's-law intervals: section 4 and equations (A12)-(A13) of the StoNet paper."""
+"""Eve's-law intervals: section 4 and equations (A12)-(A13) of the StoNet paper.
+
+The law gives the variance of the net's output. An interval for anything that depends on the output,
+such as the mean under a link, is the image of the output's interval: the paper's transformation of
+the end points.
+"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro import distributions as dist
 from scipy.special import expit, logsumexp, ndtri, softmax
 
-from pp_stonet.intervals.neurons import Neuron, fit_regressions, layers_at
+from pp_stonet.intervals import output_neuron
+from pp_stonet.intervals.neurons import Neuron, Regressions, fit_regressions
+from pp_stonet.intervals.output_neuron import LOCATION, LOGITS, WITH_LOCATION, Network, network_at
 from pp_stonet.intervals.posterior import Interval
 from pp_stonet.model import evaluate
-from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.block import Layer
+from pp_stonet.model.distributions import innermost, is_categorical
 from pp_stonet.model.program import Program
-from pp_stonet.model.regression import offset_of, require_regression
-from pp_stonet.runtime.compiled import compiled
-from pp_stonet.runtime.rows import EXTRAPOLATION, Rows, Values, count_rows, take
+from pp_stonet.runtime.rows import (
+    EXTRAPOLATION,
+    NEW_GROUP,
+    TYPICAL_GROUP,
+    Rows,
+    Values,
+    count_rows,
+    evenly,
+    take,
+    without_weights,
+)
+
+_PROBED_ROWS = 64
+# Across the output's interval. A middle class's probability has its peak between the end points.
+_STEPS = np.linspace(-1, 1, 9)
+_WITH_NORMAL_NOISE = (*WITH_LOCATION, dist.LogNormal)
+_USE_THE_POSTERIOR = 'Use method="posterior", on a fit with draws.'
+
+
+def predicts_responses(program: Program, values: Values, rows: Rows) -> bool:
+    """Whether the law gives an interval for a new response, or for the probabilities of classes."""
+    fn = innermost(evaluate.response_shape(program, values, rows))
+    classes = is_categorical(fn) or fn.support is dist.constraints.boolean
+    return _has_one_output_neuron(program) and (classes or isinstance(fn, _WITH_NORMAL_NOISE))
+
+
+def _has_one_output_neuron(program: Program) -> bool:
+    """Row latents of a user's own have no value at which to take it."""
+    return program.called_once and all(site.hold is not None for site in program.own_row_sites)
 
 
 class Eve:
-    """Eve's law for a set of sparse estimates. It is built once and asked for any rows.
+    """Eve's law for the first block, at some sparse estimates. It is built once for any rows.
 
-    `optimism` multiplies the training error of step (i), where held-out rows showed it too small.
-    For `reselect`, see `fit_regressions`.
+    Args:
+        optimism: Multiplies the training error of step (i), where held-out rows show it too small.
+        reselect, temperature: As in `fit_regressions`.
+        varying_noise: Whether the estimates give each row a size of noise of its own.
     """
 
     def __init__(
@@ -32,55 +66,128 @@ class Eve:
         program: Program,
         estimates: Rows,
         rows: Rows,
+        *,
         optimism: float,
         reselect: bool,
         seed: int,
+        temperature: float = 1.0,
+        varying_noise: bool = False,
     ) -> None:
-        remedy = 'method="posterior", on a fit with draws'
-        kind = require_regression(program, rows, "Eve's law", remedy, extras=True)
-        self.program, self.logistic, self.optimism = program, kind == "logistic", max(optimism, 1.0)
         self.estimates = jax.device_put([take(estimates, k) for k in range(count_rows(estimates))])
+        response = evaluate.response_shape(program, self.estimates[0], rows)
+        if not (_has_one_output_neuron(program) and output_neuron.has_mean(response)):
+            raise ValueError(
+                "Eve's law needs a model that calls its StoNet once, has no row latents of its "
+                f"own, and whose response has a mean. {_USE_THE_POSTERIOR}"
+            )
+        self.program, self.response = program, innermost(response)
+        self.optimism = max(optimism, 1.0)
+        probe = take(without_weights(rows), evenly(count_rows(rows), _PROBED_ROWS))
+        self.least_squares = not varying_noise and bool(
+            output_neuron.is_least_squares(program, self.estimates[0], probe)
+        )
         self.regressions = [
-            fit_regressions(program, values, rows, self.logistic, reselect, seed)
+            fit_regressions(
+                program,
+                values,
+                rows,
+                least_squares=self.least_squares,
+                temperature=temperature,
+                reselect=reselect,
+                seed=seed,
+            )
             for values in self.estimates
         ]
 
     def interval(self, rows: Rows, level: float, of: str) -> Interval:
         """Equation (7), with its end points averaged over the estimates."""
+        if of == "observation" and not isinstance(self.response, _WITH_NORMAL_NOISE):
+            raise ValueError(
+                "Eve's interval for a new observation needs normal or log-normal noise. Ask for "
+                "of='mean', use method='posterior', or fit with family='gaussian'."
+            )
         quantile = float(ndtri((1 + level) / 2))
 
         def averaged(chunk: Rows, _: Array) -> Interval:
-            each = [self._one(k, chunk, quantile, of) for k in range(len(self.estimates))]
-            centre, lower, upper = np.mean(each, axis=0)
-            if centre.shape[1] == 1:
-                centre, lower, upper = centre[:, 0], lower[:, 0], upper[:, 0]
-            return Interval(centre, centre, lower, upper)
+            pairs = zip(self.estimates, self.regressions, strict=True)
+            ends = np.mean([self._one(*pair, chunk, quantile, of) for pair in pairs], axis=0)
+            return Interval(*(ends[..., 0] if ends.shape[-1] == 1 else ends))
 
-        return evaluate.over_chunks(averaged, rows, np.zeros(count_rows(rows)), axis=0)
+        # A new group gets no effects, and their variance instead.
+        typical = {k: np.full_like(x, TYPICAL_GROUP) for k, x in rows.items() if NEW_GROUP in k}
+        return evaluate.over_chunks(averaged, {**rows, **typical}, np.zeros(count_rows(rows)), 0)
 
-    def _one(self, start: int, rows: Rows, quantile: float, of: str) -> np.ndarray:
-        rows, regressions = dict(rows), self.regressions[start]
-        extra = np.asarray(rows.pop(EXTRAPOLATION, 0.0), float).reshape(-1, 1)
-        layers, slopes = jax.device_get(
-            _layers_and_slopes(self.program, self.estimates[start], rows)
-        )
-        covariance = propagate(layers, slopes, regressions.neurons)
-        centre = np.asarray(layers[-1].value, float) + np.reshape(offset_of(rows), (-1, 1))
-        if self.logistic:
-            centre, variance = _log_odds(centre, covariance)
-        else:
-            variance = np.diagonal(covariance, axis1=1, axis2=2)
-            if of == "observation":
-                variance = variance + self.optimism * regressions.residual_variance
-        half = quantile * np.sqrt(variance + extra**2)
-        ends = np.stack([centre, centre - half, centre + half])
-        return expit(ends) if self.logistic else ends
+    def _one(
+        self, values: Values, regressions: Regressions, rows: Rows, quantile: float, of: str
+    ) -> np.ndarray:
+        """The fields of an `Interval`, each (row, component)."""
+        rows = dict(rows)
+        far = np.asarray(rows.pop(EXTRAPOLATION, 0.0), float).reshape(-1, 1) ** 2
+        network = network_at(self.program, values, rows, count_rows(rows))
+        covariance = propagate(network.layers, network.slopes, regressions.neurons)
+        covariance[:, 0, 0] += _of_group_effects(network, regressions)
+
+        def with_covariance(of: str, covariance: np.ndarray) -> tuple[np.ndarray, ...]:
+            found = output_neuron.with_jacobian(self.program, of, values, rows)
+            value, jacobian = (np.asarray(x, float) for x in found)
+            return value, jacobian @ covariance, jacobian @ covariance @ jacobian.mT
+
+        if of == "mean" and is_categorical(self.response) and covariance.shape[1] > 1:
+            logits, _, of_logits = with_covariance(LOGITS, covariance)
+            centre, variance = _log_odds(logits, of_logits)
+            return expit(_symmetric(centre, quantile * np.sqrt(variance + far)))
+
+        covariance = covariance + far[:, :, None] * np.eye(covariance.shape[1])
+        value, cross, own = with_covariance(LOCATION if of == "observation" else of, covariance)
+        variance = np.diagonal(own, axis1=1, axis2=2)
+        if of == "observation":
+            return self._of_observation(values, regressions, rows, value, variance, quantile)
+        if self.least_squares:
+            return _symmetric(value, quantile * np.sqrt(variance))
+        if covariance.shape[1] == 1:
+            image = self._image(values, rows, of, quantile * np.sqrt(covariance[:, 0]))
+        else:  # each component moves the outputs in the direction in which it is least sure
+            moves = quantile * cross / np.sqrt(np.maximum(variance, 1e-300))[:, :, None]
+            each = [self._image(values, rows, of, moves[:, k])[..., k] for k in range(len(value.T))]
+            image = np.stack(each, axis=-1)
+        return np.stack([value, value, image.min(axis=0), image.max(axis=0)])
+
+    def _image(self, values: Values, rows: Rows, of: str, half: np.ndarray) -> np.ndarray:
+        """A quantity (step, row, component) across the outputs' interval of half-width `half`."""
+        moves = (_STEPS[:, None, None] * half).astype(np.float32)
+        return np.asarray(output_neuron.moved(self.program, of, values, rows, moves), float)
+
+    def _of_observation(
+        self,
+        values: Values,
+        regressions: Regressions,
+        rows: Rows,
+        location: np.ndarray,
+        variance: np.ndarray,
+        quantile: float,
+    ) -> np.ndarray:
+        noise = regressions.residual_variance
+        if not self.least_squares:
+            noise = np.asarray(output_neuron.noise_variance(self.program, values, rows), float)
+        ends = _symmetric(location, quantile * np.sqrt(variance + self.optimism * noise))
+        if not isinstance(self.response, dist.LogNormal):
+            return ends
+        ends[0] += noise / 2
+        return np.exp(ends)
 
 
-@compiled(static=1)
-def _layers_and_slopes(program: Program, values: Values, rows: Rows) -> tuple[Any, list[Array]]:
-    layers, psi = layers_at.plain(program, values, rows), ACTIVATIONS[program.blocks[0].activation]
-    return layers, [jax.jvp(psi, (x.value,), (jnp.ones_like(x.value),))[1] for x in layers[:-1]]
+def _symmetric(centre: np.ndarray, half: np.ndarray) -> np.ndarray:
+    return np.stack([centre, centre, centre - half, centre + half])
+
+
+def _of_group_effects(network: Network, regressions: Regressions) -> np.ndarray:
+    """The variance (row,) that trained group effects add to the first output."""
+    variance = np.zeros(len(network.output))
+    for site, (design, codes) in network.groups.items():
+        known, new = regressions.effects[site]
+        covariance = np.where(codes[:, None, None] < 0, new, known[codes])
+        variance += np.einsum("ra,rab,rb->r", design, covariance, design)
+    return variance
 
 
 def propagate(

@@ -2,18 +2,22 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit, softmax
 
+from pp_stonet.intervals.output_neuron import (
+    LOCATION,
+    Network,
+    curvature,
+    network_at,
+    with_jacobian,
+)
 from pp_stonet.model.block import Layer
 from pp_stonet.model.program import Program
-from pp_stonet.model.regression import offset_of
-from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.keys import as_key, raw_key
 from pp_stonet.runtime.rows import (
     Rows,
@@ -40,34 +44,63 @@ class Neuron(NamedTuple):
     covariance: np.ndarray  # the bias comes last
 
 
+class Effects(NamedTuple):
+    """The covariances of one grouping factor's standardised effects."""
+
+    known: np.ndarray  # (group, effect, effect): given the group's own rows
+    new: np.ndarray  # (effect, effect): over the population
+
+
 class Regressions(NamedTuple):
     """One sparse estimate, as Eve's law needs it."""
 
     neurons: list[list[Neuron]]  # by layer and unit
-    residual_variance: np.ndarray  # (output,): step (i) of section 4; empty for classes
+    residual_variance: np.ndarray  # (output,): step (i) of section 4, under least squares
+    effects: dict[str, Effects]
 
 
 def fit_regressions(
-    program: Program, values: Values, rows: Rows, logistic: bool, reselect: bool, seed: int
+    program: Program,
+    values: Values,
+    rows: Rows,
+    *,
+    least_squares: bool,
+    temperature: float,
+    reselect: bool,
+    seed: int,
 ) -> Regressions:
     """Impute the training rows' latents, and regress each neuron on its selected regressors.
 
     A linear neuron has `Var(w) = s^2 (D'D)^-1`, with s^2 from least squares on its design D.
-    A logistic output has the inverse of its Fisher information, `(D' diag(p (1 - p)) D)^-1`.
+    Any other output has the inverse of its information, `(D' diag(c) D)^-1`, where c is the
+    curvature of the untempered likelihood: p (1 - p) for a logistic one.
 
     The selected regressors are those whose weights are not zero. Plain stochastic gradients leave
     few exact zeros, so with `reselect` a Lasso chooses among a linear output's regressors.
     """
     count = round(weights_of(rows).sum())
-    sums: list[list[np.ndarray]] = []
-    squared_error = np.zeros(())
-    for layers, output, y, weight in _imputed_layers(program, values, rows, seed):
-        if not logistic:
-            squared_error = squared_error + weight @ (y - output) ** 2
+    totals: Any = None
+    for chunk, weight, noiseless, layers in _imputed_layers(program, values, rows, seed):
         parts = [_moments(layer, layer.value, weight) for layer in layers[:-1]]
-        last = layers[-1]
-        parts.append(_information(last, weight) if logistic else _moments(last, y, weight))
-        sums = jax.tree.map(np.add, sums, parts) if sums else parts
+        if least_squares:
+            y = np.asarray(chunk[program.target], float).reshape(count_rows(chunk), -1)
+            residual = (y - with_jacobian(program, LOCATION, values, chunk)[0])[: len(weight)]
+            parts.append(_moments(layers[-1], noiseless.layers[-1].value + residual, weight))
+            information, squared_error = weight[:, None], weight @ residual**2
+        else:
+            curvatures = np.asarray(curvature(program, values, chunk), float)[: len(weight)]
+            information, squared_error = temperature * curvatures * weight[:, None], np.empty(0)
+            parts.append(_information(layers[-1], information))
+        by_group = {
+            site: _by_group(design, codes, information[:, 0], len(values[site]))
+            for site, (design, codes) in noiseless.groups.items()
+        }
+        of_chunk = parts, squared_error, by_group
+        totals = jax.tree.map(np.add, totals, of_chunk) if totals else of_chunk
+    sums, squared_error, by_group = totals
+    variance = squared_error / count
+    dispersion = variance[0] if least_squares else 1.0
+    effects = {site: _effects(x / dispersion, values[site]) for site, x in by_group.items()}
 
     neurons = []
     for layer, moments in zip(layers, sums, strict=True):
@@ -91,7 +124,7 @@ def fit_regressions(
                 covariance = inverse * max(squares[unit] - explained, 0) / max(count - rank, 1)
             by_unit.append(Neuron(used[kept[:-1]], covariance))
         neurons.append(by_unit)
-    return Regressions(neurons, np.empty(0) if logistic else squared_error / count)
+    return Regressions(neurons, variance, effects)
 
 
 def _lasso_support(gram: np.ndarray, cross: np.ndarray, noise: float, sources: int) -> np.ndarray:
@@ -137,33 +170,34 @@ def invert_gram(gram: np.ndarray, count: int) -> tuple[np.ndarray, int]:
     return (vectors[:, kept] / eigenvalues[kept]) @ vectors[:, kept].T, int(kept.sum())
 
 
-@compiled(static=1)
-def layers_at(program: Program, values: Values, rows: Rows) -> tuple[Layer, ...]:
-    """The layers of the model's one block; latent noise that is not in `values` is zero."""
-    drawn = tuple(site for site in program.own_row_sites if site.name not in values)
-    return program.run(values, rows, draw=drawn).passes[program.blocks[0].name].layers
-
-
-def in_double(layers: tuple[Layer, ...], count: int) -> list[Layer]:
-    """The layers' first `count` rows, as NumPy arrays in double precision."""
-    double: list[Layer] = jax.tree.map(lambda x: np.asarray(x, float), list(layers))
-    return [x._replace(design=x.design[:count], value=x.value[:count]) for x in double]
-
-
 def _imputed_layers(
     program: Program, values: Values, rows: Rows, seed: int
-) -> Iterator[tuple[list[Layer], Array, np.ndarray, np.ndarray]]:
-    """By chunk: the imputed layers, the noise-free output, responses less offsets, and weights."""
+) -> Iterator[tuple[Values, np.ndarray, Network, list[Layer]]]:
+    """By padded chunk: its rows, the real ones' weights, the noise-free net, and imputed layers."""
     size = min(_CHUNK_ROWS, padded_size(count_rows(rows)))
+    noise = tuple(site for site in program.row_sites if site.role == "latent")
     for i, (chunk, real) in enumerate(chunks(rows, size)):
         weight, chunk = weights_of(chunk)[:real], without_weights(chunk)
-        layers = noiseless = in_double(layers_at(program, values, chunk), real)
-        if program.row_sites:
+        imputed = noiseless = network_at(program, values, chunk, real)
+        if noise:
             key = as_key(raw_key(seed, _IMPUTE, i))
-            latents = impute(program, program.row_sites, _SWEEPS, values, chunk, key)
-            layers = in_double(layers_at(program, {**values, **latents}, chunk), real)
-        y = (np.asarray(chunk[program.target], float).T - np.asarray(offset_of(chunk))).T
-        yield layers, noiseless[-1].value, y[:real].reshape(real, -1), weight
+            latents = impute(program, noise, _SWEEPS, values, chunk, key)
+            imputed = network_at(program, {**values, **latents}, chunk, real)
+        yield chunk, weight, noiseless, imputed.layers
+
+
+def _by_group(design: np.ndarray, codes: np.ndarray, weight: np.ndarray, groups: int) -> np.ndarray:
+    """Each group's weighted Gram matrix (group, effect, effect)."""
+    grams = np.zeros((groups, design.shape[1], design.shape[1]))
+    np.add.at(grams, codes, weight[:, None, None] * design[:, :, None] * design[:, None, :])
+    return grams
+
+
+def _effects(information: np.ndarray, estimates: Any) -> Effects:
+    """Under their standard normal prior. The population's covariance is one step of EM."""
+    known = np.linalg.inv(np.eye(information.shape[1]) + information)
+    z = np.asarray(estimates, float)
+    return Effects(known, z.T @ z / len(z) + known.mean(axis=0))
 
 
 def _used(layer: Layer) -> np.ndarray:
@@ -182,7 +216,6 @@ def _moments(layer: Layer, response: np.ndarray | Array, weight: np.ndarray) -> 
     return [weighted @ design, weighted @ residual, weight @ residual**2]
 
 
-def _information(layer: Layer, weight: np.ndarray) -> list[np.ndarray]:
+def _information(layer: Layer, curvatures: np.ndarray) -> list[np.ndarray]:
     design = _design(layer)
-    p = expit(layer.value) if layer.value.shape[1] == 1 else softmax(layer.value, axis=1)
-    return [np.stack([(design.T * own) @ design for own in (p * (1 - p)).T * weight])]
+    return [np.stack([(design.T * by_row) @ design for by_row in curvatures.T])]

@@ -32,16 +32,16 @@ class Interval(NamedTuple):
 
 
 def posterior_interval(
-    program: Program, draws: Rows, rows: Rows, level: float, of: str, seed: int
+    program: Program, draws: Rows, rows: Rows, level: float, of: evaluate.OneRow, seed: int
 ) -> Interval:
-    """The equal-tailed interval for a new "observation", the "mean" E[y | x], or a named site."""
+    """The equal-tailed interval of a quantity, such as `evaluate.observation`."""
     probabilities = np.array([0.5, (1 - level) / 2, (1 + level) / 2])
     on_device, shared = jax.device_put(dict(draws)), raw_key(seed)
 
     def summarise(chunk: Rows, keys: Array) -> Interval:
-        if of != "observation":
-            own = shared if of == "mean" and not program.live_sites else keys
-            means = np.asarray(evaluate.on_grid(quantity(of), program, on_device, chunk, own))
+        if of is not evaluate.observation:
+            own = shared if of is evaluate.mean and not program.live_sites else keys
+            means = np.asarray(evaluate.on_grid(of, program, on_device, chunk, own))
             return Interval(means.mean(axis=0, dtype=float), *np.quantile(means, probabilities, 0))
         return Interval(
             *_predictive(program, on_device, chunk, keys, shared, jnp.asarray(probabilities))
@@ -49,7 +49,7 @@ def posterior_interval(
 
     keys = evaluate.row_keys(program, rows, seed, distinct=False)
     # Inverting a mixture takes many small operations, whose overhead larger chunks spread.
-    size = evaluate.CHUNK_ROWS * (2 if of == "observation" and not program.live_sites else 1)
+    size = evaluate.CHUNK_ROWS * (2 if of is evaluate.observation and not program.live_sites else 1)
     return evaluate.over_chunks(summarise, rows, keys, 0, size)
 
 
@@ -63,7 +63,7 @@ def enough_draws(program: Program, draws: Rows, rows: Rows, level: float, seed: 
     def ends(kept: np.ndarray) -> np.ndarray:
         repeated = take(draws, np.resize(kept, count))  # so that the code is compiled once
         return np.array(
-            posterior_interval(program, repeated, probe, level, "observation", seed)[2:]
+            posterior_interval(program, repeated, probe, level, evaluate.observation, seed)[2:]
         )
 
     whole, size = ends(np.arange(count)), _LEAST_DRAWS
@@ -73,12 +73,6 @@ def enough_draws(program: Program, draws: Rows, rows: Rows, level: float, seed: 
             return take(draws, kept)
         size *= 2
     return draws
-
-
-def quantity(of: str) -> evaluate.OneRow:
-    """What to evaluate for `of`."""
-    own = {"observation": evaluate.observation, "mean": evaluate.mean}
-    return own.get(of, evaluate.SiteValue(of))
 
 
 @compiled(static=1)

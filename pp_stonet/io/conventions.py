@@ -13,10 +13,12 @@ from pp_stonet.io.dates import read_days, with_full_years
 from pp_stonet.io.kinds import kind_of
 from pp_stonet.io.missing_codes import Codes, without_codes
 from pp_stonet.io.numerals import read_numbers
+from pp_stonet.saved import saved
 
 _KEY = "pp_stonet.conventions"  # of `DataFrame.attrs`, which holds them as plain data
 
 
+@saved
 @dataclass(frozen=True)
 class Conventions:
     decimal: str | None = None  # the mark, if the file or the user settled it

@@ -191,7 +191,7 @@ def layout_of(
     noise: float | Sequence[float] | str,
     prior: str,
     skip: bool,
-    embedded: Sequence[Any] = (),
+    embedded: Embedded | None = None,
 ) -> Layout:
     """Check the arguments of `stonet`."""
     if not isinstance(name, str) or not name or "/" in name:
@@ -208,7 +208,7 @@ def layout_of(
         noise=noise_by_layer(noise, len(widths)),
         prior=PRIORS[checks.one_of("prior", prior, PRIORS)],
         skip=bool(skip and widths),
-        embedded=Embedded.of(*embedded) if any(embedded) else None,
+        embedded=embedded if embedded and any(embedded) else None,
         learns_noise=bool(widths) and isinstance(noise, str),
     )
 

@@ -19,6 +19,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_stonet.saved import saved
+
 WAVES, FEATURES = 24, 4
 SPARE = 64  # vectors for new values, which no training row informs
 # How the sites' names end.
@@ -30,6 +32,7 @@ _product = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 _SINE = (-32.879438, 66.319292, -64.799154, 25.132286)
 
 
+@saved
 class Knots(NamedTuple):
     """A column's rank is linear between these values, and constant beyond them."""
 
@@ -38,17 +41,13 @@ class Knots(NamedTuple):
     ranks: tuple[float, ...]
 
 
+@saved
 class Embedded(NamedTuple):
     """The inputs that have features, in the features' order."""
 
     periodic: tuple[Knots, ...] = ()
     by_value: tuple[tuple[int, tuple[float, ...]], ...] = ()  # a column, and its values, rising
     by_level: tuple[tuple[int, ...], ...] = ()  # an input's columns
-
-    @classmethod
-    def of(cls, periodic: Any = (), by_value: Any = (), by_level: Any = ()) -> "Embedded":
-        """From plain tuples, as a saved fit has them."""
-        return cls(tuple(Knots(*own) for own in periodic), by_value, by_level)
 
     @property
     def columns(self) -> list[int]:

@@ -233,15 +233,20 @@ class SiteValue:
         return run_row(program, values, row, key).values[self.name][0]
 
 
-@compiled(static=2)
-def constrained(program: Program, names: tuple[str, ...], draws: Rows, row: Rows) -> Values:
-    """The values of some global or deterministic sites at each draw."""
+@dataclass(frozen=True)
+class OfResponse:
+    """Likewise, for a parameter of the response's distribution, averaged over any latents."""
 
-    def at_draw(values: Values) -> Values:
-        found = program.run(values, row, draw=program.live_sites).values
-        return {name: found[name] for name in names}
+    value: Callable[[Distribution], Array]
 
-    return map_draws(at_draw, dict(draws))
+    def __call__(self, program: Program, values: Values, row: Rows, key: Array) -> Array:
+        def given(run: Run, _: Array) -> Array:
+            fn = unmasked(run.response)
+            return jnp.broadcast_to(self.value(fn), fn.shape())[0]
+
+        if program.live_sites:
+            return RowLatents(program, values, row, key, _PAIRS).each(given).mean(axis=0)
+        return given(run_row(program, values, row, key), key)
 
 
 @compiled(static=1)
@@ -255,14 +260,31 @@ def output_layers(program: Program, draws: Rows, row: Rows) -> tuple[Array, Arra
     return map_draws(at_draw, dict(draws))
 
 
-def mean_outputs(program: Program, draws: Rows, rows: Rows) -> np.ndarray:
-    """The sum of the blocks' outputs (draw, ...), averaged over the rows."""
-    return np.asarray(_mean_outputs(program, dict(draws), *sample_of(rows, _MOST_AVERAGED)))
+def summaries(
+    program: Program, draws: Rows, rows: Rows, *, average_blocks: bool
+) -> tuple[Values, Values]:
+    """At each draw: the constrained sites outside the blocks, and the deterministic ones.
+
+    With `average_blocks`, also each block's outputs (draw, output), averaged over the rows.
+    """
+    if average_blocks and program.blocks:
+        some, share = sample_of(rows, _MOST_AVERAGED)
+    else:
+        some, share = take(rows, slice(1)), None
+    values, means = jax.device_get(_summaries(program, dict(draws), some, share))
+    return values, {name: mean.astype(float) for name, mean in means.items()}
 
 
 @compiled(static=1)
-def _mean_outputs(program: Program, draws: Rows, rows: Rows, share: Array) -> Array:
-    def at_draw(values: Values) -> Any:
-        return sum(share @ run.output for run in program.run(values, rows).passes.values())
+def _summaries(program: Program, draws: Rows, rows: Rows, share: Any) -> tuple[Values, Values]:
+    of_blocks = ("weight", "bias", "scale", "effect")
+    names = *(x.name for x in program.global_sites if x.role not in of_blocks), *program.derived
+    own = tuple(site for site in program.own_row_sites if site.hold is None)
+
+    def at_draw(values: Values) -> tuple[Values, Values]:
+        run = program.run(values, rows, draw=own)
+        passes = {} if share is None else run.passes
+        means = {name: share @ called.layers[-1].value for name, called in passes.items()}
+        return {name: run.values[name] for name in names}, means
 
     return map_draws(at_draw, draws)

@@ -21,13 +21,20 @@ class Linear(NamedTuple):
     site: str
     design: Array  # (row, k)
     group: Array | None = None  # (row,)
-    output: int = 0  # the column of the total that it adds to
+    # The column of the total that it adds to. HMC leaves a summand of no column as it is.
+    output: int | None = 0
+    prefix: str = ""  # of the parameter that it adds to, which is empty for the mean
+
+
+class Total(NamedTuple):
+    value: Array  # (row, column)
+    holds_first_block: bool  # whether its first columns hold the outputs of the first block
 
 
 def announce(part: Linear) -> None:
     apply_stack({"type": LINEAR, "value": part})
 
 
-def total(value: Array) -> Array:
-    """Mark the sums (row, output) that hold the announced summands and the blocks' outputs."""
-    return apply_stack({"type": TOTAL, "value": value})["value"]
+def total(value: Array, *, holds_first_block: bool) -> Array:
+    """Mark the sums (row, column) that hold the announced summands."""
+    return apply_stack({"type": TOTAL, "value": Total(value, holds_first_block)})["value"].value

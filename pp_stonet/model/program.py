@@ -47,6 +47,7 @@ class Site:
     factors: tuple[Factor, ...]
     most: Information
     standard: bool = False  # of a row latent: whether it is a known map of standard normal ones
+    replaceable: bool = True  # whether `prior=` may name it
 
 
 class Run:
@@ -146,6 +147,8 @@ class Program:
     called_once: bool  # whether the model calls no block twice
     linear: tuple[tuple[str, int], ...] = ()  # the sites that `linear.py` announces, with outputs
     two_parts: bool = False  # whether the response is zero-inflated or has a hurdle
+    columns: int = 0  # of the total that those sites add to
+    totals_first_block: bool = True  # whether that total, if there is one, holds the first block
     digest: Hashable = None  # of `numbers`, for which the fingerprint has only the shapes
 
     @property
@@ -258,6 +261,7 @@ class Recorder(Messenger):
         self.linear: dict[str, Linear] = {}
         self.added: dict[str, Callable[[Pass], Array]] = {}
         self.total: Any = None
+        self.totals_first_block = True
         self.calls = 0
 
     def process_message(self, msg: dict[str, Any]) -> None:
@@ -273,7 +277,7 @@ class Recorder(Messenger):
         elif msg["type"] == ADDED:
             self.added |= msg["value"]
         elif msg["type"] == TOTAL:
-            self.total = msg["value"]
+            self.total, self.totals_first_block = msg["value"]
 
 
 class _Setter(Recorder):
@@ -292,7 +296,7 @@ class _Setter(Recorder):
         super().process_message(msg)
         given = self.called
         if msg["type"] == TOTAL and self.total is not None:
-            msg["value"] = self.total
+            msg["value"] = msg["value"]._replace(value=self.total)
         if msg["type"] == DRAW:
             msg["value"] = self.values.get(DRAW, 0)
         if msg["type"] == MESSAGE and given and given.net.layout == msg["value"].net.layout:

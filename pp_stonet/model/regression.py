@@ -1,6 +1,6 @@
 """Models that are exactly the paper's equation (2): one block whose output layer is the response.
 
-Eve's law and the papers' own trainers work layer by layer, and so need such a model.
+The papers' own trainers and Theorem 1 work layer by layer, and so need such a model.
 """
 
 from typing import Any
@@ -15,54 +15,41 @@ from pp_stonet.model.johnson_su import JohnsonSU
 from pp_stonet.model.program import Program, by_row
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.rows import (
-    OFFSET,
     WEIGHT,
     Rows,
     Values,
     count_rows,
     evenly,
     take,
-    without_weights,
 )
 
 _PROBED_ROWS = 64
 
 
-def output_kind(program: Program, rows: Rows, *, extras: bool = False) -> str | None:
-    """The output layer's regression, "linear" or "logistic", or None for any other model.
-
-    With `extras`, rows may have weights, and a linear output may be added to `rows[OFFSET]`.
-    """
-    if (WEIGHT in rows and not extras) or len(program.blocks) != 1 or program.own_row_sites:
+def output_kind(program: Program, rows: Rows) -> str | None:
+    """The output layer's regression, "linear" or "logistic", or None for any other model."""
+    if WEIGHT in rows or len(program.blocks) != 1 or program.own_row_sites:
         return None
     rng = np.random.default_rng(0)
     free = (site for site in program.global_sites if site.hold is None)
     values = {site.name: rng.uniform(0.1, 0.5, site.shape) for site in free}
-    probe = take(without_weights(rows), evenly(count_rows(rows), _PROBED_ROWS))
-    alike, linear, logistic = _output_is_response(
-        program, values, probe, offset_of(probe) if extras else 0.0
-    )
+    probe = take(rows, evenly(count_rows(rows), _PROBED_ROWS))
+    alike, linear, logistic = _output_is_response(program, values, probe)
     if not alike:
         return None
     return "linear" if linear else "logistic" if logistic else None
 
 
-def require_regression(
-    program: Program, rows: Rows, method: str, remedy: str, *, extras: bool = False
-) -> str:
+def require_regression(program: Program, rows: Rows, method: str, remedy: str) -> str:
     """The kind of the output layer, or an error that says that `method` does not fit the model."""
-    kind = output_kind(program, rows, extras=extras)
+    kind = output_kind(program, rows)
     if kind is None:
         raise ValueError(
             f"{method} needs a model with one StoNet, whose output is itself the mean of a normal "
-            f"response or the logits of classes{'' if extras else ', and no weights or offset'}. "
-            f"For this model, use {remedy}."
+            f"response or the logits of classes, and no weights or offset. For this model, use "
+            f"{remedy}."
         )
     return kind
-
-
-def offset_of(rows: Rows) -> Any:
-    return rows.get(OFFSET, 0.0)
 
 
 def working_loss(kind: str, output: Array, y: Array) -> Array:
@@ -78,9 +65,7 @@ def working_loss(kind: str, output: Array, y: Array) -> Array:
 
 
 @compiled(static=1)
-def _output_is_response(
-    program: Program, values: Values, rows: Rows, offset: Array
-) -> tuple[Any, Any, Any]:
+def _output_is_response(program: Program, values: Values, rows: Rows) -> tuple[Any, Any, Any]:
     """Whether rows weigh alike, and the output is the response's location, or its logits."""
     run = program.run(values, rows)
     own = by_row(run.response.log_prob(rows[program.target]), count_rows(rows))
@@ -90,7 +75,7 @@ def _output_is_response(
     output = run.passes[program.blocks[0].name].output
     binary = isinstance(fn, dist.BernoulliLogits) and output.ndim == 1
     if binary or isinstance(fn, dist.CategoricalLogits):
-        return alike, False, jnp.array_equal(fn.logits, output) & jnp.all(offset == 0)
+        return alike, False, jnp.array_equal(fn.logits, output)
     if not isinstance(fn, dist.Normal | dist.StudentT | JohnsonSU) or fn.loc.shape != output.shape:
         return alike, False, False
-    return alike, jnp.allclose(fn.loc, (output.T + offset).T, rtol=1e-5, atol=1e-6), False
+    return alike, jnp.allclose(fn.loc, output, rtol=1e-5, atol=1e-6), False

@@ -27,10 +27,14 @@ def tag(
     hold: float | None = None,
     factors: Sequence[Factor] = (),
     most: Information = UNBOUNDED,
+    *,
+    replaceable: bool = True,
 ) -> dict[str, Any]:
     """The `infer` entry that tells our algorithms a site's role, as `Site` lists them.
 
     The trainer keeps a site at `hold`, if given, and leaves it to the chains. HMC adapts to a
-    site's `factors`, and to the `most` information that it can have.
+    site's `factors`, and to the `most` information that it can have. A site that is not
+    `replaceable` takes no prior of the user's under its own name.
     """
-    return {"stonet": role, "hold": hold, "factors": tuple(factors), "most": most}
+    traits = {"hold": hold, "factors": tuple(factors), "most": most, "replaceable": replaceable}
+    return {"stonet": role, **traits}

@@ -62,7 +62,8 @@ def build_program(
             scope = scopes.get(name, "")
             site["factors"] = tuple(x._replace(site=scope + x.site) for x in site["factors"])
             traits = "role", "hold", "positive", "separable", "factors", "most", "standard"
-            sites.append(Site(name, own, per_row, *(site[trait] for trait in traits)))
+            described = {trait: site[trait] for trait in (*traits, "replaceable")}
+            sites.append(Site(name, own, per_row, **described))
     fingerprint = _fingerprint({**fixed, NUMBERS: None}), computation
     shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
     by_row = (
@@ -74,13 +75,23 @@ def build_program(
             if site["observed"] and not site["factor"] and n != target
         ),
     )
-    found = tuple(sites), blocks, shared, by_row, recorder.calls == len(blocks)
-    for_chains = (
-        tuple((k, int(x.output)) for k, x in recorder.linear.items()),
-        large[target]["gated"],
+    linear = tuple((k, x.output) for k, x in recorder.linear.items() if x.output is not None)
+    return Program(
+        model=model,
+        fixed=dict(fixed),
+        fingerprint=fingerprint,
+        target=target,
+        sites=tuple(sites),
+        blocks=blocks,
+        derived=shared,
+        by_row=by_row,
+        called_once=recorder.calls == len(blocks),
+        linear=linear,
+        two_parts=large[target]["gated"],
+        columns=recorder.total.shape[1] if linear else 0,
+        totals_first_block=recorder.totals_first_block,
+        digest=_fingerprint(fixed.get(NUMBERS)),
     )
-    digest = _fingerprint(fixed.get(NUMBERS))
-    return Program(model, dict(fixed), fingerprint, target, *found, *for_chains, digest)
 
 
 def _shapes(
@@ -124,6 +135,7 @@ def _shapes(
                 "hold": site["infer"].get("hold"),
                 "factors": site["infer"].get("factors", ()),
                 "most": site["infer"].get("most", UNBOUNDED),
+                "replaceable": site["infer"].get("replaceable", True),
                 "standard": not site["is_observed"] and _is_standard(site["fn"], shape),
                 "positive": _is_positive(site["fn"].support),
             }

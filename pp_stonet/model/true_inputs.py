@@ -14,7 +14,7 @@ and z has a standard normal density beside the scores'. For a missing cell they 
 and an exact cell has a spread of 0.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,12 +29,14 @@ from numpyro.distributions import constraints
 from pp_stonet.model.program import NUMBERS
 from pp_stonet.model.sites import tag
 from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, PARTS, SHIFT, SPREAD, Values
+from pp_stonet.saved import saved
 
-ARGUMENT, SITE, ROLE = "true_inputs", "cells", "cell"
+SITE, ROLE = "cells", "cell"
 _MEAN_VARIANCE = 4.0
 _LEAST_VARIANCE = 0.01  # of a whitened score, or one that others determine would have no posterior
 
 
+@saved
 class Fill(NamedTuple):
     """The columns of one entry of the rows that follow from one score each."""
 
@@ -43,6 +45,7 @@ class Fill(NamedTuple):
     inputs: tuple[int, ...]
 
 
+@saved
 class Product(NamedTuple):
     """A regressor that is a product of columns of the rows' parts."""
 
@@ -51,16 +54,15 @@ class Product(NamedTuple):
     parts: tuple[int, ...]
 
 
+@saved
 class Numbers(NamedTuple):
-    """The model's `NUMBERS`. Its `ARGUMENT` is the fills and the products."""
+    """The model's `NUMBERS`."""
 
     means: Any  # B
     whitening: Any  # W
     cuts: Any  # (input, cut): the scores between the segments
     lines: tuple[Any, ...]  # for each fill: the intercepts and the slopes (2, column, segment)
-    sizes: tuple[
-        Any, ...
-    ]  # for each product: the centre and scale (1 + part, 2) of it and its parts
+    sizes: tuple[Any, ...]  # for each product: its centre and scale, and its parts' (1 + part, 2)
 
 
 class Cells(dist.Distribution):
@@ -116,10 +118,11 @@ def _inverse_root(precision: Array) -> Array:
     return jax.lax.scan(step, (precision, eye), jnp.arange(len(precision)))[1]
 
 
-def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]:
-    """Sample the cells. Returns the inputs and the other entries, with the cells' true values."""
-    own, known = Numbers(*given[NUMBERS]), jnp.asarray(given[KNOWN])
-    fills, products = given[ARGUMENT]
+def with_true_inputs(
+    given: Mapping[str, Any], fills: Sequence[Fill], products: Sequence[Product]
+) -> Values:
+    """Sample the cells. Returns the rows' entries, with the cells' true values."""
+    own, known = given[NUMBERS], jnp.asarray(given[KNOWN])
     count = len(own.whitening)
 
     def parameter(name: str, *shape: int) -> Array:
@@ -136,12 +139,12 @@ def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]
     residual = (given[CENTRE] - known @ own.means) @ root
     residual -= known @ parameter("b", known.shape[1], count) / sigma
     fn = Cells(residual, root, given[SPREAD], given[ABSENT], jnp.log(sigma).sum())
-    with numpyro.plate("row", len(X)):
+    with numpyro.plate("row", len(known)):
         z = numpyro.sample(SITE, fn, infer=tag(ROLE, 0.0))
 
     scores = given[CENTRE] + given[SPREAD] * z + given[SHIFT]
     segment = (scores[:, :, None] >= own.cuts[None]).sum(axis=2)
-    found = {**given, "X": X}
+    found = dict(given)
     for (entry, *places), lines in zip(fills, own.lines, strict=True):
         (columns, inputs), old = np.array(places), jnp.asarray(found[entry])
         at = np.arange(len(columns))[None], segment[:, inputs]
@@ -152,7 +155,7 @@ def with_true_inputs(X: Array, given: Mapping[str, Any]) -> tuple[Array, Values]
         factors = sizes[None, 1:, 0] + sizes[None, 1:, 1] * found[PARTS][:, np.array(parts)]
         values = (factors.prod(axis=1, keepdims=True) - sizes[0, 0]) / sizes[0, 1]
         found[entry] = _with_columns(jnp.asarray(found[entry]), np.array([column]), values)
-    return found.pop("X"), found
+    return found
 
 
 def _with_columns(old: Array, columns: np.ndarray, new: Array) -> Array:

@@ -1,7 +1,7 @@
 """A user's priors in place of the built-in model's, in a form that a saved fit can hold."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -72,30 +72,17 @@ def arguments_of(fn: dist.Distribution) -> dict[str, Any]:
 class ReplacePriors(Messenger):
     """Gives every entry of each named site the user's distribution."""
 
-    def __init__(self, replacements: Replacements, others: Sequence[str] = ()) -> None:
-        """`others` are names that the user may give too, and that stand for the terms' sites."""
+    def __init__(self, replacements: Replacements) -> None:
         super().__init__()
         self.priors = {site: (kind, arguments) for site, kind, arguments in replacements}
-        self.seen = list(others)
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample":
-            return
-        self.seen.append(msg["name"])
-        if msg["name"] not in self.priors:
+        if msg["type"] != "sample" or msg["name"] not in self.priors:
             return
         old, new = msg["fn"], distribution(self.priors[msg["name"]])
         require_range(msg["name"], new, old)
         msg["fn"] = new.expand(old.shape()).to_event(len(old.event_shape))
         msg["replaced"], msg["infer"] = True, msg["infer"] | {"most": UNBOUNDED}
-
-    def __exit__(self, kind: Any, *rest: Any) -> None:
-        super().__exit__(kind, *rest)
-        if kind is None and (unknown := sorted(self.priors.keys() - set(self.seen))):
-            raise ValueError(
-                f"prior names {unknown}, which this model lacks. Its sites are: "
-                f"{', '.join(dict.fromkeys(self.seen))}."
-            )
 
 
 def _range(fn: dist.Distribution) -> str:

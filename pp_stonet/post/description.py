@@ -6,41 +6,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.linear_terms import Variable
 from pp_stonet.encoding.scaling import standardise
-from pp_stonet.model.program import Program
-from pp_stonet.model.tracing import build_program
+from pp_stonet.model.specification import Specification
 from pp_stonet.post.arrays import as_matrix, as_vector, in_order, same_length, shared_index
 from pp_stonet.post.logits import are_probabilities, as_logits, confidence
-from pp_stonet.post.model import post_model
 from pp_stonet.results.fit import Fit, model_of
-from pp_stonet.runtime.rows import Rows, Values
+from pp_stonet.runtime.rows import Values
+from pp_stonet.saved import saved
+from pp_stonet.spec.built_in import BuiltIn
 
 # A few log-odds may all lie in [0, 1] by chance; this many do not.
 _TELLING_ROWS = 20
+_UNCHOSEN = Specification(family="gaussian", predictors=(), terms=())  # while the rows are read
 
 
+@saved
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PostDescription(Description):
+class PostDescription(BuiltIn):
     """How the validation rows were read. The StoNet's inputs are the base's, then the features."""
 
     kind, extras = "post", ("base",)
+
+    specification: Specification = _UNCHOSEN
+    sigma_by_rows: bool = True
 
     width: int  # of the features; 0 without any
     names: tuple[str, ...] | None  # of the features, if they came in a frame
     base: str | None = None  # "logits", "probabilities" or "predictions"
     temperature: float = 1.0  # divides the logits before they are summarised
     centre: tuple[float, ...] = ()
-    scale: tuple[float, ...] = ()
-
-    def program(self, rows: Rows) -> Program:
-        return build_program(post_model, rows, self.arguments, "y")
-
-    def parameters(self, program: Program, draws: Rows, rows: Rows) -> dict[str, Variable]:
-        axes: dict[str, Any] = {"class": [str(label) for label in self.target.classes or ()]}
-        found = super().parameters(program, draws, rows)
-        return {k: Variable(x.draws, axes) if k == "class_bias" else x for k, x in found.items()}
+    scales: tuple[float, ...] = ()
 
     def encode(
         self, new: Any, observed: bool, y: Any, fitted: Any = None, base: Any = None
@@ -52,7 +47,7 @@ class PostDescription(Description):
             raise ValueError("Features hold no responses. Pass them as y=.")
         columns, rows = self.unscaled(new, base)
         X = np.column_stack(list(columns.values()))
-        X = standardise(X, np.array(self.centre), np.array(self.scale))  # type: ignore[arg-type]
+        X = standardise(X, np.array(self.centre), np.array(self.scales))  # type: ignore[arg-type]
         rows = {"X": X.astype(np.float32), **rows}
         if observed:
             rows["y"] = self.target.transform(as_vector(y))

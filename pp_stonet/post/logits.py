@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
-from pp_stonet.post.model import MOST_GAP, TEMPERATURE_PRIOR
+from pp_stonet.terms.base_logits import MOST_GAP, TEMPERATURE_PRIOR
 
 # Single precision cannot tell a smaller probability's complement from 1.
 _LEAST_PROBABILITY = 1e-7

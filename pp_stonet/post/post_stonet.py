@@ -3,20 +3,27 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.api.pipeline import fit_program
-from pp_stonet.descriptions.default_family import is_tied
+from pp_stonet.api.model import Model
 from pp_stonet.model.block import DEFAULT_NOISE
-from pp_stonet.post.model import POST_FAMILIES
-from pp_stonet.post.validation_set import read_validation
+from pp_stonet.model.families.base import Noise
+from pp_stonet.model.specification import Predictor, Specification
+from pp_stonet.post.validation_set import Validation, read_validation
 from pp_stonet.results.fit import Fit
-from pp_stonet.results.tree import TrainingData
 from pp_stonet.runtime.rows import Values
+from pp_stonet.spec.default_family import is_tied
+from pp_stonet.spec.training import TrainingData
+from pp_stonet.terms.base import Term
+from pp_stonet.terms.base_logits import BaseLogits
+from pp_stonet.terms.context import Network
+from pp_stonet.terms.net import Net
+from pp_stonet.terms.offset import Offset
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.options import Options, as_trainer
 from pp_stonet.train.proximal import HMC
@@ -28,6 +35,7 @@ from pp_stonet.train.sghmc import SGHMC
 _GRID = np.array([0.25, 1.0, 4.0, 16.0])
 # About sqrt(p (1 - p)): the spread of a good classifier's gradients, where a regression's is 1.
 _CLASS_GRADIENT = 0.25
+FAMILIES = ("adaptive", "gaussian", "categorical")
 FORMS = ("residual", "paper")
 # Beyond this many features the first layer is most of the work, and the fit is made smaller.
 _WIDE = 256
@@ -124,7 +132,7 @@ def post_stonet(
     if checks.one_of("form", form, FORMS) == "paper" and base is not None:
         raise ValueError('form="paper" uses the features alone. Leave out base, or form.')
     if family is not None:
-        checks.one_of("family", family, POST_FAMILIES)
+        checks.one_of("family", family, FAMILIES)
     categorical = None if family is None else family == "categorical"
     data = read_validation(features, y, base, classes, categorical)
     read, count, labels = data.description, len(data.index), data.description.target.classes
@@ -145,31 +153,41 @@ def post_stonet(
     if family is None:
         plain = form == "paper" or is_tied(data.rows["y"])
         family = "categorical" if labels else "gaussian" if plain else "adaptive"
-    # With two classes, f alone can give any probability.
-    several = read.base is not None and len(labels or ()) > 2
-    present = set(data.rows["y"].tolist())
-    description = read.with_arguments(
-        inputs=data.inputs,
-        hidden=widths,
-        outputs=len(labels) if labels and read.base is None else 1,
-        noise=(plan.noise,) * len(widths),
-        prior=plan.prior,
-        skip=plan.skip,
-        family=family,
-        varying_tail=count >= _ROWS_FOR_TAILS,
-        biased=tuple(k in present for k in range(len(labels or ()))) if several else (),
-        keep_order=several and not read.width,
-        # Rounded, so that similar validation sets share compiled code.
-        first_log_temperature=float(round(math.log(read.temperature))),
-    )
+    network = Network(widths, "tanh", plan.prior, plan.skip, (plan.noise,) * len(widths))
+    description = replace(read, specification=_specification(data, family, network))
     program = description.program(data.rows)
     for caution in description.notes:
         warnings.warn(caution, stacklevel=2)
     least = as_trainer(options.trainer).penalties(program, count)[0]
     grid = plan.rule.penalties or (least * _GRID * (_CLASS_GRADIENT if labels else 1)).tolist()
     # The features are saved once, among the model's rows; a second copy would double the file.
-    training, rule = (
-        TrainingData(data.rows, data.index, xr.Dataset()),
-        plan.rule._replace(penalties=grid),
+    model = Model._of(description, TrainingData(data.rows, data.index, xr.Dataset()))
+    return model._fit(options, plan.rule._replace(penalties=grid), form=form)
+
+
+def _specification(data: Validation, family: str, network: Network) -> Specification:
+    """A net beside the base: an offset for numbers, and for classes the term `BaseLogits`.
+
+    Without a base, the net gives the mean or all the logits, as in section 6.2 of the paper.
+    """
+    read, labels = data.description, data.description.target.labels
+    net = Net(text="net(features)", inputs=data.inputs, network=network)
+    terms: tuple[Term, ...] = (net, Offset(text="base")) if read.base else (net,)
+    if read.base and labels:
+        several, present = len(labels) > 2, set(data.rows["y"].tolist())  # of two, f gives any odds
+        base = BaseLogits(
+            net=net,
+            # Rounded, so that similar validation sets share compiled code.
+            first_log_temperature=float(round(math.log(read.temperature))),
+            biased=tuple(k in present for k in range(len(labels))) if several else (),
+            keep_order=several and not read.width,
+            classes=tuple(map(str, labels)),
+        )
+        terms = (base,)
+    return Specification(
+        family=family,
+        predictors=(Predictor(outputs=len(labels) or 1),),
+        terms=terms,
+        noise=Noise(varying_tail=len(data.index) >= _ROWS_FOR_TAILS),
+        classes=len(labels),
     )
-    return fit_program(description, program, training, options, rule, family=family, form=form)

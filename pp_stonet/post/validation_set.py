@@ -67,7 +67,7 @@ def read_validation(
     columns = read.unscaled(features, base)[0]
     scales = [(float(x[0]), 1.0) if is_constant(x) else moments(x) for x in columns.values()]
     centre, scale = zip(*scales, strict=True)
-    read = replace(read, centre=centre, scale=scale)
+    read = replace(read, centre=centre, scales=scale)
     rows, index = read.encode(features, observed=True, y=y, base=base)
     if target.classes is not None:
         cautions += _check_classes(read, rows)

@@ -1,9 +1,9 @@
 """A change of variables that all but integrates the output layer out.
 
 That layer is the first block's last, with any coefficients and group effects beside it. Given the
-other sites, theta, it is a regression; for a response of two parts, two. With its log likelihood
-expanded to second order and its prior taken as normal, its coefficients have mean m(theta) and
-precision L(theta) L(theta)'. Chains move
+other sites, theta, it is a regression; with terms for further parameters, one each. With its log
+likelihood expanded to second order and its prior taken as normal, its coefficients have mean
+m(theta) and precision L(theta) L(theta)'. Chains move
 
     xi = L' (coefficients - m)
 
@@ -65,7 +65,7 @@ def _replaced(program: Program, output: int = 0) -> Replaced:
 
 def _block_sites(program: Program) -> list[str]:
     """They count if the first block has an output for each part, linear in a few of them."""
-    if not program.blocks:
+    if not program.blocks or (program.linear and not program.totals_first_block):
         return []
     block = program.blocks[0]
     paths = block.into(block.depth + 1)
@@ -78,8 +78,8 @@ def _block_sites(program: Program) -> list[str]:
 
 
 def replaced_sites(program: Program) -> list[Site]:
-    (block, *first), (_, *second) = (_replaced(program, output) for output in (0, 1))
-    return [site for kind in (block, *first, *second) for site in kind]
+    each = [_replaced(program, output) for output in range(max(program.columns, 1))]
+    return [*each[0].block, *(site for own in each for site in (*own.linear, *own.grouped))]
 
 
 def output_of(program: Program, run: Run) -> Array:
@@ -135,17 +135,22 @@ def _restore(target: Target, centre: Array, x: Values) -> tuple[Any, tuple[Array
     curvature, score = expansion(target, centre, zeroed, called)
     precision = jnp.exp(-2 * log_factor) * standard
 
-    z, log_jacobian, columns = dict(x), -centre.shape[1] * log_factor.sum(), []
+    outputs = program.blocks[0].outputs if own.block else 0
+    z, log_jacobian, columns = dict(x), -outputs * log_factor.sum(), []
     for k in range(centre.shape[1]):
-        xi = jnp.concatenate([jnp.zeros(0), *(x[s.name][..., k].ravel() for s in own.block)])
-        regression = Regression(design, curvature[:, k], score[:, k], precision, xi)
+        regression = Regression(
+            design[:, :0], curvature[:, k], score[:, k], precision[:0], jnp.zeros(0)
+        )
+        if k < outputs:
+            xi = jnp.concatenate([x[site.name][..., k].ravel() for site in own.block])
+            regression = regression._replace(design=design, precision=precision, xi=xi)
         coefficients, linear, log_determinant = _with_linear(
             regression, _replaced(program, k), run, x
         )
         z, log_jacobian = z | linear, log_jacobian - log_determinant
         columns.append(coefficients)
     if called:
-        layer = jnp.stack(columns, axis=1)
+        layer = jnp.stack(columns[:outputs], axis=1)
         z |= _split(layer * jnp.exp(-log_factor)[:, None], own.block)
         called = called.with_output(called.layers[-1].value + design @ layer)
     return (z, called, log_jacobian), (curvature, score)
@@ -194,7 +199,7 @@ def expansion(
     """By output: the negative log likelihood's curvature, and the expansion's slope at `zeroed`."""
 
     def log_likelihood(output: Array) -> Array:
-        own = called.with_output(output) if called else None
+        own = called.with_output(output[:, : called.net.layout.outputs]) if called else None
         run = target.run(zeroed, own, output)
         return (target.weight * run.log_likelihood).sum()
 

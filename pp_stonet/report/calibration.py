@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.encoding.outputs import both_classes, in_units, suffixes
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.intervals.scores import cells_of, interval_terms
@@ -23,6 +22,7 @@ from pp_stonet.runtime.rows import (
     take,
     without_weights,
 )
+from pp_stonet.spec.fitted_model import FittedModel
 
 LEVEL = 0.9
 _LEVELS = (0.5, 0.8, LEVEL, 0.95)

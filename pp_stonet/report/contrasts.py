@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.descriptions.treatment import Treatment
 from pp_stonet.encoding.outputs import suffixes
 from pp_stonet.explain.contrasts import each_row
 from pp_stonet.io.cells import Column, short_name
@@ -16,6 +14,8 @@ from pp_stonet.report.parts import Part, Text, picture
 from pp_stonet.report.style import BLUE, GREY, blank, finished
 from pp_stonet.results.treatment import comparisons, treatment_lines
 from pp_stonet.runtime.rows import evenly, observations, weights_of
+from pp_stonet.spec.fitted_model import FittedModel
+from pp_stonet.terms.treatment import Treatment
 
 _MOST_NAMED, _MOST_LINES, _MOST_OUTPUTS = 30, 200, 6
 

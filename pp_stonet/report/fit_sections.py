@@ -7,7 +7,6 @@ from importlib.metadata import version
 import pandas as pd
 
 import pp_stonet
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.intervals.scores import class_scores
 from pp_stonet.io.cells import counted
@@ -15,6 +14,7 @@ from pp_stonet.report.calibration import LEVEL, Calibration
 from pp_stonet.report.parts import Part, Text, cell, picture, table
 from pp_stonet.report.traces import trace_figure
 from pp_stonet.results.verdict import verdict
+from pp_stonet.spec.fitted_model import FittedModel
 
 _OPEN_ROWS = 30
 # Held-out rows contradict a fit when chance does not explain a shortfall of this much.

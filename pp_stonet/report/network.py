@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-from pp_stonet.descriptions.base import Description
 from pp_stonet.explain.edges import source_names, unit_names
 from pp_stonet.explain.network import Network
 from pp_stonet.io.cells import short_name
 from pp_stonet.report.style import BLUE, RED, blank, finished
+from pp_stonet.spec.description import Description
 
 _MOST_EDGES = 80
 _MOST_INPUTS = 20

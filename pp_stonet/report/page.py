@@ -7,13 +7,13 @@ from typing import Any
 
 import jinja2
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.report import fit_sections, result_sections
 from pp_stonet.report.calibration import Calibration, HeldOut, check_calibration, read_held_out
 from pp_stonet.report.contrasts import treatment_section
 from pp_stonet.report.parts import Part, Table, Text
 from pp_stonet.runtime.files import check_writable, replacing
+from pp_stonet.spec.fitted_model import FittedModel
 
 _OF_BLOCKS = ("Importance", "Effects", "Interactions", "Network")
 
@@ -44,6 +44,10 @@ def _render(fitted: FittedModel, test: HeldOut | None) -> str:
         "Calibration": result_sections.calibration(fitted, checked),
         "Predictions": result_sections.predictions(fitted, test),
         "Importance": result_sections.importances(fitted),
+        **{
+            f"Importance for {name}": result_sections.importances(fitted, name)
+            for name in fitted.with_own_nets
+        },
         "Effects": result_sections.effect_curves(fitted),
         "Interactions": result_sections.interactions(fitted),
         "Network": result_sections.network(fitted),
@@ -51,7 +55,7 @@ def _render(fitted: FittedModel, test: HeldOut | None) -> str:
         "Columns": fit_sections.columns(fitted),
         "Settings": fit_sections.settings(fitted),
     }
-    if not fitted.program.blocks:
+    if not fitted.blocks:
         sections = {k: x for k, x in sections.items() if k not in _OF_BLOCKS}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -5,7 +5,6 @@ from functools import partial
 
 import pandas as pd
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.blocks import NotApplicable, by_block
 from pp_stonet.explain.edges import edge_table
 from pp_stonet.explain.effects import PAIRED_INPUTS, effect_table, input_name, interaction_table
@@ -14,6 +13,7 @@ from pp_stonet.explain.importance import importance_table, selected_names
 from pp_stonet.explain.network import agreement, sparse_network
 from pp_stonet.intervals.scores import class_scores
 from pp_stonet.io.cells import listing
+from pp_stonet.model.summand import MEAN
 from pp_stonet.report import accuracy
 from pp_stonet.report.calibration import Calibration, HeldOut, shown_predictions
 from pp_stonet.report.effects import MOST_BARS, effect_figure, importance_figure, interaction_figure
@@ -23,6 +23,7 @@ from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.priors import prior_table
 from pp_stonet.results.summary import selection_rule
 from pp_stonet.runtime.rows import CENSORING
+from pp_stonet.spec.fitted_model import FittedModel
 
 _MOST_EFFECTS = 6
 _MOST_EDGES = 300
@@ -37,7 +38,9 @@ def estimates(fitted: FittedModel) -> Iterator[Part]:
     yield frame_table(found, f"All {len(found):,} parameters" if len(found) > MOST_BARS else None)
     if len(effects := coefficient_table(fitted, 0.9, effects=True)):
         yield frame_table(effects, f"The {len(effects):,} group effects")
-    yield frame_table(prior_table(fitted).astype(str), "The priors")
+    yield frame_table(
+        prior_table(fitted.description, fitted.program, fitted.rows).astype(str), "The priors"
+    )
 
 
 def calibration(fitted: FittedModel, found: Calibration | NotApplicable) -> Iterator[Part]:
@@ -82,15 +85,15 @@ def predictions(fitted: FittedModel, test: HeldOut | None) -> Iterator[Part]:
         yield Text(f"The first {accuracy.MOST_OUTPUTS} outputs are shown.", "note")
 
 
-def importances(fitted: FittedModel) -> Iterator[Part]:
-    found = by_block(fitted, partial(importance_table, fitted))
-    selected, units = selected_names(fitted), fitted.description.units()[1]
+def importances(fitted: FittedModel, of: str = MEAN) -> Iterator[Part]:
+    found = by_block(fitted, partial(importance_table, fitted, of=of), of)
+    selected, units = selected_names(fitted, of), fitted.description.units(of)[1]
     yield Text(
         f"An importance is the typical change of the output, in {units}, for one standard "
         f"deviation of the input. {_bands(fitted, 'Lines')}"
     )
     yield Text(f"Selected: {len(selected):,} of {len(found):,} inputs.")
-    yield from (Text(line, "note") for line in selection_rule(fitted))
+    yield from (Text(line, "note") for line in selection_rule(fitted) if of == MEAN)
     yield [picture(importance_figure(found, units), "The inputs' importances")]
     gradients = found.columns[found.columns.str.startswith("gradient")]
     if len(gradients) > _MOST_GRADIENTS:
@@ -101,7 +104,7 @@ def importances(fitted: FittedModel) -> Iterator[Part]:
 def effect_curves(fitted: FittedModel) -> Iterator[Part]:
     ranked = sorted(
         (not row.selected, -row.importance, input_name(fitted, block, row.Index))
-        for block in fitted.program.blocks
+        for block in fitted.blocks
         for row in importance_table(fitted, block).itertuples()
     )
     # The selected inputs, or the first few if there are none.
@@ -131,7 +134,7 @@ def effect_curves(fitted: FittedModel) -> Iterator[Part]:
 
 
 def interactions(fitted: FittedModel) -> Iterator[Part]:
-    if not any(block.hidden for block in fitted.program.blocks):
+    if not any(block.hidden for block in fitted.blocks):
         raise NotApplicable("The network has no hidden layer, so its inputs cannot interact.")
     found, units = interaction_table(fitted), fitted.description.units()[1]
     if found.dropna().empty:
@@ -143,7 +146,7 @@ def interactions(fitted: FittedModel) -> Iterator[Part]:
     )
     yield [picture(interaction_figure(found, units), "The strongest interactions")]
     *blocks, first, second = found.index[0]
-    block = next(b for b in fitted.program.blocks if blocks in ([], [b.name]))
+    block = next(b for b in fitted.blocks if blocks in ([], [b.name]))
     pair = [input_name(fitted, block, name) for name in (first, second)]
     surface = effect_table(fitted, pair, points=12)
     figure = effect_figure(surface, fitted.description.units()[0])

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.linear_terms import Variable
 from pp_stonet.encoding.outputs import in_units, log_density_in_units
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.model.program import Program
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.runtime.rows import Rows, Values, evenly
+from pp_stonet.spec.description import Description
+from pp_stonet.terms.labels import Variable
 
 SAMPLE = ("chain", "draw")
 PROBE_ROWS = 8
@@ -40,10 +40,7 @@ def draw_groups(
         "total_log_likelihood": log_likelihood.sum(axis=1),
         **{name: own.draws for name, own in parameters.items()},
     }
-    if by_row.variance is not None:
-        quantities |= description.noise_summary(by_row.variance)
-    if by_row.gate is not None and description.inputs_entry:
-        quantities["psi"] = 1 - by_row.gate.mean(axis=1, dtype=float)
+    quantities |= description.row_averages(by_row.variance, by_row.gate)
     dims = dims_of(description, program) | {
         k: list(x.axes) for k, x in parameters.items() if x.axes
     }
@@ -58,6 +55,15 @@ def draw_groups(
         "log_likelihood": by_chain({variable: log_likelihood}, "row"),
         "posterior_predictive": by_chain({variable: responses(target, by_row.replicate)}, "row"),
     }
+
+
+def data_groups(
+    description: Description, program: Program, rows: Rows, constant: xr.Dataset
+) -> dict[str, xr.Dataset]:
+    target = description.target
+    observed = {target_variable(target): responses(target, rows[program.target])}
+    dims = dims_of(description, program)
+    return {"observed_data": as_dataset(observed, ("row",), dims), "constant_data": constant}
 
 
 def responses(target: TargetEncoder, values: Any) -> np.ndarray:

@@ -6,7 +6,6 @@ from functools import partial
 import jax
 import numpy as np
 
-from pp_stonet.descriptions.fitted_model import FittedModel, pooled
 from pp_stonet.posterior.chains import Chains
 from pp_stonet.posterior.diagnostics import MOST_LEFT_OUT, coverage, leave_one_out
 from pp_stonet.posterior.pointwise import Pointwise, pointwise
@@ -26,6 +25,7 @@ from pp_stonet.runtime.rows import (
     take,
     without_weights,
 )
+from pp_stonet.spec.fitted_model import FittedModel, pooled
 
 
 def calibration_figures(

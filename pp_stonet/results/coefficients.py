@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.descriptions.linear_terms import FACTOR_AXIS
 from pp_stonet.posterior.diagnostics import rhat, sample_sizes
+from pp_stonet.spec.fitted_model import FittedModel
+from pp_stonet.terms.labels import FACTOR_AXIS
 
 _COLUMNS = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
 _NO_PARAMETERS = ("prediction", "total_log_likelihood")

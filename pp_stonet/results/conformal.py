@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.fitted_model import FittedModel, stored_rows
 from pp_stonet.encoding.roles import group_codes, read_weights
 from pp_stonet.intervals import conformal
 from pp_stonet.intervals.posterior import Interval
@@ -27,6 +25,8 @@ from pp_stonet.runtime.rows import (
     take,
     weights_of,
 )
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import FittedModel, stored_rows
 
 CONFORMAL_GROUP = "conformal"
 # The least half-width that a score divides by: in standard units, and for counts.

@@ -10,8 +10,7 @@ import xarray as xr
 from scipy import sparse
 
 from pp_stonet import checks
-from pp_stonet.descriptions.changes import Cases
-from pp_stonet.descriptions.fitted_model import FittedModel
+from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.outputs import require_finite
 from pp_stonet.explain import contrasts
 from pp_stonet.io.cells import Column, listing
@@ -20,6 +19,7 @@ from pp_stonet.io.levels import match_levels
 from pp_stonet.results.arviz_groups import SAMPLE
 from pp_stonet.results.conformal import frequencies
 from pp_stonet.runtime.rows import MARGINAL, Values, weights_of
+from pp_stonet.spec.fitted_model import FittedModel
 
 _MOST_GROUPS = 5000
 
@@ -121,7 +121,7 @@ def _plan(fitted: FittedModel, request: Request, name: str, value: Any) -> _Plan
             raise TypeError(f"{next(iter(request.given))}= goes with rows=. Leave it out.")
         cases, weights = fitted.training_cases([name, *names]), weights_of(fitted.rows)
     else:
-        new = changes.with_column(request.rows, name, value)
+        new = changes.with_column(fitted.description.read(request.rows), name, value)
         rows, index = fitted.encode(new, **given)
         if not len(index):
             raise ValueError("rows is empty. Pass some rows, or leave it out.")
@@ -145,7 +145,7 @@ def _plan(fitted: FittedModel, request: Request, name: str, value: Any) -> _Plan
         at = np.flatnonzero(codes >= 0)
         members = sparse.csr_array((weights[at], (codes[at], at)), (len(index), len(codes)))
         if not set(index.names) & changes.grouping:
-            cases = contrasts.for_population(cases)
+            cases = contrasts.for_population(fitted, cases)
     return _Plan(name, cases, index, members)
 
 

@@ -14,7 +14,6 @@ import pandas as pd
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.encoding.outputs import interval_frame, require_finite
 from pp_stonet.explain.blocks import by_block
 from pp_stonet.explain.edges import edge_table
@@ -32,23 +31,24 @@ from pp_stonet.results.summary import as_html, as_text, summary_lines
 from pp_stonet.results.survival import survival_table
 from pp_stonet.results.verdict import verdict, warn_if_untrusted
 from pp_stonet.runtime.files import check_writable
+from pp_stonet.spec.fitted_model import FittedModel
 
 
 class Fit:
-    """A fitted StoNet. `ps.fit`, `ps.fit_model`, `ps.post_stonet` and `ps.load` make one."""
+    """A fitted model, from `ps.fit`, `Model.fit`, `ps.fit_model`, `ps.post_stonet` or `ps.load`."""
 
-    def __init__(self, fitted: FittedModel) -> None:
-        self._fitted = fitted
+    def __init__(self, fitted: FittedModel, model_behind: Callable[[FittedModel], Any]) -> None:
+        self._fitted, self._model_behind = fitted, model_behind
 
     def __repr__(self) -> str:
         return f"<Fit of {self._fitted.target.name!r}. {verdict(self.diagnostics)}>"
 
     def _repr_html_(self) -> str:
-        importance = self.importance() if self._fitted.program.blocks else None
+        importance = self.importance() if self._fitted.blocks else None
         return as_html(summary_lines(self._fitted), importance)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (replace(self._fitted),)  # without what it has cached
+        return Fit, (replace(self._fitted), self._model_behind)  # without what it has cached
 
     def predict(
         self,
@@ -66,7 +66,8 @@ class Fit:
             new: A table or its path, or for a model of your own a dict of arrays.
             level: The probability that an interval should cover.
             of: "observation" for a new response, "mean" for E[y | x], "link" for the linear
-                predictor, or in a model of your own the name of a site that has a row axis.
+                predictor, a parameter of the family such as "sigma", or in a model of your own the
+                name of a site that has a row axis.
             method: "posterior"; "eve" for the paper's Eve's-law formula; or "conformal", on the
                 fit that `conformalize` returns.
             fixed: For a model of your own, changes to its fixed arguments. A larger count of
@@ -83,7 +84,7 @@ class Fit:
             >>> list(fit.predict(test, level=0.8))
             ['mean', 'median', 'lower', 'upper']
         """
-        level, target = checks.level(level), predictions.target_of(self._fitted, of)
+        level, target = checks.level(level), predictions.quantity_of(self._fitted, of).units
         if (
             checks.one_of("method", method, ("posterior", "eve", "conformal")) != "posterior"
             and fixed
@@ -94,7 +95,7 @@ class Fit:
         if method == "conformal":
             return interval_frame(self._conformal.interval(rows, level, of), target, index)
         table = predictions.interval_table(fitted, rows, index, level, of, method)
-        if method == "eve" and (of == "mean" or target.classes):
+        if method == "eve" and (of != "observation" or target.classes):
             warnings.warn(
                 "Eve's law under-covers the mean (and so class probabilities), often by half: it "
                 "treats each neuron's inputs and the network's structure as known. "
@@ -149,7 +150,9 @@ class Fit:
             >>> fit.conformalize(test[:60]).predict(test[60:], method="conformal").shape
             (40, 4)
         """
-        return Fit(with_held_out(self._fitted, held_out, y, groups, weights, given))
+        return Fit(
+            with_held_out(self._fitted, held_out, y, groups, weights, given), self._model_behind
+        )
 
     def extend(self, draws: int = 1000, *, progress: bool = True) -> "Fit":
         """Run each chain for `draws` more, from where it stopped. It also works after `ps.load`.
@@ -164,8 +167,8 @@ class Fit:
         """
         with checks.diverged():
             fitted = extended(self._fitted, checks.whole("draws", draws, 1), progress)
-        warn_if_untrusted(fitted.record.diagnostics, stacklevel=2)
-        return Fit(fitted)
+        warn_if_untrusted(fitted.record.diagnostics)
+        return Fit(fitted, self._model_behind)
 
     def predict_draws(
         self,
@@ -319,8 +322,10 @@ class Fit:
         """
         return selected_names(self._fitted)
 
-    def importance(self, threshold: float | None = None, *, level: float = 0.9) -> pd.DataFrame:
-        """How much each input matters.
+    def importance(
+        self, threshold: float | None = None, *, level: float = 0.9, of: str = "mean"
+    ) -> pd.DataFrame:
+        """How much each input matters to the mean, or to the parameter `of`, such as "sigma".
 
         Returns:
             A row for each input (and block, if there are several), the most important first.
@@ -340,7 +345,9 @@ class Fit:
         if threshold is not None:
             threshold = checks.number("threshold", threshold, zero=True)
         fitted, level = self._fitted, checks.level(level)
-        return by_block(fitted, lambda block: importance_table(fitted, block, threshold, level))
+        return by_block(
+            fitted, lambda block: importance_table(fitted, block, threshold, level, of), of
+        )
 
     def effect(
         self, input: Any, other: str | None = None, *, level: float = 0.9, points: int = 20
@@ -420,6 +427,11 @@ class Fit:
         """The verdict (`trusted`, `problems`, `cautions`) and the figures behind it."""
         return copy.deepcopy(self._fitted.record.diagnostics)
 
+    @cached_property
+    def model(self) -> Any:
+        """The `ps.Model` that was fitted, also after `ps.load`; from `fit_model`, your function."""
+        return self._model_behind(self._fitted)
+
     @property
     def priors(self) -> pd.DataFrame:
         """The prior and the shape of each site, on the scale that the model sees.
@@ -427,7 +439,7 @@ class Fit:
         A formula's coefficients, spreads and `sigma` come first, in the table's units. The
         intercept's prior is at the average row.
         """
-        return prior_table(self._fitted)
+        return prior_table(self._fitted.description, self._fitted.program, self._fitted.rows)
 
     def report(self, path: str | os.PathLike[str], test: Any = None, **given: Any) -> None:
         """Write one self-contained HTML page. `test` is a table of held-out rows to score.
@@ -489,27 +501,3 @@ def model_of(fit: Fit) -> FittedModel:
     if not isinstance(fit, Fit):
         raise TypeError(f"fit must be a Fit, from ps.fit or ps.load, not {type(fit).__name__}.")
     return fit._fitted
-
-
-def load(
-    path: str | os.PathLike[str],
-    model: Callable[..., Any] | None = None,
-    *,
-    fixed: Mapping[str, Any] | None = None,
-) -> Fit:
-    """Open a saved fit. Loading runs no code from the file, and warns if the fit is not trusted.
-
-    A fit of your own model needs its `model` function back, and in `fixed` any of its fixed
-    arguments that were not numbers, texts or arrays.
-
-    Returns:
-        The fit, as it was saved.
-
-    Examples:
-        >>> fit.save("diabetes.nc")
-        >>> ps.load("diabetes.nc").selected == fit.selected
-        True
-    """
-    fitted = storage.read(path, model, fixed or {})
-    warn_if_untrusted(fitted.record.diagnostics, stacklevel=2)
-    return Fit(fitted)

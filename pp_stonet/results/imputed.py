@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.fitted_model import LATENTS, FittedModel
 from pp_stonet.encoding.encodings import Levels
 from pp_stonet.model.true_inputs import SITE
 from pp_stonet.runtime.rows import ABSENT, CENTRE, SPREAD
+from pp_stonet.spec.fitted_model import LATENTS, FittedModel
 
 
 def imputed_table(fitted: FittedModel, level: float) -> pd.DataFrame:

@@ -10,13 +10,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_stonet.descriptions.fitted_model import (
-    LATENTS,
-    OWN_GROUP,
-    FittedModel,
-    as_cell_draws,
-    pooled,
-)
 from pp_stonet.explain.importance import SURE, default_threshold
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
@@ -52,6 +45,13 @@ from pp_stonet.runtime.rows import (
     take,
     without_weights,
 )
+from pp_stonet.spec.fitted_model import (
+    LATENTS,
+    OWN_GROUP,
+    FittedModel,
+    as_cell_draws,
+    pooled,
+)
 
 _STATE = "sampler_state"
 _PER_POSTERIOR = ("diagnosed_row", "gradient_draw")
@@ -76,19 +76,23 @@ def with_posterior(
             shown = take(without_weights(held), kept)
             judged_at = np.union1d(judged_rows(len(kept)), evenly(len(kept), PROBE_ROWS))
         new = pooled({name: x[:, done:] for name, x in chains.draws.items()})
-        by_row, *by_block = together(
+        by_row, latest, *by_block = together(
             partial(pointwise, program, new, shown, fitted.seed + done, judged_at),
+            partial(description.parameters, program, new, rows),
             *(partial(sensitivity, description, program, x, new, rows) for x in program.blocks),
         )
         cells = {k: x[:, x.shape[1] * done // shape[1] :] for k, x in chains.latents.items()}
         effects = treatment and average_effects(_with_cells(fitted, cells), treatment, new)
-        parts.append((by_row, by_block, effects))
-        (by_row, by_block, effects), done = _joined(parts, shape[0]), shape[1]
+        parts.append((by_row, by_block, effects, [x.draws for x in latest.values()]))
+        (by_row, by_block, effects, values), done = _joined(parts, shape[0]), shape[1]
         importances = {
-            description.variable(block, "importance"): fitted.target.output_scale * own.importance
+            description.variable(block, "importance"): description.output_scale(block)
+            * own.importance
             for block, own in zip(program.blocks, by_block, strict=True)
         }
-        parameters = description.parameters(program, draws, rows)
+        parameters = {
+            k: x._replace(draws=y) for (k, x), y in zip(latest.items(), values, strict=True)
+        }
         if treatment:
             parameters = {EFFECT: effect_variable(fitted, treatment, effects)} | parameters
         groups = draw_groups(description, program, shown, shape, by_row, parameters, importances)
@@ -103,7 +107,7 @@ def with_posterior(
     figures |= {"diagnosed_rows": len(kept)}
     figures |= calibration_figures(fitted, chains, by_row, shown, posterior)
     figures["model_cautions"] = description.cautions(parameters)
-    figures["relevance_threshold"] = threshold = default_threshold(fitted)
+    figures["relevance_threshold"] = default_threshold(fitted)
     if treatment:
         figures["subgroups"] = subgroups(_with_cells(fitted, chains.latents), treatment, draws)
         figures |= overlap_figures(treatment)
@@ -131,7 +135,7 @@ def with_posterior(
         axes, some = own[name("gradient")].dims, evenly(count_rows(draws), gradient_draws)
         own[name("gradient")] = axes, sizes.gradient.mean(axis=0)
         own[name("gradient_draws")] = ("gradient_draw", *axes), sizes.gradient[some].astype("f")
-        relevant = importances[name("importance")] > threshold
+        relevant = importances[name("importance")] > default_threshold(fitted, block)
         own[name("selected")] = name("input"), relevant.mean(axis=0) >= SURE
     index = pd.Index(old["observed_data"]["row"].values)
     labels = coords_of(description, program, index)

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from pp_stonet import checks
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.encoding.outputs import (
     both_classes,
     in_units,
@@ -16,37 +15,37 @@ from pp_stonet.encoding.outputs import (
     log_density_in_units,
     require_finite,
 )
-from pp_stonet.encoding.target import TargetEncoder
-from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval, quantity
+from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval
 from pp_stonet.model import evaluate
 from pp_stonet.results.arviz_groups import SAMPLE
-from pp_stonet.runtime.rows import Rows, Values
+from pp_stonet.runtime.rows import LINK, Rows, Values
+from pp_stonet.spec.description import Quantity
+from pp_stonet.spec.fitted_model import FittedModel
 
-OF = ("observation", "mean")
 
-
-def target_of(fitted: FittedModel, of: str) -> TargetEncoder:
-    """The units of what `of` names."""
-    checks.one_of("of", of, (*OF, *fitted.program.by_row))
-    return fitted.target if of in OF else fitted.description.site_units(of)
+def quantity_of(fitted: FittedModel, of: str) -> Quantity:
+    """What `of` names."""
+    quantities = fitted.description.quantities(fitted.program)
+    return quantities[checks.one_of("of", of, quantities)]
 
 
 def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: str) -> Interval:
     """A "posterior" or an "eve" interval, on the model's scale."""
+    program, seed = fitted.program, fitted.seed
     if method == "posterior":
-        program, seed = fitted.program, fitted.seed
         draws: Rows = fitted.draws
         if of == "observation":
             draws = enough_draws(program, draws, rows, level, seed)
-        return posterior_interval(program, draws, rows, level, of, seed)
-    return fitted.eve.interval(rows, level, checks.one_of("of", of, OF))
+        return posterior_interval(program, draws, rows, level, quantity_of(fitted, of).at_row, seed)
+    known = "observation", "mean", *[LINK] * (LINK in program.by_row)
+    return fitted.eve.interval(rows, level, checks.one_of("of", of, known))
 
 
 def interval_table(
     fitted: FittedModel, rows: Values, index: pd.Index, level: float, of: str, method: str
 ) -> pd.DataFrame:
     """The same in the target's units. Classes always get intervals for their probabilities."""
-    target = target_of(fitted, of)
+    target = quantity_of(fitted, of).units
     found = interval(fitted, rows, level, of if target.classes is None else "mean", method)
     return interval_frame(found, target, index)
 
@@ -70,8 +69,8 @@ def probabilities(fitted: FittedModel, rows: Values) -> np.ndarray:
 
 
 def draws(fitted: FittedModel, rows: Values, index: pd.Index, of: str) -> xr.DataArray:
-    target = target_of(fitted, of)
-    found = evaluate.evaluate(quantity(of), fitted.program, fitted.draws, rows, fitted.seed)
+    at_row, target = quantity_of(fitted, of)
+    found = evaluate.evaluate(at_row, fitted.program, fitted.draws, rows, fitted.seed)
     require_finite([found.swapaxes(0, 1)], index)
     if target.classes is None:
         last = {"target": list(target.labels)} if target.parts else {}

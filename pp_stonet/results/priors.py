@@ -11,7 +11,6 @@ import xarray as xr
 from jax import Array
 from numpyro import handlers
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.model.distributions import innermost
 from pp_stonet.model.evaluate import map_draws
 from pp_stonet.model.program import HANDLERS, Program, Site, log_density
@@ -21,16 +20,17 @@ from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, draw_groups, labe
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.keys import as_key, raw_key
 from pp_stonet.runtime.rows import Rows, Values, count_rows, take
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import FittedModel
 
 _PRIOR = 6
 
 
-def prior_table(fitted: FittedModel) -> pd.DataFrame:
+def prior_table(description: Description, program: Program, rows: Rows) -> pd.DataFrame:
     """Each global site's prior and shape. An argument that other sites set is shown as dots."""
-    program = fitted.program
     points = {s.name: np.multiply.outer([0.3, 0.7], np.ones(s.shape)) for s in program.global_sites}
-    found = jax.device_get(_arguments(program, points, take(fitted.rows, slice(1))))
-    named = fitted.description.named_priors()
+    found = jax.device_get(_arguments(program, points, take(rows, slice(1))))
+    named = description.named_priors()
     lines: Values = {
         name: (f"{kind}({', '.join(f'{k}={x:.3g}' for k, x in arguments)})", ())
         for name, (kind, arguments) in named.items()
@@ -56,9 +56,8 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
     groups = {"log_prior": as_dataset({k: x.reshape(shape) for k, x in densities.items()}, SAMPLE)}
     coords = {str(name): x.values for name, x in tree["posterior"].coords.items()}
     coords["row"] = tree["observed_data"].coords["row"].values
-    keys = jax.random.split(as_key(raw_key(fitted.seed, _PRIOR)), count_rows(fitted.draws))
     try:
-        draws = jax.device_get(_prior_draws(program, row, keys))
+        draws = prior_draws(program, row, count_rows(fitted.draws), fitted.seed)
     except NotImplementedError:
         warnings.warn("A prior is improper, so there is no prior group to check.", stacklevel=5)
     else:
@@ -70,6 +69,12 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
         groups["prior"] = found["posterior"].drop_vars("total_log_likelihood")
         groups["prior_predictive"] = found["posterior_predictive"]
     return labelled(groups, coords)
+
+
+def prior_draws(program: Program, rows: Rows, count: int, seed: int) -> Values:
+    """Unconstrained draws (draw, ...) of the global sites."""
+    keys = jax.random.split(as_key(raw_key(seed, _PRIOR)), count)
+    return jax.device_get(_prior_draws(program, take(rows, slice(1)), keys))
 
 
 def _trace(program: Program, values: Values, row: Rows) -> dict[str, Any]:

@@ -9,18 +9,20 @@ from typing import Any
 import xarray as xr
 
 from pp_stonet import registry
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.fitted_model import OWN_GROUP, FittedModel, Record, stored_rows
-from pp_stonet.descriptions.json_form import from_json, to_json
-from pp_stonet.results.migrations import FORMAT_VERSION, migrate
+from pp_stonet.formats.migrations import FORMAT_VERSION, migrate
 from pp_stonet.runtime.files import replacing
+from pp_stonet.saved import from_json, to_json
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import OWN_GROUP, FittedModel, Record, stored_rows
+from pp_stonet.terms.base import term_classes
 
 
 def with_metadata(fitted: FittedModel) -> xr.DataTree:
     """A shallow copy of the tree, with all that loading needs as attributes."""
     tree, about = fitted.tree.copy(), fitted.record._asdict()
-    about["description"] = fitted.description.to_dict()
-    tree[OWN_GROUP].attrs.update(format_version=FORMAT_VERSION, about=to_json(about))
+    about["description"] = fitted.description
+    kind = fitted.description.kind
+    tree[OWN_GROUP].attrs.update(format_version=FORMAT_VERSION, kind=kind, about=to_json(about))
     return tree
 
 
@@ -35,10 +37,13 @@ def read(path: str | os.PathLike[str], model: Any, fixed: Mapping[str, Any]) -> 
     """A saved fit of any format, once its model is known to be the one that was fitted."""
     tree, version = _read_tree(path)
     try:
+        # These imports define the classes that the file can name.
+        term_classes()
+        registry.find(
+            registry.DESCRIPTIONS[tree[OWN_GROUP].attrs.get("kind", "table")], Description
+        )
         about = migrate(tree, from_json(tree[OWN_GROUP].attrs["about"]), version)
-        saved = about.pop("description")
-        kind = registry.find(registry.DESCRIPTIONS[saved["kind"]], Description)
-        description, record = kind.from_dict(saved), Record(**about)
+        description, record = about.pop("description"), Record(**about)
         shapes = {name: x.shape[1:] for name, x in tree["sparse_estimates"].data_vars.items()}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{str(path)!r} is damaged ({error!r}). Restore it or refit.") from error

@@ -9,13 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.explain.importance import LIKELY, SURE, importance_table, selected_names
+from pp_stonet.model.layout import Layout
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.conformal import CONFORMAL_GROUP
 from pp_stonet.results.treatment import treatment_lines
 from pp_stonet.results.verdict import verdict
+from pp_stonet.spec.fitted_model import FittedModel
 
 _WIDTH = 96
 _MOST_NAMED = 30
@@ -58,7 +59,7 @@ def leading_inputs(importance: pd.DataFrame) -> pd.DataFrame:
 def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
     """The sentences under each heading."""
     settings, diagnostics, *_ = fitted.record
-    blocks, selected = fitted.program.blocks, selected_names(fitted)
+    blocks, selected = fitted.blocks, selected_names(fitted)
     held = fitted.tree.children.get(CONFORMAL_GROUP)
     conformal = held and f"{float(held['mass'].sum()):,.0f} held-out {held.attrs['noun']}"
     inputs = len({name for block in blocks for name in block.inputs})
@@ -72,7 +73,7 @@ def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
         "Model": [
             f"{fitted.target.name}, on {diagnostics['rows']:,} rows{family}",
             *fitted.description.model_lines(),
-            *(f"StoNet {block}" for block in blocks),
+            *(f"StoNet {block}{_for_which(fitted, block)}" for block in fitted.program.blocks),
             *_counting(diagnostics, fitted.description.discounts_groups),
         ],
         "Treatment": treatment_lines(fitted),
@@ -81,16 +82,26 @@ def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
             f"{settings['chains']} starts of the {settings['trainer']} trainer; penalty "
             f"{diagnostics['penalty']:.3g}, {how}; {diagnostics['weights_left']:,} weights left"
         ]
-        * bool(blocks),
+        * bool(fitted.program.blocks),
         "Selected": [
             f"{len(selected)} of {inputs} inputs: {named or 'none'}",
             *selection_rule(fitted),
         ]
-        * bool(blocks),
+        * bool(blocks)
+        + _selected_for_others(fitted),
         "Posterior": _posterior(diagnostics, settings),
         "Conformal": [f'method="conformal" is adjusted on {conformal}'] if conformal else [],
         "Data": [*notes[:_MOST_NOTES], *more],
     }
+
+
+def _for_which(fitted: FittedModel, block: Layout) -> str:
+    return "" if block in fitted.blocks else f", for {fitted.description.parameters_of(block)[0]}"
+
+
+def _selected_for_others(fitted: FittedModel) -> list[str]:
+    names = {name: selected_names(fitted, name) for name in fitted.with_own_nets}
+    return [f"For {name}: {', '.join(x[:_MOST_NAMED]) or 'none'}" for name, x in names.items()]
 
 
 def selection_rule(fitted: FittedModel) -> list[str]:
@@ -103,7 +114,7 @@ def selection_rule(fitted: FittedModel) -> list[str]:
         f"{threshold:.2g} {fitted.description.units()[1]}."
     )
     chances = pd.Series()
-    for block in fitted.program.blocks:
+    for block in fitted.blocks:
         own = importance_table(fitted, block)["prob_relevant"]
         chances = own.combine(chances, max, 0.0)
     chances = chances[chances.between(LIKELY, SURE, "left")].sort_values(ascending=False)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from pp_stonet.descriptions.fitted_model import FittedModel
 from pp_stonet.model import evaluate
 from pp_stonet.model.latents import RowLatents
 from pp_stonet.model.program import Program, Run
 from pp_stonet.model.tails import WITH_TAILS, log_tail
 from pp_stonet.runtime.rows import Rows, Values, take
+from pp_stonet.spec.fitted_model import FittedModel
 
 _TIMES = "survival times"
 _MOST_TIMES, _TIMES_AT_ONCE = 10_000, 16

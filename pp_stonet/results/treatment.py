@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_stonet.descriptions.fitted_model import FittedModel
-from pp_stonet.descriptions.linear_terms import Variable
-from pp_stonet.descriptions.treatment import Treatment
 from pp_stonet.explain import contrasts
 from pp_stonet.results.contrasts import output_labels
 from pp_stonet.runtime.rows import (
@@ -20,6 +17,9 @@ from pp_stonet.runtime.rows import (
     take,
     weights_of,
 )
+from pp_stonet.spec.fitted_model import FittedModel
+from pp_stonet.terms.labels import Variable
+from pp_stonet.terms.treatment import Treatment
 
 EFFECT = "average_effect"
 ASSUMPTIONS = (
@@ -122,7 +122,7 @@ def treatment_lines(fitted: FittedModel) -> list[str]:
 
 def comparisons(fitted: FittedModel, treatment: Treatment, kept: Any) -> list[contrasts.Comparison]:
     name, levels = treatment.name, treatment.levels
-    cases = contrasts.for_population(fitted.training_cases([name], kept))
+    cases = contrasts.for_population(fitted, fitted.training_cases([name], kept))
     if not levels:
         return [contrasts.along(fitted, cases, name)]
     return [contrasts.between(fitted, cases, name, (levels[0], level)) for level in levels[1:]]

@@ -1,41 +1,27 @@
 """The data and the sparse estimates of a fit, as an `xarray.DataTree` in ArviZ's layout."""
 
-from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 import pp_stonet
-from pp_stonet.descriptions.base import Description
-from pp_stonet.descriptions.fitted_model import GIVEN, LABELS, OWN_GROUP, FittedModel, Record
 from pp_stonet.explain.selected_inputs import choose_inputs
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.model.program import Program
 from pp_stonet.results.arviz_groups import (
     as_dataset,
     coords_of,
-    dims_of,
+    data_groups,
     labelled,
-    responses,
-    target_variable,
 )
 from pp_stonet.results.verdict import judge
-from pp_stonet.runtime.rows import Rows, Values, count_rows, weights_of
+from pp_stonet.runtime.rows import Rows, count_rows, weights_of
+from pp_stonet.spec.description import Description
+from pp_stonet.spec.fitted_model import GIVEN, LABELS, OWN_GROUP, UNITS, FittedModel, Record
+from pp_stonet.spec.training import TrainingData
 from pp_stonet.train.estimate import Estimates
-
-
-class TrainingData(NamedTuple):
-    """The model's rows, and what the user should see of them."""
-
-    rows: Values
-    labels: pd.Index
-    constant: xr.Dataset  # the inputs as given, along "row"
-    groups: np.ndarray | None = None  # each row's, numbered from 0
-    coords: Mapping[str, Any] = {}
-    kept: Sequence[np.ndarray] = ()  # the description's `kept_columns`
 
 
 def summarise_estimates(
@@ -47,7 +33,7 @@ def summarise_estimates(
     settings: dict[str, Any],
 ) -> FittedModel:
     """The fit with no posterior. `counted` are the rows with the weights that chains give them."""
-    trained, rows, target = estimates.trained, data.rows, description.target
+    trained, rows = estimates.trained, data.rows
     groups = _trainer_groups(estimates)
     own = as_dataset({f"rows_{name}": value for name, value in rows.items()}, ("training_row",))
     figures: dict[str, Any] = {
@@ -74,9 +60,9 @@ def summarise_estimates(
         own[name("gradient")] = (name("column"), name("output")), found.gradient.mean(axis=0)
     if description.discounts_groups:
         own["chain_weight"] = "training_row", weights_of(counted)
-    observed = {target_variable(target): responses(target, rows[program.target])}
-    groups["observed_data"] = as_dataset(observed, ("row",), dims_of(description, program))
-    groups["constant_data"] = data.constant
+    if data.groups is not None:
+        own[UNITS] = "training_row", data.groups
+    groups |= data_groups(description, program, rows, data.constant)
     coords = {**data.coords, **coords_of(description, program, data.labels)}
     own[LABELS] = "training_row", coords["row"]
     own = own.assign({f"{GIVEN}{k}": ("training_row", x) for k, x in enumerate(data.kept)})

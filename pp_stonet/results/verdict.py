@@ -3,11 +3,13 @@
 import math
 import warnings
 from collections.abc import Mapping
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
 
-from pp_stonet.descriptions.base import Remedies
 from pp_stonet.posterior.diagnostics import (
     ESS_GOAL,
     LOO_LEVEL,
@@ -19,6 +21,7 @@ from pp_stonet.posterior.diagnostics import (
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.results.family_check import misfit_caution
 from pp_stonet.results.row_order import order_caution
+from pp_stonet.spec.description import Remedies
 
 _RHAT_BAD = 1.5
 # Latents can absorb what a chain fits badly, so that it stays there, and its intervals are short.
@@ -47,10 +50,12 @@ def verdict(diagnostics: Mapping[str, Any], checked_below: bool = False) -> str:
     return f"This fit can be trusted: its chains {state}, and left-out rows raise no alarm."
 
 
-def warn_if_untrusted(diagnostics: Mapping[str, Any], stacklevel: int) -> None:
-    """`stacklevel` counts from the caller."""
+def warn_if_untrusted(diagnostics: Mapping[str, Any]) -> None:
+    """The warning names the line that called into the package."""
     if not diagnostics["trusted"]:
-        warnings.warn(verdict(diagnostics), stacklevel=stacklevel + 1)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+        ours = takewhile(lambda name: name.startswith("pp_stonet."), modules)
+        warnings.warn(verdict(diagnostics), stacklevel=1 + len(list(ours)))
 
 
 def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:

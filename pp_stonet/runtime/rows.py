@@ -13,9 +13,11 @@ Values = dict[str, Any]  # by name, NumPy or JAX arrays
 WEIGHT = "row_weight"
 # Entries for terms of the built-in model, which Eve's law understands too.
 OFFSET, EXTRAPOLATION = "offset", "extrapolation"
+LINK = "link"  # that model's site for the mean's linear predictor
 # Entries for a formula's terms, and for what goes with its response. No argument of a user's model
 # can have these names.
 DESIGN, GROUP, NEW_GROUP, SLOPES = "the design", "the group", "the new group", "the slopes"
+TYPICAL_GROUP = -1  # the number of a new group whose effects are 0
 # With the first, a mean is over the population of groups, at points that the second numbers.
 MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32

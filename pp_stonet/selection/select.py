@@ -14,10 +14,6 @@ from pp_stonet.encoding.preparation import Prepared, prepare
 from pp_stonet.io.cells import counted, listing
 from pp_stonet.io.frames import with_missing
 from pp_stonet.io.limits import check_size
-from pp_stonet.model.block import DEFAULT_NOISE
-from pp_stonet.model.program import Program
-from pp_stonet.model.table import table_model
-from pp_stonet.model.tracing import build_program
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.loops import progress_bar
 from pp_stonet.selection.collinear import collinear_sets, merge
@@ -26,6 +22,7 @@ from pp_stonet.selection.crossfit import FOLDS, cross_fit, default_penalties
 from pp_stonet.selection.hierarchy import containing, correlated_blocks, q_values
 from pp_stonet.selection.result import Selection, checked_fdr
 from pp_stonet.selection.significance import Clusters
+from pp_stonet.terms.net import working_model
 
 InputGroups = Mapping[str, Sequence[str]] | Sequence[Sequence[str]]
 
@@ -107,8 +104,9 @@ def select(
         else [float(penalty)]
     )
     rows, label = {"X": table.X, "y": table.y}, "training" if progress else None
+    model = working_model(table.inputs.owner, len(table.target.classes or ()), widths)
     with diverged():
-        networks = cross_fit(_program(table, widths), rows, clusters.codes, penalties, seed, label)
+        networks = cross_fit(model.program(rows), rows, clusters.codes, penalties, seed, label)
     rng = np.random.default_rng(raw_key(seed, _REDRAW))
     blocks = correlated_blocks(X, group[owner])
     tests = [*((number,) for number in range(group.max() + 1)), *blocks]
@@ -152,9 +150,8 @@ def _written_out(table: Prepared) -> Prepared:
             f"{_MOST_OBSERVATIONS:,}. Round them, or draw a sample of the observations."
         )
     check_size(int(weights.sum()), table.X.shape[1], "The table with its rows written out")
-    arrays = {name: getattr(table, name) for name in ("X", "y", "groups")}
     repeats = weights.astype(int)
-    return replace(table, **{k: x.repeat(repeats, 0) for k, x in arrays.items() if x is not None})
+    return table.take(np.arange(len(table.y)).repeat(repeats))
 
 
 def _sorted_by_content(table: Prepared) -> Prepared:
@@ -233,23 +230,6 @@ def _response(table: Prepared) -> np.ndarray:
     """The target as the networks predict it, (row, output)."""
     classes = len(table.target.classes or ())
     return np.eye(classes)[table.y] if classes > 2 else table.y[:, None].astype(float)
-
-
-def _program(table: Prepared, widths: tuple[int, ...]) -> Program:
-    classes = len(table.target.classes or ())
-    fixed = {
-        # Numbers for names let tables of one shape share compiled code.
-        "inputs": tuple(map(str, table.inputs.owner)),
-        "hidden": widths,
-        "outputs": classes if classes > 2 else 1,
-        "activation": "mixed",
-        "noise": (DEFAULT_NOISE,) * len(widths),
-        "prior": "hierarchical",
-        "skip": True,
-        "family": {0: "gaussian", 2: "bernoulli"}.get(classes, "categorical"),
-        "temperature": 1.0,
-    }
-    return build_program(table_model, {"X": table.X, "y": table.y}, fixed, "y")
 
 
 def _repeats(table: Prepared) -> list[str]:

@@ -33,8 +33,9 @@ def estimate(
     options: Options,
     rule: Rule,
     groups: Any,
-    hold_out: bool,
-    dense: bool,
+    *,
+    hold_out: bool = False,
+    dense: bool = False,
 ) -> Estimates:
     """Choose lambda by `rule` if the penalty is "auto", then train from each start.
 

@@ -25,13 +25,13 @@ def as_trainer(trainer: str | Trainer) -> Trainer:
 class Options:
     """Checked on construction, so that a bad option fails before any work is done."""
 
-    penalty: float | str
-    trainer: str | Trainer
-    chains: int
-    draws: int | str
-    sampler: str
-    seed: int
-    progress: bool
+    penalty: float | str = "auto"
+    trainer: str | Trainer = "hmc"
+    chains: int = 4
+    draws: int | str = "auto"
+    sampler: str = "auto"
+    seed: int = 0
+    progress: bool = True
     checkpoint: str | os.PathLike[str] | None = None
     kernels: tuple[str, ...] = registry.KERNELS  # those that sampler="auto" may take
 

@@ -13,7 +13,7 @@ import pp_stonet as ps
 from pp_stonet.api.specify import specify
 from pp_stonet.cli import main
 from pp_stonet.descriptions import treatment_defaults
-from pp_stonet.descriptions.changes import Cases
+from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.encodings import Number
 from pp_stonet.encoding.scores import Score
 from pp_stonet.results.verdict import judge

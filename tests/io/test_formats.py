@@ -13,7 +13,7 @@ import pyreadstat
 import pytest
 
 from pp_stonet.api.specify import describe, specify
-from pp_stonet.descriptions.json_form import from_json, to_json
+from pp_stonet.saved import from_json, to_json
 from pp_stonet.encoding.preparation import prepare
 from pp_stonet.io import limits
 from pp_stonet.io.cells import Column

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import pp_stonet as ps
-from pp_stonet.descriptions.json_form import LeftOut, from_json, to_json
+from pp_stonet.saved import LeftOut, from_json, to_json
 from pp_stonet.results.fit import model_of
 
 

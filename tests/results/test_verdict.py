@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from pp_stonet.descriptions.base import Remedies
+from pp_stonet.spec.description import Remedies
 from pp_stonet.posterior.diagnostics import leave_one_out, mixing_figures, psis
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.posterior.pooling import pooled_error

@@ -4,6 +4,8 @@ With a steady shape, the log scale is linear in the first hidden layer. Otherwis
 skew and on large tables the tails are linear in the output layer's regressors; chains then mix
 much more slowly. The priors shrink towards the Gaussian family. The trainer holds them there: a
 noise scale that is free from the first step explains the mean away.
+
+Under a formula for `sigma`, that alone gives the standard deviation, and the shape is constant.
 """
 
 import jax.numpy as jnp
@@ -12,7 +14,14 @@ from jax import Array
 from jax.scipy.special import expit, logit
 
 from pp_stonet.model.block import Pass
-from pp_stonet.model.families.base import Family, Response, Setting, noise_size, per_target
+from pp_stonet.model.families.base import (
+    STANDARD_DEVIATION,
+    Family,
+    Response,
+    Setting,
+    noise_size,
+    per_target,
+)
 from pp_stonet.model.johnson_su import JohnsonSU
 
 # Below this range Johnson's distribution is lost to rounding errors. Above it, its mean is set by a
@@ -24,15 +33,17 @@ _STEADY_TAIL_RANGE = 0.75
 
 
 class Adaptive(Family):
-    continuous = True
+    parameters, continuous = (STANDARD_DEVIATION,), True
 
     def sample(self, setting: Setting) -> Response:
+        if "sigma" in setting.predicted:
+            return _with_known_size(setting)
         if (layout := setting.layout) is None:
             raise ValueError(
                 "family='adaptive' reads the size of the noise from a network. Add a net(...) "
-                "term, or use family='student'."
+                "term or a formula for sigma, or use family='student'."
             )
-        traits = 1 if setting.steady_shape else 3 if setting.varying_tail else 2
+        traits = 1 if setting.noise.steady_shape else 3 if setting.noise.varying_tail else 2
         paths = (
             layout.into(min(layout.depth, 1) + 1)[:1]
             if traits == 1
@@ -40,14 +51,12 @@ class Adaptive(Family):
         )
         layer, sources = paths[0].source, sum(len(path.owner) for path in paths)
         size = noise_size(setting)
-        # This is Beta(1, 3), whose own sampler takes seconds to compile.
-        tail = per_target(setting, "noise_tail", dist.Kumaraswamy(1.0, 3.0), 0.1)
-        skew = per_target(setting, "noise_skew", dist.Normal(0.0, 1.0), 0.0)
+        tail, skew = _shape(setting)
         scale = per_target(
             setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits
         )
-        reach = _STEADY_TAIL_RANGE if setting.steady_shape else _TAIL_RANGE
-        unit = (dist.SoftLaplace if setting.steady_shape else dist.Laplace)(0.0, 1.0)
+        reach = _STEADY_TAIL_RANGE if setting.noise.steady_shape else _TAIL_RANGE
+        unit = (dist.SoftLaplace if setting.noise.steady_shape else dist.Laplace)(0.0, 1.0)
         slopes = scale[None] * per_target(
             setting, "noise_w", unit, 0.0, sources, traits, scale="noise_scale"
         )
@@ -66,9 +75,28 @@ class Adaptive(Family):
             factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
             if by_arm is not None:  # a treatment's network has a steady shape
                 shift = jnp.concatenate([shift, by_arm], axis=1)
-            row_skew = 3 * jnp.tanh((skew + shift[:, 1] if shift.shape[1] > 1 else skew) / 3)
+            row_skew = _bounded(skew + shift[:, 1] if shift.shape[1] > 1 else skew)
             row_tail = expit(logit(tail) + shift[:, 2]) if shift.shape[1] > 2 else tail
             power = _LEAST_TAIL + reach * row_tail
             return JohnsonSU(predictor, size(run, factor), power, row_skew)
 
         return respond
+
+
+def _shape(setting: Setting) -> tuple[Array, Array]:
+    """The tail's share of its range, and the skew."""
+    # This is Beta(1, 3), whose own sampler takes seconds to compile.
+    tail = per_target(setting, "noise_tail", dist.Kumaraswamy(1.0, 3.0), 0.1)
+    return tail, per_target(setting, "noise_skew", dist.Normal(0.0, 1.0), 0.0)
+
+
+def _bounded(skew: Array) -> Array:
+    return 3 * jnp.tanh(skew / 3)
+
+
+def _with_known_size(setting: Setting) -> Response:
+    size = noise_size(setting)
+    tail, skew = _shape(setting)
+    shape = _LEAST_TAIL + _STEADY_TAIL_RANGE * tail, _bounded(skew)
+    unit = JohnsonSU(0.0, 1.0, *shape).variance ** -0.5
+    return lambda run, predictor: JohnsonSU(predictor, unit * size(run), *shape)

@@ -15,39 +15,65 @@ from pp_stonet.model.block import Pass
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.sites import Factor, Information, tag
 from pp_stonet.runtime.rows import Values
+from pp_stonet.saved import saved
 
 # From the first block's pass, if there is a block, and the linear predictor to the response.
 Response = Callable[[Any, Array], dist.Distribution]
 
 # In standard deviations of the target: single precision resolves no less.
 _LEAST_NOISE = 1e-4
-# Of log sigma, under `median_noise`.
+# Of log sigma, under `Noise.median`.
 _NOISE_SPREAD = 0.5
 _OF_LOG_SIGMA = Information(_NOISE_SPREAD**-2, 2.0)
 # exp of this is near the largest count that single precision holds exactly.
 _LARGEST_LOG_RATE = 20.0
 
 
-class Setting(NamedTuple):
-    """What a family knows of the model and the table."""
+@saved
+class Noise(NamedTuple):
+    """What a continuous family's noise may depend on, and the bounds on its size."""
 
-    layout: Layout | None  # the first block's
-    classes: int
-    gaps: tuple[int, ...]  # the columns that are positive where an input's cell is missing
-    spread: float  # the linear predictor's change for one unit of the block's output
-    varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
+    gaps: tuple[int, ...] = ()  # the net's columns that are positive where a cell is missing
+    arms: int = 0  # a treatment's first columns, each of which moves the noise's size
     steady_shape: bool = False  # whether only the noise's size may depend on x
-    least_noise: tuple[float, ...] = ()  # for each target, the lower end of the noise's prior
-    median_noise: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
-    own_psi: bool = False  # whether neither a block's bias nor a coefficient sets the level of psi
-    trials: Any = None  # (row,)
-    least_dispersion: float = 1e-3  # as in the model of format 1
-    arms: Any = None  # (row, column): a treatment's levels, each with a size of noise of its own
+    varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
+    least: tuple[float, ...] = ()  # for each target, the lower end of the noise's prior
+    median: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
+    least_dispersion: float = 1e-9  # of counts; none up to their limit can tell it from 0
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of a parameter that each target has."""
-        return (self.layout.outputs,) if self.layout and self.layout.outputs > 1 else ()
+
+class Setting(NamedTuple):
+    """What a family knows of the model and the rows."""
+
+    layout: Layout | None  # of the mean's first net
+    shape: tuple[int, ...]  # of a parameter that each target has
+    classes: int
+    spread: float  # the linear predictor's change for one unit of a standardised term
+    noise: Noise
+    # By parameter, (row,) on the scale of its link: its whole value, if it has a formula; or else
+    # what the mean's terms add to its one sampled value.
+    predicted: Values
+    shifts: Values
+    trials: Any  # (row,)
+    arms: Any  # (row, column)
+
+
+class Parameter(NamedTuple):
+    """A parameter beside the mean. It is one number, unless a formula gives it terms."""
+
+    name: str
+    value: Callable[[Any], Array]  # at each row, from the response's distribution
+    link: str = "log"  # or "logit"
+    # Where its intercept's prior is centred, given `Setting.spread`.
+    usual: Callable[[float], float] = lambda spread: 0.0
+    has_units: bool = False  # whether it is in the units of the mean's predictor, as sigma is
+    follows: bool = False  # whether, with no formula, the mean's terms move it too
+    is_site: bool = True  # whether, with no formula, the site of its name holds it
+
+
+SIGMA = Parameter("sigma", lambda response: response.scale, has_units=True)
+# For noise that reads the network, and so differs between rows even with no formula.
+STANDARD_DEVIATION = SIGMA._replace(value=lambda response: response.variance**0.5, is_site=False)
 
 
 class Family(registry.Registered, ABC):
@@ -59,9 +85,9 @@ class Family(registry.Registered, ABC):
     link = "identity"  # or "log", or "logit"
     predictor = "{}"  # the linear predictor in a formula, with the target's name for {}
     convention = ""  # what else the reader of that formula must know
-    parameters: tuple[str, ...] = ()  # the sites that `posterior` holds as they are
+    parameters: tuple[Parameter, ...] = ()
+    derived: tuple[str, ...] = ()  # further sites that `posterior` holds as they are
     continuous = False  # whether `tails.py` knows the response, so that it can be censored
-    gated = False  # whether a network has a further output, which the predictor's terms leave alone
     # What to do if the response's "shape" is wrong, if it has more "zeros" than the fit expects, or
     # if it is "overdispersed" or "underdispersed".
     advice: Mapping[str, str] = {}
@@ -70,8 +96,11 @@ class Family(registry.Registered, ABC):
     def sample(self, setting: Setting) -> Response:
         """Sample the family's own parameters, and return its response."""
 
+    def parameter(self, name: str) -> Parameter | None:
+        return next((x for x in self.parameters if x.name == name), None)
+
     def predictors(self, target: str, classes: Sequence[Any]) -> list[str]:
-        """What each of a target's linear predictors is. The block has an output for each."""
+        """What each of the mean's linear predictors is. A net has an output for each."""
         return [self.predictor.format(target)]
 
     def linked(self, predictor: Array, response: Any) -> Array:
@@ -84,6 +113,10 @@ class Family(registry.Registered, ABC):
 
     def ratios(self, slopes: np.ndarray, parameters: Values) -> Values:
         """Further forms (draw, coefficient) of the coefficients, given draws of the parameters."""
+        return {}
+
+    def averages(self, gate: np.ndarray) -> Values:
+        """Parameters averaged over the rows, given the chance (draw, row) of an added 0."""
         return {}
 
     def check(self, target: str, classes: Sequence[Any], offset: bool) -> None:
@@ -115,19 +148,23 @@ def per_target(
     )
 
 
+def positive(setting: Setting, name: str, prior: dist.Distribution) -> Array:
+    """A positive parameter: each row's, if it has a formula, and otherwise one draw of `prior`."""
+    if name in setting.predicted:
+        return rate(setting.predicted[name])
+    return per_target(setting, name, prior)
+
+
 def noise_size(setting: Setting) -> Callable[..., Array]:
     """Sample the noise scale, and return a function of a pass and a factor that gives each row's.
 
     An input with missing cells adds a variance of its own to the rows that lack it.
     """
-    prior = dist.HalfNormal(1.0)
-    if setting.median_noise:
-        prior = dist.LogNormal(np.log(setting.median_noise).squeeze(), _NOISE_SPREAD)
-    infer = tag("parameter", most=_OF_LOG_SIGMA)
-    sigma = numpyro.sample("sigma", prior.expand(setting.shape).to_event(), infer=infer)
-    least = np.maximum(setting.least_noise or 0.0, _LEAST_NOISE).squeeze()
-    if setting.gaps:
-        added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(setting.gaps))
+    gaps = setting.noise.gaps
+    least = np.maximum(setting.noise.least or 0.0, _LEAST_NOISE).squeeze()
+    sigma = rate(setting.predicted["sigma"]) if "sigma" in setting.predicted else _sigma(setting)
+    if gaps:
+        added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(gaps))
 
     by_arm: Any = 1.0
     if setting.arms is not None:
@@ -136,11 +173,19 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
 
     def size(run: Pass, factor: Array | float = 1.0) -> Array:
         variance = (sigma * factor * by_arm) ** 2 + jnp.broadcast_to(least**2, setting.shape)
-        if setting.gaps:
-            variance = variance + (run.inputs[:, np.array(setting.gaps)] > 0) @ added**2
+        if gaps:
+            variance = variance + (run.inputs[:, np.array(gaps)] > 0) @ added**2
         return jnp.sqrt(variance)
 
     return size
+
+
+def _sigma(setting: Setting) -> Array:
+    prior = dist.HalfNormal(1.0)
+    if setting.noise.median:
+        prior = dist.LogNormal(np.log(setting.noise.median).squeeze(), _NOISE_SPREAD)
+    infer = tag("parameter", most=_OF_LOG_SIGMA)
+    return numpyro.sample("sigma", prior.expand(setting.shape).to_event(), infer=infer)
 
 
 def rate(predictor: Array) -> Array:

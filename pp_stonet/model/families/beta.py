@@ -6,17 +6,25 @@ from jax import Array
 from jax.scipy.special import expit
 
 from pp_stonet.model.block import Pass
-from pp_stonet.model.families.base import Family, Response, Setting, per_target
+from pp_stonet.model.families.base import Family, Parameter, Response, Setting, positive
 
 _LARGEST_LOGIT = 15.0  # a mean nearer to 1 rounds to it
+_USUAL_LOG_KAPPA = float(np.log(10))
 
 
 class Beta(Family):
     support, link, predictor = "unit", "logit", "logit(E[{}])"
-    parameters, continuous = ("kappa",), True
+    parameters = (
+        Parameter(
+            "kappa",
+            lambda response: response.concentration0 + response.concentration1,
+            usual=lambda spread: _USUAL_LOG_KAPPA,
+        ),
+    )
+    continuous = True
 
     def sample(self, setting: Setting) -> Response:
-        kappa = per_target(setting, "kappa", dist.LogNormal(np.log(10), 2.5))
+        kappa = positive(setting, "kappa", dist.LogNormal(_USUAL_LOG_KAPPA, 2.5))
 
         def respond(run: Pass | None, predictor: Array) -> dist.Distribution:
             logit = predictor.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)

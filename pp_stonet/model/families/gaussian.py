@@ -2,11 +2,11 @@
 
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, noise_size, use
+from pp_stonet.model.families.base import SIGMA, Family, Response, Setting, noise_size, use
 
 
 class Gaussian(Family):
-    parameters, continuous = ("sigma",), True
+    parameters, continuous = (SIGMA,), True
     advice = {"shape": use("adaptive", "student")}
 
     def sample(self, setting: Setting) -> Response:

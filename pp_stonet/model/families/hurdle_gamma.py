@@ -7,4 +7,4 @@ from pp_stonet.model.families.two_part import TwoPart
 
 class HurdleGamma(TwoPart):
     support, rest = "nonnegative", Gamma()
-    parameters, advice = ("alpha",), {"shape": use("hurdle_lognormal")}
+    advice = {"shape": use("hurdle_lognormal")}

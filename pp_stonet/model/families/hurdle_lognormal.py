@@ -7,4 +7,4 @@ from pp_stonet.model.families.two_part import TwoPart
 
 class HurdleLogNormal(TwoPart):
     support, rest = "nonnegative", LogNormal()
-    parameters, advice = ("sigma",), {"shape": use("hurdle_gamma")}
+    advice = {"shape": use("hurdle_gamma")}

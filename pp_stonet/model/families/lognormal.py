@@ -2,12 +2,12 @@
 
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, noise_size, use
+from pp_stonet.model.families.base import SIGMA, Family, Response, Setting, noise_size, use
 
 
 class LogNormal(Family):
     support, link, predictor = "positive", "log", "log({})"
-    parameters, continuous = ("sigma",), True
+    parameters, continuous = (SIGMA,), True
     advice = {"shape": use("gamma", "weibull")}
 
     def sample(self, setting: Setting) -> Response:

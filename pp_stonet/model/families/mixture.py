@@ -7,6 +7,8 @@ holds the three components equal, which is the Gaussian family.
 The offsets are centred, so that the linear predictor is the mean. The default network of a large
 table has no coefficient that needs that, and learns much faster with free offsets. Their mean then
 counts as part of its output.
+
+Under a formula for `sigma`, that alone gives the standard deviation, and the shape is constant.
 """
 
 from typing import Any
@@ -16,7 +18,14 @@ import numpyro.distributions as dist
 from jax import Array
 
 from pp_stonet.model.block import Pass, add_to_output
-from pp_stonet.model.families.base import Family, Response, Setting, noise_size, per_target
+from pp_stonet.model.families.base import (
+    STANDARD_DEVIATION,
+    Family,
+    Response,
+    Setting,
+    noise_size,
+    per_target,
+)
 from pp_stonet.model.holding import Holding
 from pp_stonet.model.normal_mixture import NormalMixture
 
@@ -24,13 +33,15 @@ _COMPONENTS = 3
 
 
 class Mixture(Family):
-    continuous = True
+    parameters, continuous = (STANDARD_DEVIATION,), True
 
     def sample(self, setting: Setting) -> Response:
+        if "sigma" in setting.predicted:
+            return _with_known_size(setting)
         if (layout := setting.layout) is None:
             raise ValueError(
-                "family='mixture' reads its components from a network. Add a net(...) term, or "
-                "use family='student'."
+                "family='mixture' reads its components from a network. Add a net(...) term or a "
+                "formula for sigma, or use family='student'."
             )
         size, traits = noise_size(setting), 3 * _COMPONENTS
         sources = len(layout.into(layout.depth + 1)[0].owner)
@@ -61,10 +72,26 @@ class Mixture(Family):
 
         if holding.any:
             return lambda run, predictor: dist.Normal(predictor, size(run))
-        if setting.steady_shape or not (layout.prior.starts_afresh and layout.hidden):
+        if setting.noise.steady_shape or not (layout.prior.starts_afresh and layout.hidden):
             return centred
         add_to_output(layout, mean_offset)
         return mixture
 
     def linked(self, predictor: Array, response: Any) -> Array:
         return response.mean
+
+
+def _with_known_size(setting: Setting) -> Response:
+    size = noise_size(setting)
+    level = per_target(setting, "noise_level", dist.Normal(0.0, 1.0), 0.0, 3 * _COMPONENTS)
+    offsets, logs, logits = (tuple(level[first::3]) for first in range(3))
+    shape = NormalMixture(jnp.zeros(()), offsets, tuple(map(jnp.exp, logs)), logits)
+
+    def respond(run: Pass | None, predictor: Array) -> NormalMixture:
+        unit = size(run) * shape.variance**-0.5
+        centred = tuple(unit * (offset - shape.mean_offset) for offset in offsets)
+        scales = tuple(unit * scale for scale in shape.scales)
+        weights = tuple(jnp.broadcast_to(logit, predictor.shape) for logit in logits)
+        return NormalMixture(predictor, centred, scales, weights)
+
+    return respond

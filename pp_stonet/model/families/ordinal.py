@@ -14,6 +14,7 @@ from pp_stonet.model.families.base import Family, Response, Setting, per_target
 
 class Ordinal(Family):
     support, link, predictor = "ordered", "logit", "latent({})"
+    derived = ("cutpoints",)
     convention = "the probability of class k or lower is sigmoid(cutpoints[k] − latent)"
 
     def sample(self, setting: Setting) -> Response:

@@ -6,17 +6,24 @@ A coefficient b multiplies the times by exp(b), and the hazard by exp(-alpha b).
 import numpy as np
 import numpyro.distributions as dist
 
-from pp_stonet.model.families.base import Family, Response, Setting, per_target, rate, use
+from pp_stonet.model.families.base import Family, Parameter, Response, Setting, positive, rate, use
 from pp_stonet.runtime.rows import Values
+
+_ALPHA = Parameter(
+    "alpha", lambda response: response.concentration, usual=lambda spread: -np.log(spread)
+)
 
 
 class Weibull(Family):
     support, link, predictor = "positive", "log", "log(scale of {})"
-    parameters, continuous, advice = ("alpha",), True, {"shape": use("lognormal", "gamma")}
+    parameters, continuous = (_ALPHA,), True
+    advice = {"shape": use("lognormal", "gamma")}
 
     def sample(self, setting: Setting) -> Response:
-        alpha = per_target(setting, "alpha", dist.LogNormal(-np.log(setting.spread), 1.5))
+        alpha = positive(setting, "alpha", dist.LogNormal(_ALPHA.usual(setting.spread), 1.5))
         return lambda run, predictor: dist.Weibull(rate(predictor), alpha)
 
     def ratios(self, slopes: np.ndarray, parameters: Values) -> Values:
+        if "alpha" not in parameters:  # it has a formula, so the hazards are not proportional
+            return {}
         return {"hazard_ratio": np.exp(-parameters["alpha"][:, None] * slopes)}

@@ -1,1 +1,0 @@
-"""What kind of model a fit is of: a table's, or a user's own. `post` adds the post-StoNet."""

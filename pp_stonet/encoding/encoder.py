@@ -1,0 +1,203 @@
+"""The one reader of a table's columns, for nets, coefficients and groups alike.
+
+A column is read as a quantity, as a factor, or in a formula such as x + (1 | x) as both. The first
+rows that need a reading teach it, and it then holds for every term and for all later rows.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.encoding.arithmetic import Computation
+from pp_stonet.encoding.encodings import Date, Levels, Number, Scaled
+from pp_stonet.encoding.expressions import Expression
+from pp_stonet.encoding.scaling import among, find_outliers, is_constant, moments
+from pp_stonet.io.cells import PLACEHOLDERS, Column, listing, tidy
+from pp_stonet.io.dates import is_day_first, read_days
+from pp_stonet.io.files import MISSING_WORDS_USED
+from pp_stonet.io.frames import find_columns
+from pp_stonet.io.kinds import kind_of
+from pp_stonet.io.levels import MISSING, find_levels, match_levels
+from pp_stonet.io.numerals import read_numbers
+from pp_stonet.saved import saved
+
+_IF_LEVELS = "; if the column holds levels, name it in categorical"
+
+
+@saved
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """What the training rows taught."""
+
+    categorical: tuple[str, ...] = ()  # columns that are factors wherever they stand
+    exact: tuple[str, ...] = ()  # further ones whose levels are as spelt, as in C(x) or (1 | x)
+    quantities: dict[str, Scaled] = field(default_factory=dict)
+    factors: dict[str, Levels] = field(default_factory=dict)
+    moments: dict[str, tuple[float, float]] = field(default_factory=dict)  # by scale(...)
+
+    def levels(self, expression: Expression) -> list[str]:
+        """A factor's levels, with its baseline first."""
+        name, baseline = expression.factor
+        levels = list(self.factors[name].levels)
+        if baseline is None:
+            return levels
+        if (first := _position(baseline, levels)) < 0:
+            raise ValueError(f"{expression.text} names no level. Use one of {listing(levels)}.")
+        return [levels.pop(first), *levels]
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Some rows of a table, as an encoder reads them."""
+
+    encoder: Encoder
+    frame: pd.DataFrame
+    positions: np.ndarray | None = None  # of the rows in the user's table, if rows were cut
+    weights: np.ndarray | None = None  # of training rows
+    given: Mapping[str, Column] = field(default_factory=dict)  # by role, such as "offset"
+    training: bool = False
+    notes: list[str] = field(default_factory=list)  # on what was learnt
+    _cache: dict[str, Column] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """The same rows, with columns added or replaced."""
+        frame = self.frame.copy(deep=False)
+        for name, own in values.items():
+            frame[name] = own.set_axis(frame.index) if isinstance(own, pd.Series) else own
+        return replace(self, frame=frame)
+
+    def column(self, name: str) -> Column:
+        if name not in self._cache:
+            source = name if name in self.frame else find_columns(self.frame, [name], "formula")[0]
+            self._cache[name] = Column(name, self.frame[source], self.positions, self.weights)
+        return self._cache[name]
+
+    def is_factor(self, expression: Expression) -> bool:
+        if expression.computed or expression.as_levels:
+            return expression.as_levels
+        name = expression.text
+        return name in self.encoder.categorical or kind_of(self.column(name))[0] == "levels"
+
+    def is_exact(self, name: str) -> bool:
+        """Whether a factor's levels are exactly as spelt."""
+        declared = name in self.encoder.categorical or name in self.encoder.exact
+        return declared or self.column(name).is_categorical
+
+    def quantity(self, name: str) -> Scaled:
+        """How a column is read as numbers or dates."""
+        if name not in self.encoder.quantities:
+            self.encoder.quantities[name] = _learn_quantity(self.column(name), self.notes)
+        return self.encoder.quantities[name]
+
+    def factor(self, name: str) -> Levels:
+        """How a column is read as levels."""
+        if name not in self.encoder.factors:
+            words, exact = self._missing_words(name), self.is_exact(name)
+            self.encoder.factors[name] = _learn_factor(self.column(name), words, exact, self.notes)
+        return self.encoder.factors[name]
+
+    def codes(self, name: str) -> np.ndarray:
+        """Each row's position among a factor's levels, or MISSING, or UNSEEN."""
+        return self.factor(name).codes(self.column(name))
+
+    def numbers(self, expression: Expression) -> np.ndarray:
+        """Each row's value in double precision, which is NaN where a cell is missing."""
+        computation = Computation(self, len(self))
+        with np.errstate(all="ignore"):
+            values = np.broadcast_to(computation.value(expression.node), len(self)).astype(float)
+        if (bad := ~np.isfinite(values) & ~computation.absent).any():
+            where = self.column(expression.columns[0]).locate(bad) if expression.columns else "It"
+            raise ValueError(
+                f"{where}, where {expression.text} is not a finite number. Change the formula, or "
+                "leave such rows out."
+            )
+        return np.where(computation.absent, np.nan, values)
+
+    def absent(self, name: str) -> np.ndarray:
+        """The mask of a column's missing cells."""
+        if name in self.encoder.quantities or self.column(name).is_numeric:
+            return np.isnan(self.values(name))
+        return self.codes(name) == MISSING
+
+    def require(self, expression: Expression, absent: np.ndarray, user: str) -> None:
+        """Raise if an expression lacks its value in some row. `user` is what needs it."""
+        if absent.any():
+            name = max(expression.columns, key=lambda name: self.absent(name).sum())
+            where = self.column(name).locate(self.absent(name))
+            raise ValueError(f"{where}, and {user} needs one. Fill it in, or drop the row.")
+
+    def values(self, name: str) -> np.ndarray:
+        return self.quantity(name).read(self.column(name))
+
+    def is_level(self, name: str, level: str) -> np.ndarray:
+        if (position := _position(level, self.factor(name).levels)) < 0:
+            raise ValueError(f"No row has {level!r} in {name!r}. Check its spelling.")
+        codes = self.codes(name)
+        return np.where(codes == MISSING, np.nan, codes == position)
+
+    def moments(self, text: str, values: np.ndarray) -> tuple[float, float]:
+        if text not in self.encoder.moments:
+            seen = np.isfinite(values)
+            self.encoder.moments[text] = moments(values[seen], among(self.weights, seen))
+        return self.encoder.moments[text]
+
+    def _missing_words(self, name: str) -> Collection[str]:
+        if name in self.encoder.categorical:
+            return ()
+        if kind_of(self.column(name))[0] != "levels":
+            return PLACEHOLDERS
+        return self.frame.attrs.get(MISSING_WORDS_USED, ())
+
+
+def _position(level: Any, levels: Sequence[str]) -> int:
+    return int(match_levels(Column("", pd.Series([level])), levels)[0])
+
+
+def _learn_quantity(column: Column, notes: list[str]) -> Scaled:
+    """Its centre and scale leave extreme outliers out."""
+    kind, unit = kind_of(column)
+    reading: dict[str, Any]
+    if kind == "date":
+        reading = {"day_first": is_day_first(column)}
+        values = read_days(column, reading["day_first"], _IF_LEVELS)
+        notes.append(f"Read {column.name!r} as dates, counted in days.")
+    else:
+        reading = {"unit": unit}
+        values = read_numbers(column, unit, _IF_LEVELS)
+        if unit:
+            notes.append(f"Read {column.name!r} as numbers in {unit!r}.")
+        elif column.storage == "other":
+            notes.append(f"Read the text of {column.name!r} as numbers{_IF_LEVELS}.")
+
+    present = ~np.isnan(values)
+    seen, weights = values[present], among(column.weights, present)
+    centre, scale = float(seen[0]) if seen.size else 0.0, 1.0
+    if seen.size and not is_constant(seen):
+        ordinary = ~find_outliers(seen, weights)
+        centre, scale = moments(seen[ordinary], among(weights, ordinary))
+    missing = _share(~present, column)
+    build = Date if kind == "date" else Number
+    return build(name=column.name, missing=missing, centre=centre, scale=scale, **reading)
+
+
+def _learn_factor(column: Column, words: Collection[str], exact: bool, notes: list[str]) -> Levels:
+    levels, remarks = find_levels(column, words, exact)
+    notes += remarks
+    codes = match_levels(column, levels)
+    totals = np.bincount(codes[codes >= 0], among(column.weights, codes >= 0), len(levels))
+    return Levels(
+        name=column.name,
+        missing=_share(codes < 0, column),
+        levels=tuple(tidy(level) for level in levels),
+        shares=tuple((totals / totals.sum()).tolist()),
+    )
+
+
+def _share(mask: np.ndarray, column: Column) -> float:
+    return float(np.average(mask, weights=column.weights)) if mask.any() else 0.0

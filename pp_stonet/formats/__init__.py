@@ -1,0 +1,1 @@
+"""Migrations of saved fits, and the retired parts of models that only old files need."""

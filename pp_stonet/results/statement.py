@@ -1,0 +1,47 @@
+"""A model in words, before it is fitted."""
+
+from pp_stonet.model.summand import MEAN
+from pp_stonet.results.priors import prior_table
+from pp_stonet.results.summary import as_text
+from pp_stonet.runtime.rows import Rows, count_rows
+from pp_stonet.spec.built_in import BuiltIn
+
+_MOST_LINES = 40
+
+
+def statement(description: BuiltIn, rows: Rows) -> str:
+    """Its family, each parameter's terms, its priors, and what was done to each column."""
+    family, specification = description.family, description.specification
+    lines = {
+        "Formula": list(description.formula_lines()),
+        "Family": [f"{family.name}, for {description.target.name} on {count_rows(rows):,} rows"],
+    }
+    links = {MEAN: family.link} | {x.name: x.link for x in family.parameters}
+    for name, link in links.items():
+        terms = [text for term in specification.terms_of(name) if (text := term.describe())]
+        lines[name] = [f"With the {link} link, the sum of:", *terms]
+        if parameter := None if terms else family.parameter(name):
+            lines[name] = [
+                "Constant" if parameter.is_site else "Varies with the net's hidden units"
+            ]
+
+    priors = prior_table(description, description.program(rows), rows)["prior"]
+    named = description.named_priors()
+    lines["Priors"] = _some([f"{k} ~ {x}" for k, x in priors.items() if k in named])
+    if standardised := [f"{k} ~ {x}" for k, x in priors.items() if k not in named]:
+        lines["Priors"] += ["On the standardised scale:", *_some(standardised)]
+    if description.needs_noise_prior(rows) and not specification.noise.least:
+        lines["Priors"].append("With more inputs than rows, fitting sets a least noise.")
+
+    columns = [
+        f"{name}: {how}" + f"; missing cells: {missing}" * (missing not in ("", "none"))
+        for name, how, missing in description.data_table(rows)[1]
+    ]
+    lines["Columns"] = _some(columns)
+    lines["Notes"] = _some([*description.data_cautions, *description.notes])
+    return as_text(lines)
+
+
+def _some(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return lines[:_MOST_LINES] + [f"... and {more:,} more"] * (more > 0)

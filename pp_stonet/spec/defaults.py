@@ -1,0 +1,278 @@
+"""`specify`, the one function that turns a user's arguments into a model with no default left.
+
+Every rule reads the training rows alone. The rules for the family and the network have files of
+their own.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from pp_stonet.encoding.copies import without_copies
+from pp_stonet.encoding.left_side import censoring_notes, require_both_sides
+from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.families.base import Family, Noise
+from pp_stonet.model.specification import Predictor, Specification
+from pp_stonet.model.summand import MEAN
+from pp_stonet.model.user_priors import Replacements, as_replacements
+from pp_stonet.runtime.rows import TRIALS, WEIGHT, Values, take
+from pp_stonet.spec.built_in import scale_of
+from pp_stonet.spec.default_family import Choice, choose_family, is_tied
+from pp_stonet.spec.default_network import default_network, is_wide
+from pp_stonet.spec.reading import Reading
+from pp_stonet.spec.request import Request
+from pp_stonet.spec.table import TableDescription
+from pp_stonet.spec.training import TrainingData, as_stored, constant_data
+from pp_stonet.terms.base import Term, term_classes, with_entries
+from pp_stonet.terms.coefficients import Coefficients
+from pp_stonet.terms.context import Context, Priors, half_normal
+from pp_stonet.terms.net import Net
+from pp_stonet.terms.offset import Offset
+from pp_stonet.terms.side import RightSide, columns_of
+from pp_stonet.terms.treatment import Treatment
+
+
+def specify(request: Request) -> tuple[TableDescription, TrainingData]:
+    """The model for a request, and its encoded rows."""
+    reading = Reading(request)
+    choice = choose_family(reading)
+    family, formulas = FAMILIES[choice.family], reading.formulas
+    copies = (
+        "keep" if request.copies == "auto" and not choice.table.inputs.names else request.copies
+    )
+    table = without_copies(choice.table, copies, reading.beside_inputs)
+    rows = _first_rows(reading, table)
+    _check_family(family, reading, table)
+
+    stated = dict(request.prior) if isinstance(request.prior, Mapping) else {}
+    by_name = as_replacements({name: x for name, x in stated.items() if name != "weights"})
+    priors = Priors({name: (kind, arguments) for name, kind, arguments in by_name})
+    predictors = {name: _predictor(name, family, reading, table, rows) for name in formulas.sides}
+    context = Context(
+        side=formulas.sides[MEAN],
+        scale=scale_of(predictors[MEAN], family, table.target),
+        table=table,
+        columns=table.columns,
+        priors=priors,
+        network=default_network(reading, table),
+        lone_net=reading.lone_net,
+        mini_batches=is_wide(reading, table),
+        treatment=request.treatment,
+        completion=reading.completion,
+    )
+    terms, rows = _learn_terms(context, reading, choice, predictors, rows)
+
+    specification = Specification(
+        family=choice.family,
+        predictors=_with_followers(predictors, terms, reading.lone_net),
+        terms=terms,
+        noise=_noise(terms, context, noise_has_formula="sigma" in formulas.sides),
+        classes=len(table.target.classes or ()),
+        temperature=float(request.temperature),
+        replaced=_site_priors(context, family, reading),
+    )
+    if specification.replaced:
+        _check_site_priors(specification, rows, list(priors.chosen))
+    description = _description(specification, reading, choice, context, rows)
+    return description, _training_data(description, reading, table, rows)
+
+
+def _first_rows(reading: Reading, table: Prepared) -> Values:
+    """The entries that belong to no term."""
+    rows = {"X": table.X, "y": table.y}
+    rows |= reading.formulas.left.entries(table.columns, table.target, table.y)
+    require_both_sides(rows)
+    if table.weights is not None:
+        rows[WEIGHT] = table.weights.astype(np.float32)
+    if reading.completion:
+        rows |= take(reading.completion.entries, table.positions)
+    return rows
+
+
+def _check_family(family: Family, reading: Reading, table: Prepared) -> None:
+    classes = table.target.classes or ()
+    written = Offset.written_in(reading.formulas.sides[MEAN])
+    shifted = bool(written or table.named.keys() & {"offset", "exposure"})
+    family.check(table.target.name, classes, shifted)
+    if reading.request.temperature != 1 and not classes:
+        raise ValueError("temperature applies to classes only. Leave it out for regression.")
+    if family.support == "ordered" and not reading.formulas.sides[MEAN].has_intercept:
+        raise ValueError("The cutpoints are centred, so keep the intercept. Remove 0 or -1.")
+
+
+def _predictor(
+    name: str, family: Family, reading: Reading, table: Prepared, rows: Values
+) -> Predictor:
+    """Levels are rounded, so that similar tables share compiled code."""
+    side, target = reading.formulas.sides[name], table.target
+    if parameter := family.parameter(name):
+        offsets = [table.columns.numbers(x).mean() for x in Offset.written_in(side)]
+        if offsets and parameter.has_units:  # they then carry the response's units
+            offsets.append(-np.log(target.output_scale))
+        level = parameter.usual(target.spread) - np.round(sum(offsets))
+        predictor = Predictor(name, level=float(level) + 0.0)
+    else:
+        level = table.level
+        if TRIALS in rows:
+            each = 1 if table.weights is None else table.weights
+            share = (np.sum(each * table.y) + 0.5) / (np.sum(each * rows[TRIALS]) + 1)
+            level += float(np.round(logit(share)))
+        outputs = len(family.predictors(target.name, target.classes or ())) * len(target.each)
+        predictor = Predictor(MEAN, outputs, level, target.spread)
+    if side.has_intercept:
+        return predictor
+    scale = scale_of(predictor, family, target)
+    return predictor._replace(constant=float(-scale.centre / scale.unit))
+
+
+def _learn_terms(
+    mean: Context, reading: Reading, choice: Choice, predictors: dict[str, Predictor], rows: Values
+) -> tuple[tuple[Term, ...], Values]:
+    """Every parameter's terms, and the rows with their entries. `mean` is the mean's context."""
+    family, target, sides = FAMILIES[choice.family], mean.table.target, reading.formulas.sides
+    followers = tuple(x.name for x in family.parameters if x.follows and x.name not in sides)
+    # As in bambi, the coefficients of a zero-inflated family that is asked for leave psi alone:
+    # counts seldom say more.
+    copied = followers if reading.lone_net or family.support != "count" or choice.by_default else ()
+
+    def learnt(kind: Any, context: Context, parameter: str) -> list[Term]:
+        shared = followers if parameter == MEAN and kind.following == "shared" else ()
+        return [replace(x, parameter=parameter, followers=shared) for x in kind.learn(context)]
+
+    written = [kind for kind in term_classes() if not kind.after_formulas]
+    terms = [term for kind in written for term in learnt(kind, mean, MEAN)]
+    for name in copied:
+        context = replace(mean, scale=scale_of(Predictor(name), family, target))
+        terms += [x for k in written if k.following == "copy" for x in learnt(k, context, name)]
+    for name in list(sides)[1:]:
+        context = replace(
+            mean,
+            side=sides[name],
+            scale=scale_of(predictors[name], family, target),
+            entry_prefix=f"{name}: ",
+        )
+        terms += [term for kind in written for term in learnt(kind, context, name)]
+    rows = with_entries(rows, terms, mean.columns)
+    for name, side in sides.items():
+        _check_level(side, [x for x in terms if x.parameter == name], rows)
+
+    for kind in (kind for kind in term_classes() if kind.after_formulas):
+        added = learnt(kind, replace(mean, earlier=tuple(terms), rows=rows), MEAN)
+        terms, rows = terms + added, with_entries(rows, added, mean.columns)
+    return tuple(terms), rows
+
+
+def _check_level(side: RightSide, terms: Sequence[Term], rows: Values) -> None:
+    if all(isinstance(term, Offset) for term in terms):
+        raise ValueError("The formula has no term. Write at least y ~ 1.")
+    if side.has_intercept or not side.calls_of(Net.call):
+        return
+    for term in (term for term in terms if isinstance(term, Coefficients)):
+        if np.allclose(rows[term.entry] @ term.constant(rows), 1, atol=1e-3):
+            return
+    raise ValueError("A net is centred, so the formula needs its intercept. Remove 0 or -1.")
+
+
+def _with_followers(
+    predictors: dict[str, Predictor], terms: Sequence[Term], lone_net: bool
+) -> tuple[Predictor, ...]:
+    """A follower comes next to the mean, as in a net's outputs. It needs a term for its level."""
+    fed = (x for term in terms for x in (term.parameter, *term.followers) if x not in predictors)
+    levelled = {term.parameter for term in terms if isinstance(term, Coefficients)}
+    followers = [
+        Predictor(name, relative=not (lone_net or name in levelled)) for name in dict.fromkeys(fed)
+    ]
+    mean, *others = predictors.values()
+    return mean, *followers, *others
+
+
+def _noise(terms: Sequence[Term], context: Context, *, noise_has_formula: bool) -> Noise:
+    """Unless a formula says what the noise depends on, missing cells and a treatment move it."""
+    noise = Noise(steady_shape=not context.mini_batches, varying_tail=context.mini_batches)
+    if noise_has_formula:
+        return noise
+    nets = [term for term in terms if isinstance(term, Net) and term.parameter == MEAN]
+    if len(nets) == 1:
+        positions = np.arange(context.table.X.shape[1])[nets[0].index]
+        gaps = np.flatnonzero(np.isin(positions, context.table.inputs.gaps))
+        noise = noise._replace(gaps=tuple(gaps.tolist()))
+    for term in (term for term in terms if isinstance(term, Treatment) and term.levels):
+        noise = noise._replace(arms=term.counts[0])
+    return noise
+
+
+def _site_priors(context: Context, family: Family, reading: Reading) -> Replacements:
+    """The user's priors that no term took. Beside a formula, sigma's is in the table's units."""
+    priors, formulas = context.priors, reading.formulas
+    by_site = {name: x for name, x in priors.stated.items() if name not in priors.offered}
+    has_sigma = family.parameter("sigma") or family.support == "real"
+    if formulas.texts and has_sigma and "sigma" not in formulas.sides:
+        unit = context.scale.unit
+        sigma = priors.choose(["sigma"], half_normal(unit), unit=unit)
+        by_site |= {"sigma": sigma} if "sigma" in by_site else {}
+    return tuple((site, *prior) for site, prior in sorted(by_site.items()))
+
+
+def _check_site_priors(specification: Specification, rows: Values, named: Sequence[str]) -> None:
+    sites = replace(specification, replaced=()).program(rows).global_sites
+    known = list(dict.fromkeys([*named, *(site.name for site in sites if site.replaceable)]))
+    if unknown := [site for site, *_ in specification.replaced if site not in known]:
+        raise ValueError(
+            f"prior names {unknown}, which this model lacks. Its sites are: {', '.join(known)}."
+        )
+    specification.program(rows)  # which checks each one's support
+
+
+def _description(
+    specification: Specification, reading: Reading, choice: Choice, context: Context, rows: Values
+) -> TableDescription:
+    table, family, formulas = context.table, specification.likelihood, reading.formulas
+    terms: Sequence[Any] = specification.terms
+    # Those that X gives back are kept too if a formula names them, so that `by=` has their values.
+    kept = [name for name in reading.named if name in table.inputs.names]
+    kept += columns_of(table.inputs.computed)
+    kept += [name for term in terms for name in (*term.columns, *term.grouping)]
+    decoded = {name for term in terms for name in term.decode(rows)} - set(reading.named)
+    sigma = family.parameter("sigma")
+    # Where sigma is no one number of the family's, the response's own spread stands for it.
+    constant = bool(sigma and sigma.is_site) and not (
+        reading.lone_net and family.name == "gaussian"
+    )
+    by_rows = "sigma" not in formulas.sides and (reading.lone_net or family.support == "real")
+    return TableDescription(
+        target=table.target,
+        specification=specification,
+        sigma_by_rows=by_rows and not constant,
+        grouped=table.groups is not None,
+        copies=table.copies,
+        notes=(*table.notes, *table.columns.notes, *censoring_notes(rows)),
+        data_cautions=(*table.cautions, *context.cautions),
+        written=table.conventions,
+        formulas=formulas.texts,
+        left=formulas.left,
+        encoder=table.columns.encoder,
+        inputs=table.inputs,
+        named=table.named,
+        kept_columns=tuple(name for name in dict.fromkeys(kept) if name not in decoded),
+        priors=context.priors.chosen,
+        groups=tuple(table.columns.given["groups"].texts) if table.named.get("groups") else (),
+        tied=family.continuous and table.y.ndim == 1 and bool(is_tied(table.y, table.weights)),
+        suited=choice.suited,
+    )
+
+
+def _training_data(
+    description: TableDescription, reading: Reading, table: Prepared, rows: Values
+) -> TrainingData:
+    """ArviZ is shown the cells as they were before any was imputed."""
+    used = {*table.inputs.names, *description.kept_columns, *reading.beside_inputs}
+    used |= set(reading.error_columns)
+    seen = reading.frame[[name for name in reading.frame.columns if name in used]]
+    if len(table.positions) < len(seen):
+        seen = seen.iloc[table.positions]
+    kept = [as_stored(table.columns.column(name).values) for name in description.kept_columns]
+    return TrainingData(rows, table.index, constant_data(seen), table.groups, kept=kept)

@@ -1,0 +1,230 @@
+"""Which columns a model's formulas read, and the table encoded for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.encoding.completion import Completion, complete, missing_advice, read_errors
+from pp_stonet.encoding.design import INTERCEPT
+from pp_stonet.encoding.encoder import Columns, Encoder
+from pp_stonet.encoding.expressions import Expression
+from pp_stonet.encoding.preparation import Needs, Prepared, as_names, is_aligned, prepare
+from pp_stonet.encoding.roles import column_for, read_weights, split_targets
+from pp_stonet.io.cells import fold, listing
+from pp_stonet.io.frames import as_frame, find_columns, with_missing
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.summand import MEAN
+from pp_stonet.spec.grammar import Formulas, parse_formulas
+from pp_stonet.spec.request import Request
+from pp_stonet.terms.base import Wants, term_classes
+from pp_stonet.terms.net import Net
+from pp_stonet.terms.offset import Offset
+from pp_stonet.terms.side import Bar, RightSide, columns_of
+
+
+class Reading:
+    """A request's formulas, matched with its table. `prepared` then encodes it for a family."""
+
+    def __init__(self, request: Request) -> None:
+        formulas = parse_formulas(request.formula)
+        frame = as_frame(with_missing(request.data, request.na_values))
+        self.request, self.aligned = request, is_aligned(request.data, frame)
+        self.frame = _spelt_as_in(formulas, frame)
+        self.categorical = tuple(self._find(request.categorical, "categorical"))
+        self.errors = read_errors(self.frame, request.measured or {})
+        self.by_role = {role: self._named(given, role) for role, given in request.roles.items()}
+
+        self.named = formulas.columns  # those that are written out, and not stood for by a dot
+        self.target_columns = self._target_columns()  # None for one that came as values
+        self.lone_net = _is_a_lone_net(formulas, request)
+        self.groups_column = self._groups_column()
+        self.formulas = formulas._replace(sides=self._written_out(formulas))
+        self.wants = _all_wants(self.formulas)
+        self._check_overlaps()
+
+        self.completion = self._completion() if request.has_uncertain_inputs else None
+        self._filled = self.completion.filled if self.completion else self.frame
+        # These rows only say which to keep, so all but the moments of scale(x) is learnt again.
+        self._whole = Columns(self._encoder(), self._filled, weights=self._weights())
+        self._absent = self._absent_cells()
+
+    def prepared(self, family: str | None, **changed_roles: Any) -> Prepared:
+        """The encoded table, with its target read as the family needs, or else by its values."""
+        left, request = self.formulas.left, self.request
+        computed = left.computed_response(self._whole)
+        offsets = [self._whole.numbers(x) for x in Offset.written_in(self.formulas.sides[MEAN])]
+        needs = Needs(
+            inputs=self._inputs(),
+            encoder=self._encoder(self._whole.encoder.moments),
+            absent=self._absent,
+            offset=np.sum(offsets, axis=0) if offsets else None,
+            has_nets=any(side.calls_of(Net.call) for side in self.formulas.sides.values()),
+        )
+        # Where the model needs or implies a single log-odds, two classes stay two.
+        single = not self.lone_net or request.offset is not None or bool(offsets)
+        table = prepare(
+            self._whole.with_values(computed).frame if computed else self._filled,
+            left.response.text if left.response else request.target,
+            drop=request.drop,
+            categorical=self.categorical,
+            support=family and FAMILIES[family].support,
+            least_classes=3 if family == "bernoulli" or (family is None and single) else 2,
+            needs=needs,
+            aligned=self.aligned,
+            **request.roles | changed_roles,
+        )
+        columns = table.columns
+        left.computed_response(columns)  # which teaches the encoder the response's columns
+        if self.groups_column and self.groups_column not in self.frame:
+            columns = columns.with_values({self.groups_column: columns.given["groups"].values})
+        notes, cautions = missing_advice(table) * (not request.has_uncertain_inputs), list[str]()
+        if self.completion:
+            notes, cautions = self.completion.notes, self.completion.cautions
+        return replace(
+            table,
+            columns=columns,
+            notes=(*table.notes, *notes),
+            cautions=(*table.cautions, *cautions),
+        )
+
+    @property
+    def error_columns(self) -> list[str]:
+        return [error for error in self.errors.values() if isinstance(error, str)]
+
+    @property
+    def beside_inputs(self) -> list[str]:
+        """The columns that the model reads, other than as a net's inputs or as the response."""
+        left = self.formulas.left._replace(response=None)
+        return columns_of([*self.wants.regressors, *self.wants.known, *filter(None, left)])
+
+    def _find(self, names: Any, argument: str) -> list[str]:
+        return find_columns(self.frame, as_names(names), argument)
+
+    def _named(self, given: Any, role: str) -> str | None:
+        return column_for(self.frame, given, role, self.aligned)[1]
+
+    def _groups_column(self) -> str | None:
+        """The name under which the terms read `groups=`."""
+        if "groups" not in self.by_role:
+            return None
+        free = (name for k in count() if (name := "groups" + "_" * k) not in self.frame)
+        return self.by_role["groups"] or next(free)
+
+    def _written_out(self, formulas: Formulas) -> dict[str, RightSide]:
+        """The right sides, with each dot replaced by its columns, and `groups=` by its term."""
+        request, mean = self.request, formulas.sides[MEAN]
+        dropped = self._find(request.drop, "drop")
+        if both := sorted(set(dropped) & set(formulas.columns)):
+            raise ValueError(f"{listing(both)} cannot be both in the formula and in drop.")
+        if both := sorted(set(self.error_columns) & {*self.errors, *formulas.columns}):
+            raise ValueError(f"{listing(both)} cannot be both a standard error and an input.")
+        if Offset.written_in(mean) and request.offset is not None:
+            raise ValueError("The formula has an offset, so leave offset= out.")
+
+        taken = {*dropped, *self.error_columns, *self.by_role.values(), *formulas.left.columns}
+        taken |= {*self.target_columns, *columns_of(Offset.written_in(mean))}
+        taken |= {name for bar in mean.bars for name in bar.columns}
+        sides = {}
+        for parameter, side in formulas.sides.items():
+            named = {*taken, *side.columns, *self._find(side.excluded, "formula")}
+            sides[parameter] = side.with_dot([x for x in self.frame.columns if x not in named])
+        if self.groups_column and request.has_chains:
+            sides[MEAN] = _with_intercepts(sides[MEAN], self.groups_column)
+        return sides
+
+    def _target_columns(self) -> list[str | None]:
+        target = self.request.target
+        if isinstance(target, str) and "~" in target and target not in self.frame.columns:
+            raise ValueError(f"The target looks like a formula. Pass it as formula={target!r}.")
+        each = [] if target is None else split_targets(self.frame, target)
+        return [self._named(one, "target") for one in each]
+
+    def _check_overlaps(self) -> None:
+        response, inputs = self.formulas.left.response, {x.name for x in self.wants.inputs}
+        read = set(columns_of([*self.wants.inputs, *self.wants.regressors]))
+        read |= {x.text for x in (*self.wants.inputs, *self.wants.regressors)}
+        twice = inputs & set(self.by_role.values()) | read & {response and response.text}
+        if twice:
+            raise ValueError(
+                f"{listing(sorted(twice))} cannot be both in a term and the response, or both in a "
+                "net and in groups, weights or an offset. Take it out of one, or copy the column."
+            )
+
+    def _encoder(self, moments: Any = None) -> Encoder:
+        exact = tuple(dict.fromkeys(self.wants.factors))
+        return Encoder(categorical=self.categorical, exact=exact, moments=dict(moments or {}))
+
+    def _inputs(self) -> list[Expression]:
+        """Each once: the columns in the table's order, and then those that are computed."""
+        by_name = {x.name: x for x in sorted(self.wants.inputs, key=lambda x: x.as_levels)}
+        in_order = [by_name.pop(name) for name in self.frame.columns if name in by_name]
+        return [*in_order, *by_name.values()]
+
+    def _weights(self) -> np.ndarray | None:
+        if (given := self.request.weights) is None:
+            return None
+        return read_weights(column_for(self.frame, given, "weights", self.aligned)[0])
+
+    def _completion(self) -> Completion | None:
+        if self.frame.empty:  # which the table's own checks report
+            return None
+        imputable = [*self.wants.inputs, *self.wants.regressors]
+        exact = {*columns_of(self.wants.known), *self.formulas.left.columns, *self.by_role.values()}
+        names = set(columns_of(imputable)) - exact
+        as_levels = {x.name for x in imputable if x.as_levels}
+        candidates = [Expression(x, as_levels=x in as_levels) for x in self.frame if x in names]
+        return complete(
+            Columns(self._encoder(), self.frame),
+            candidates,
+            self.errors,
+            impute=self.request.missing == "model",
+            always=self.request.modelled,
+            treatment=self.request.treatment,
+        )
+
+    def _absent_cells(self) -> dict[str, np.ndarray]:
+        """By column that a row cannot do without: the mask of its missing cells."""
+        columns, left = self._whole, self.formulas.left
+        for expression in (*self.wants.regressors, *self.wants.known):
+            if columns.is_factor(expression):
+                columns.factor(expression.name)
+            else:
+                columns.numbers(expression)
+        of_the_left = filter(None, (left.event, left.status, left.trials))
+        needed = set(columns_of([*self.wants.regressors, *self.wants.known, *of_the_left]))
+        return {name: columns.absent(name) for name in self.frame.columns if name in needed}
+
+
+def _spelt_as_in(formulas: Formulas, frame: pd.DataFrame) -> pd.DataFrame:
+    found = find_columns(frame, formulas.columns, "formula")
+    changes = {old: new for old, new in zip(found, formulas.columns, strict=True) if old != new}
+    return frame.rename(columns=changes) if changes else frame
+
+
+def _is_a_lone_net(formulas: Formulas, request: Request) -> bool:
+    """Whether the model is one net beside any offset. The net's bias is then the intercept."""
+    side = formulas.sides[MEAN]
+    functions = [call.function for call in side.calls if call.function != Offset.call]
+    plain = len(formulas.sides) == 1 and side.products == ((),) and not side.bars
+    stated = request.prior if isinstance(request.prior, Mapping) else ()
+    return plain and functions == [Net.call] and INTERCEPT not in stated
+
+
+def _with_intercepts(side: RightSide, name: str) -> RightSide:
+    """With an intercept for each group, unless it has one."""
+    bars = [bar for bar in side.bars if list(map(fold, bar.columns)) == [fold(name)]]
+    if any(() in bar.effects for bar in bars):
+        return side
+    added = Bar(effects=((),), factor=(Expression(name),), for_new_groups=not bars)
+    return side._replace(bars=(*side.bars, added))
+
+
+def _all_wants(formulas: Formulas) -> Wants:
+    each: Sequence[Wants] = [
+        kind.wants(side) for side in formulas.sides.values() for kind in term_classes()
+    ]
+    return Wants(*([x for part in parts for x in part] for parts in zip(*each, strict=True)))

@@ -1,0 +1,197 @@
+"""How the rows of a table's model change when one of the user's columns does."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pp_stonet.encoding.changes import Cases, Changes
+from pp_stonet.encoding.decoding import decoded
+from pp_stonet.encoding.encoder import Columns, Encoder
+from pp_stonet.encoding.encodings import Date, Levels, Scaled
+from pp_stonet.encoding.expressions import Expression, compared_level, text_of
+from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.scaling import LINEAR_RANGE
+from pp_stonet.encoding.uncertain import UncertainInputs
+from pp_stonet.io.cells import Column
+from pp_stonet.io.frames import find_columns, has_columns, is_bare
+from pp_stonet.model.summand import MEAN
+from pp_stonet.runtime.rows import ABSENT, DESIGN, DRAWN, SHIFT, Rows, Values, count_rows
+from pp_stonet.terms.base import Term
+
+_STEP = 1e-5  # of a value's size or of its column's spread, in double precision
+
+
+class Readers(NamedTuple):
+    """What reads one of the user's columns."""
+
+    columns: np.ndarray  # a mask of the encoded inputs
+    alone: np.ndarray  # and of those that read no other column
+    regressors: np.ndarray  # a mask of the columns of the mean's coefficients
+    has_coefficient: bool  # whether one of those reads it alone
+
+
+class TableChanges(Changes):
+    def __init__(
+        self,
+        encoder: Encoder,
+        inputs: InputEncoder,
+        terms: Sequence[Term],
+        *,
+        uncertain: UncertainInputs | None = None,
+        weights: str | None = None,
+        treatment: str | None = None,
+    ) -> None:
+        self.encoder, self.inputs, self.terms = encoder, inputs, terms
+        self.uncertain, self.weights, self.treatment = uncertain, weights, treatment
+        self.grouping = frozenset(name for term in terms for name in term.grouping)
+        self.encodings = dict(zip(inputs.names, inputs.encodings, strict=True))
+        self.owner = np.array(inputs.names, object)[list(inputs.owner)]
+        self.scores = {score.name: score for score in uncertain.scores} if uncertain else {}
+        self.designs = {entry: x for term in terms for entry, x in term.designs.items()}
+        # All that the model computes from the columns, but for the nets' plain inputs.
+        self.expressions = [*inputs.computed, *(x for term in terms for x in term.expressions)]
+
+    @property
+    def names(self) -> list[str]:
+        of_nets = [column for name in self.inputs.names for column in self.inputs.sources(name)]
+        return list(dict.fromkeys([*of_nets, *self.computed_from]))
+
+    @property
+    def computed_from(self) -> list[str]:
+        return [name for expression in self.expressions for name in expression.columns]
+
+    def readers(self, name: str) -> Readers:
+        sources = [set(self.inputs.sources(owner)) for owner in self.owner]
+        regressors = [regressor.columns for regressor in self.designs.get(DESIGN, ())]
+        return Readers(
+            columns=np.array([name in own for own in sources], bool),
+            alone=np.array([own == {name} for own in sources], bool),
+            regressors=np.array([name in own for own in regressors], bool),
+            has_coefficient={name} in regressors,
+        )
+
+    def shrinks(self, name: str) -> bool:
+        nets = [term for term in self.terms if term.blocks and term.parameter == MEAN]
+        inputs = {x for net in nets for x in getattr(net, "inputs", ())}
+        in_a_net = any(name in self.inputs.sources(own) for own in inputs)
+        return in_a_net and not (self.readers(name).has_coefficient or name == self.treatment)
+
+    def levels_of(self, name: str) -> Sequence[Any]:
+        for expression in self.expressions:
+            if expression.as_levels and expression.name == name:
+                return self.encoder.levels(expression)
+        if isinstance(encoding := self.encodings.get(name), Levels):
+            return encoding.levels
+        compared = any(compared_level(node) is not None for node in self._comparisons(name))
+        return self.encoder.factors[name].levels if compared else ()
+
+    def numbers(self, column: Column) -> np.ndarray:
+        return self.encoder.quantities[column.name].read(column)
+
+    def columns(self, rows: Rows, kept: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+        found = {name: kept[name] for name in kept.columns}
+        wanted = [
+            name for name in dict.fromkeys([*names, *self.computed_from]) if name not in found
+        ]
+        for name in wanted:
+            if name in self.encodings:
+                found[name] = decoded(self.encodings[name], rows["X"][:, self.owner == name])
+        for term in self.terms:
+            found |= {name: x for name, x in term.decode(rows).items() if name in wanted}
+        return pd.DataFrame(found, range(count_rows(rows)))
+
+    def with_column(self, new: Any, name: str, value: Any) -> Any:
+        has = value is None or is_bare(new) or has_columns(new, [name])
+        return new if has else new.assign(**{name: value})
+
+    def frame_of(self, new: Any, rows: Rows) -> pd.DataFrame:
+        frame = self.inputs.named(new)
+        return self.uncertain.completed(frame)[0] if self.uncertain else frame
+
+    def as_exact(self, rows: Rows, inputs: Sequence[str]) -> Values:
+        sources = [column for name in inputs for column in self.inputs.sources(name)]
+        fixed = np.isin(list(self.scores), sources)
+        return {DRAWN: rows[DRAWN] * ~fixed} if fixed.any() else {}
+
+    def as_seen(self, cases: Cases) -> pd.DataFrame:
+        frame = cases.frame.copy(deep=False)
+        for k, name in enumerate(self.scores):
+            for own in find_columns(frame, [name] * has_columns(frame, [name]), "input"):
+                frame[own] = frame[own].mask(cases.rows[ABSENT][:, k] > 0)
+        return frame
+
+    def to(self, cases: Cases, name: str, value: Any) -> Values:
+        values = pd.Series([value])
+        if not self.levels_of(name):
+            try:
+                if score := self.scores.get(name):  # it knows how the table was written
+                    values = score.written(score.read(Column(name, values)))
+                (number,) = self.numbers(Column(name, values))
+            except ValueError:
+                number = np.nan
+            if np.isnan(number):
+                raise ValueError(f"{value!r} is no value of {name!r}. Write it as the table does.")
+        entries = self.entries_at(cases, name, values.repeat(len(cases.frame)), np.float32)
+        return entries | self.as_exact(cases.rows, [name])
+
+    def entries_at(self, cases: Cases, name: str, values: pd.Series, dtype: Any = float) -> Values:
+        """The entries that change when a column takes these values. `dtype` is that of X."""
+        before = Columns(self.encoder, cases.frame)
+        after = before.with_values({name: values})
+        inputs = {x.text: after.numbers(x) for x in self.inputs.computed if name in x.columns}
+        X = cases.rows["X"].astype(dtype)
+        for own, cells in ({name: values} | inputs).items():
+            if own in self.encodings:
+                block = X[:, self.owner == own]
+                self.encodings[own].write(Column(own, pd.Series(cells)), block)
+                X[:, self.owner == own] = block
+        entries = {"X": X}
+        for term in self.terms:
+            if name in term.columns:
+                entries |= term.changed(cases.rows, before, after)
+        return entries
+
+    def direction(self, cases: Cases, name: str) -> Values:
+        by_differences = name in self.computed_from
+        slopes = (self._by_differences if by_differences else self._of_an_input)(cases, name)
+        if name not in self.scores:
+            return slopes
+        score, k = self.scores[name], list(self.scores).index(name)
+        if score.error is not None:  # the slope is taken at the true values
+            assert isinstance(score.encoding, Scaled)
+            slopes[SHIFT] = np.zeros(cases.rows[SHIFT].shape)
+            slopes[SHIFT][:, k] = 1 / score.encoding.scale
+        absent = cases.rows[ABSENT][:, k] > 0
+        return {entry: np.where(absent, np.nan, x.T).T for entry, x in slopes.items()}
+
+    def _of_an_input(self, cases: Cases, name: str) -> Values:
+        X, (column, *indicator) = cases.rows["X"], np.flatnonzero(self.owner == name)
+        slopes = np.zeros(X.shape, X.dtype)
+        compression = np.exp(-np.maximum(np.abs(X[:, column]) - LINEAR_RANGE, 0))
+        slopes[:, column] = self.inputs.per_unit[column] * compression
+        slopes[(X[:, indicator] > 0).any(axis=1), column] = np.nan
+        return {"X": slopes}
+
+    def _by_differences(self, cases: Cases, name: str) -> Values:
+        remedy = "Compare two of its values with contrast, or put it in a net(...) as it is."
+        for node in self._comparisons(name):
+            raise ValueError(f"{text_of(node)} is a step, so {name!r} has no slope. {remedy}")
+        if isinstance(self.encoder.quantities[name], Date):
+            raise ValueError(f"{name!r} holds dates. Compare two of them with contrast.")
+        x = Columns(self.encoder, cases.frame).numbers(Expression(name))
+        spread = np.nanstd(x) or 1.0
+        step = _STEP * np.where(x == 0, spread, np.clip(np.abs(x), 1e-6 * spread, spread))
+        step = np.maximum(step, 1e4 * np.spacing(np.abs(x)))
+        try:
+            below, above = (self.entries_at(cases, name, pd.Series(x + s)) for s in (-step, step))
+        except ValueError as error:
+            raise ValueError(
+                f"The formula has no finite slope at some values of {name!r}, as sqrt has none at "
+                f"0. {remedy}"
+            ) from error
+        return {entry: ((above[entry] - below[entry]).T / (2 * step)).T for entry in above}
+
+    def _comparisons(self, name: str) -> list[Any]:
+        return [node for x in self.expressions if x.computed for node in x.comparisons(name)]

@@ -1,0 +1,168 @@
+"""Ordinary coefficients, on the columns of a design matrix. No trainer thresholds them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jax import Array
+
+from pp_stonet.encoding.design import Regressor, design_matrix, learn_design, parts_of
+from pp_stonet.encoding.encoder import Columns
+from pp_stonet.io.cells import listing
+from pp_stonet.model.linear import Linear, announce
+from pp_stonet.model.sites import tag
+from pp_stonet.model.summand import AtRows, Slot
+from pp_stonet.model.user_priors import Named, distribution
+from pp_stonet.runtime.rows import DESIGN, Rows, Values
+from pp_stonet.terms.base import Term, Wants
+from pp_stonet.terms.context import Context, normal
+from pp_stonet.terms.labels import Sample, Scale, Variable, by_term, variable_name
+from pp_stonet.terms.net import Net
+from pp_stonet.terms.side import RightSide
+
+_STANDARD = "standard_coefficients"
+# Of a default prior's standard deviation. A posterior that is bounded on one side only keeps 0.6.
+_MOST_OF_PRIOR = 0.45
+_MOST_MOVED = 0.5  # posterior standard deviations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coefficients(Term):
+    """All those of one formula, with its intercept first."""
+
+    entry: str
+    priors: tuple[Named, ...]  # of each, standardised; of a kind that has a location and a scale
+    regressors: tuple[Regressor, ...] = field(compare=False)
+    stated: tuple[str, ...] = field(compare=False)  # those whose prior the user gave
+
+    @classmethod
+    def wants(cls, side: RightSide) -> Wants:
+        parts = [part for product in side.products for part in product]
+        return Wants(regressors=parts, factors=[x.name for x in parts if x.as_levels])
+
+    @classmethod
+    def learn(cls, context: Context) -> list[Self]:
+        side, (prefix, centre, unit, _) = context.side, context.scale
+        if context.lone_net or not side.products:
+            return []
+        regressors = learn_design(context.columns, side.products, centred=side.has_intercept)
+        priors, stated = [], []
+        for regressor in regressors:
+            names = prefix + regressor.name, prefix + regressor.term
+            origin = 0.0 if regressor.parts else centre
+            weak = normal(origin, context.reach / regressor.scale)
+            size = unit / regressor.scale
+            priors.append(context.priors.choose(names, weak, centre=origin, unit=size))
+            stated += [regressor.name] * bool(context.priors.stated.keys() & names)
+        term = cls(
+            text=" + ".join(dict.fromkeys(regressor.term for regressor in regressors)),
+            expressions=parts_of(regressors),
+            entry=context.entry(DESIGN),
+            priors=tuple(priors),
+            regressors=regressors,
+            stated=tuple(stated),
+        )
+        return [term]
+
+    def encode(self, columns: Columns) -> Values:
+        return {self.entry: design_matrix(columns, self.regressors)}
+
+    @property
+    def designs(self) -> dict[str, tuple[Regressor, ...]]:
+        return {self.entry: self.regressors}
+
+    def sample(self, slot: Slot) -> AtRows:
+        loc, scale = (np.array([dict(x)[key] for _, x in self.priors]) for key in ("loc", "scale"))
+        by_kind: dict[Named, list[int]] = {}
+        for column, (kind, arguments) in enumerate(self.priors):
+            standard = dict(arguments) | {"loc": 0.0, "scale": 1.0}
+            by_kind.setdefault((kind, tuple(standard.items())), []).append(column)
+        sites = {f"{slot.prefix}coefficients_{k}": x for k, x in enumerate(by_kind.items())}
+
+        z = jnp.zeros((len(self.priors), *slot.shape))
+        for site, (prior, columns) in sites.items():
+            fn = distribution(prior).expand((len(columns), *slot.shape)).to_event()
+            drawn = numpyro.sample(site, fn, infer=tag("coefficient", replaceable=False))
+            z = z.at[np.array(columns)].set(drawn)
+        wide = (slice(None), *[None] * len(slot.shape))
+        values = numpyro.deterministic(slot.prefix + _STANDARD, loc[wide] + scale[wide] * z)
+
+        def at_rows(rows: Rows) -> Array:
+            design = jnp.asarray(rows[self.entry])
+            for site, (_, columns) in sites.items():
+                scaled = design[:, np.array(columns)] * scale[None, columns]
+                announce(Linear(site, scaled, None, slot.column, slot.prefix))
+            return design @ values
+
+        return at_rows
+
+    def variables(self, sample: Sample) -> dict[str, Variable]:
+        return by_term(self.regressors, self.in_units(sample), sample.scale.axis)
+
+    def in_units(self, sample: Sample) -> np.ndarray:
+        """(draw, regressor, ...). The constant takes up the nets' mean."""
+        scales, centres = np.array([[x.scale, x.centre] for x in self.regressors]).T
+        values = sample.values[sample.scale.prefix + _STANDARD].astype(float)
+        if sample.net_mean is not None:
+            values = values + np.einsum(
+                "k,d...->dk...", self.constant(sample.rows), sample.net_mean
+            )
+        values = np.einsum("dk...,k->dk...", values, sample.scale.unit / scales)
+        if not self.regressors[0].parts:
+            values[:, 0] += sample.scale.centre - np.einsum("k,dk...->d...", centres, values)
+        return values
+
+    def constant(self, rows: Rows) -> np.ndarray:
+        """The standardised coefficients that come nearest to 1 in every row."""
+        design = rows[self.entry].astype(float)
+        return np.linalg.lstsq(design, np.ones(len(design)))[0]
+
+    def describe(self) -> str:
+        return f"{self.text}: coefficients"
+
+    def cautions(
+        self, posterior: Mapping[str, Variable], scale: Scale, others: Sequence[Any]
+    ) -> list[str]:
+        nets = [set(term.inputs) for term in others if isinstance(term, Net)]
+        twice = {x.term: None for x in self.regressors if any(x.columns <= net for net in nets)}
+        twice.pop(next((x.term for x in self.regressors if not x.parts), ""), None)
+        texts = []
+        if twice:
+            texts.append(
+                f"The data cannot identify the coefficients of "
+                f"{listing([scale.prefix + name for name in twice])}, as a net reads the same "
+                "columns. Take each column out of one of the two terms."
+            )
+        if swayed := [x for x in self._swayed(posterior, scale) if x.term not in twice]:
+            names = list(dict.fromkeys(scale.prefix + x.name for x in swayed))
+            texts.append(
+                f"The default priors decide much of {listing(names)}, as when the terms separate "
+                "the classes or are nearly collinear. Simplify them, or state priors with prior=."
+            )
+        return texts
+
+    def _swayed(self, posterior: Mapping[str, Variable], scale: Scale) -> list[Regressor]:
+        """Those that keep much of their default prior's width, or that such priors move.
+
+        To first order, normal priors move the means by the covariance times their own gradient.
+        """
+        regressors: list[Regressor] = []
+        columns: list[np.ndarray] = []
+        for regressor, (_, arguments) in zip(self.regressors, self.priors, strict=True):
+            variable = posterior.get(scale.prefix + variable_name(regressor.term))
+            if variable and regressor.parts and regressor.name not in self.stated:
+                draws = variable.draws * regressor.scale / (scale.unit * dict(arguments)["scale"])
+                if regressor.label:
+                    labels = list(next(iter(variable.axes.values())))
+                    draws = draws[:, labels.index(regressor.label)]
+                columns += list(draws.reshape(len(draws), -1).T)
+                regressors += [regressor] * (len(columns) - len(regressors))
+        if not regressors:
+            return []
+        covariance = np.atleast_2d(np.cov(columns))
+        sd, moved = np.sqrt(np.diag(covariance)), np.abs(covariance @ np.mean(columns, axis=1))
+        return list(compress(regressors, (sd > _MOST_OF_PRIOR) | (moved > _MOST_MOVED * sd)))

@@ -1,0 +1,333 @@
+"""(1 + x | g): intercepts and slopes that vary by group, from a normal population.
+
+A group's effects are `diag(spread) L z`, where L is the Cholesky factor of their correlations,
+under the uniform LKJ prior, and z is standard normal. A row whose code is -1 is of a new group,
+whose z is drawn afresh in each posterior draw, and shared by the rows with its number.
+
+`groups=` is the term (1 | g), for predictions in groups that training did not see.
+"""
+
+import math
+import zlib
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from jax import Array
+from scipy.special import ndtri
+
+from pp_stonet.encoding.design import Regressor, design_matrix, learn_design, parts_of
+from pp_stonet.encoding.encoder import Columns
+from pp_stonet.encoding.expressions import Expression
+from pp_stonet.io.frames import has_columns
+from pp_stonet.io.levels import MISSING
+from pp_stonet.model.linear import Linear, announce
+from pp_stonet.model.program import key_of_draw
+from pp_stonet.model.sites import Factor, Information, tag
+from pp_stonet.model.summand import AtRows, Slot, prefix_of
+from pp_stonet.model.user_priors import Named, distribution
+from pp_stonet.runtime.rows import (
+    GROUP,
+    MARGINAL,
+    NEW_GROUP,
+    POINT,
+    POINTS,
+    SLOPES,
+    TYPICAL_GROUP,
+    Rows,
+    Values,
+)
+from pp_stonet.saved import saved
+from pp_stonet.terms.base import Term, Wants
+from pp_stonet.terms.context import Context, half_normal
+from pp_stonet.terms.labels import FACTOR_AXIS, Sample, Variable, variable_name
+from pp_stonet.terms.side import Bar, RightSide
+
+# A spread's joint mode with its effects is 0, so trainers hold it here.
+_HELD_SPREAD = 0.5
+_LEAST_GROUPS, _MANY_A_GROUP = 2, 10
+_FAR = 3  # standard deviations
+
+
+@saved
+class Population(NamedTuple):
+    """One grouping factor's effects, as the model samples them."""
+
+    groups: int
+    spreads: tuple[Named, ...]  # the prior of each
+    trained: bool  # whether trainers fit the effects, or leave them at 0
+    centred: bool  # for one effect: whether its site is the effect itself, and not z
+
+
+@saved
+class Grouping(NamedTuple):
+    """The same, as the table has them."""
+
+    factor: tuple[str, ...]  # its columns
+    labels: tuple[str, ...]
+    effects: tuple[Regressor, ...]
+    for_new_groups: bool  # whether every row outside training is of a new group
+
+    @property
+    def title(self) -> str:
+        return ":".join(self.factor)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{_short(effect)}|{self.title}" for effect in self.effects]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupEffects(Term):
+    """All those of one formula. Each factor's columns of the slopes follow the last one's."""
+
+    entry_prefix: str
+    populations: tuple[Population, ...]
+    groupings: tuple[Grouping, ...] = field(compare=False)
+    averaged: bool = field(compare=False)  # whether a new row's mean is over all groups
+
+    @classmethod
+    def wants(cls, side: RightSide) -> Wants:
+        bars = [bar for bar in side.bars if not bar.for_new_groups]
+        effects = [part for bar in bars for effect in bar.effects for part in effect]
+        known = [Expression(name, as_levels=True) for bar in bars for name in bar.columns]
+        factors = [name for bar in side.bars for name in (*bar.columns, ":".join(bar.columns))]
+        factors += [part.name for part in effects if part.as_levels]
+        return Wants(regressors=effects, known=known, factors=factors)
+
+    @classmethod
+    def learn(cls, context: Context) -> list[Self]:
+        if not (groupings := tuple(_grouping(context.columns, bar) for bar in context.side.bars)):
+            return []
+        term = cls(
+            text=" + ".join(f"({_effects_text(x)} | {x.title})" for x in groupings),
+            expressions=parts_of([effect for x in groupings for effect in x.effects]),
+            entry_prefix=context.entry_prefix,
+            populations=tuple(_population(context, x) for x in groupings),
+            groupings=groupings,
+            averaged=all(x.for_new_groups for x in groupings) and not context.entry_prefix,
+        )
+        return [term]
+
+    @property
+    def designs(self) -> dict[str, tuple[Regressor, ...]]:
+        effects = tuple(effect for own in self.groupings for effect in own.effects)
+        return {self.entry_prefix + SLOPES: effects}
+
+    @property
+    def grouping(self) -> list[str]:
+        return [name for own in self.groupings for name in own.factor]
+
+    def encode(self, columns: Columns) -> Values:
+        """A new group gets a number from its label. Rows that name no group share one."""
+        known = np.full((len(columns), len(self.groupings)), -1, np.int32)
+        new = np.zeros_like(known)
+        for k, own in enumerate(self.groupings):
+            if has_columns(columns.frame, own.factor):
+                joined = _joined(columns, own.factor)
+                if columns.training or not own.for_new_groups:
+                    known[:, k] = np.maximum(joined.codes(own.title), -1)
+                column = joined.column(own.title)
+                new[:, k] = column.spread([zlib.crc32(x.encode()) >> 8 for x in column.texts], 0)
+        entries = self._slopes(columns) | {self.entry_prefix + GROUP: known}
+        if (known < 0).any():
+            entries[self.entry_prefix + NEW_GROUP] = new
+        if self.averaged and not columns.training:
+            entries[MARGINAL] = np.ones((len(columns), 1))
+        return entries
+
+    def changed(self, rows: Rows, before: Columns, after: Columns) -> Values:
+        return self._slopes(after)
+
+    def decode(self, rows: Rows) -> Values:
+        return {
+            own.title: pd.Categorical.from_codes(rows[self.entry_prefix + GROUP][:, k], own.labels)
+            for k, own in enumerate(self.groupings)
+            if own.for_new_groups
+        }
+
+    def sample(self, slot: Slot) -> AtRows:
+        stems = [_stem(slot.prefix, k) for k in range(len(self.populations))]
+        each = [_sample(*pair, slot.shape) for pair in zip(stems, self.populations, strict=True)]
+
+        def at_rows(rows: Rows) -> Any:
+            codes, slopes = rows[self.entry_prefix + GROUP], rows[self.entry_prefix + SLOPES]
+            new = rows.get(self.entry_prefix + NEW_GROUP)
+            summands, start = [], 0
+            for k, (stem, (z, spread, root)) in enumerate(zip(stems, each, strict=True)):
+                code, columns = codes[:, k], slopes[:, start : start + len(root)]
+                start += len(root)
+                design = jnp.einsum("ra,a...,ab->rb...", columns, spread, root)
+                if not (slot.shape or self.populations[k].centred):
+                    announce(Linear(f"{stem}z", design, code, slot.column, slot.prefix))
+                effects = z[jnp.maximum(code, 0)]
+                if POINT in rows:
+                    effects = _points(stem, z.shape[1:])[rows[POINT]]
+                elif new is not None:
+                    effects = jnp.where(
+                        code < 0, _fresh(stem, new[:, k], z.shape[1:]).T, effects.T
+                    ).T
+                summands.append((design * effects).sum(axis=1))
+            return sum(summands[1:], summands[0])
+
+        return at_rows
+
+    def variables(self, sample: Sample) -> dict[str, Variable]:
+        """Spreads, correlations and effects."""
+        prefix, _, unit, last = sample.scale
+        spreads, effects = {}, {}
+        for k, own in enumerate(self.groupings):
+            spread, correlation, effect = (
+                sample.values[_stem(prefix, k) + name].astype(float)
+                for name in ("spreads", "correlation", "effects")
+            )
+            # From the standardised columns to the table's. Only an intercept takes centres.
+            change = np.diag([1 / regressor.scale for regressor in own.effects])
+            change[0] -= [regressor.centre / regressor.scale for regressor in own.effects]
+            covariance = np.einsum(
+                "ia,da...,dab,db...,jb->dij...", change, spread, correlation, spread, change
+            )
+            spread = np.sqrt(np.einsum("dii...->di...", covariance))
+            effect = unit * np.einsum("ia,dga...->idg...", change, effect)
+            axis = {variable_name(own.title + FACTOR_AXIS): own.labels}
+            for j, name in enumerate(own.names):
+                spreads[f"{name}_sigma"] = Variable(unit * spread[:, j], last)
+                effects[name] = Variable(effect[j], axis | last)
+            for (i, first), (j, second) in combinations(enumerate(own.effects), 2):
+                name = f"{_short(first)},{_short(second)}|{own.title}_corr"
+                spreads[name] = Variable(covariance[:, i, j] / spread[:, i] / spread[:, j], last)
+        return {variable_name(name): x for name, x in (spreads | effects).items()}
+
+    def lines(self) -> list[str]:
+        counts = [len(own.labels) for own in self.groupings if own.for_new_groups]
+        return [f"An intercept for each of {count:,} groups" for count in counts]
+
+    def describe(self) -> str:
+        counts = " and ".join(f"{len(own.labels):,}" for own in self.groupings)
+        return f"{self.text}: normal effects for {counts} groups"
+
+    @property
+    def nuisance_sites(self) -> list[str]:
+        """So that a curve is the average group's under `groups=`."""
+        untrained = [k for k, own in enumerate(self.populations) if not own.trained]
+        return [f"{_stem(prefix_of(self.parameter), k)}z" for k in untrained]
+
+    def _slopes(self, columns: Columns) -> Values:
+        return {entry: design_matrix(columns, own) for entry, own in self.designs.items()}
+
+
+def _joined(columns: Columns, factor: tuple[str, ...]) -> Columns:
+    """With a column, named as in a:b, whose levels are the combinations of the factor's."""
+    if len(factor) == 1:
+        return columns
+    labels = []
+    for name in factor:
+        column, codes = columns.column(name), columns.codes(name)
+        levels = np.array([*columns.factor(name).levels, None], object)
+        as_written = column.spread(np.array(column.texts, object), None)
+        labels.append(
+            pd.Series(np.where(codes >= MISSING, levels[codes.clip(MISSING)], as_written))
+        )
+    return columns.with_values({":".join(factor): labels[0].str.cat(labels[1:], sep=":")})
+
+
+def _grouping(columns: Columns, bar: Bar) -> Grouping:
+    title = ":".join(bar.columns)
+    joined = _joined(columns, bar.columns)
+    if (absent := joined.codes(title) < 0).any():
+        raise ValueError(f"{joined.column(title).locate(absent)}. Give every row a group.")
+    labels = joined.factor(title).levels
+    if len(labels) < _LEAST_GROUPS:
+        raise ValueError(f"{title} has one group, so nothing varies by it. Leave it out.")
+    effects = learn_design(columns, bar.effects, centred=False)
+    if () in bar.effects:
+        # Far from 0, a slope and the intercept are all but one effect, which no weak prior allows.
+        pairs = zip(learn_design(columns, bar.effects, centred=True), effects, strict=True)
+        effects = tuple(x if abs(x.centre) > _FAR * x.scale else plain for x, plain in pairs)
+    return Grouping(bar.columns, labels, effects, bar.for_new_groups)
+
+
+def _population(context: Context, grouping: Grouping) -> Population:
+    """Trainers leave the effects of `groups=` at 0, so that their estimates suit a new group."""
+    prefix, unit = context.scale.prefix, float(np.ravel(context.scale.unit)[0])
+    spreads = tuple(
+        context.priors.choose(
+            [f"{prefix}{name}_sigma"], half_normal(context.reach / x.scale), unit=unit / x.scale
+        )
+        for name, x in zip(grouping.names, grouping.effects, strict=True)
+    )
+    # Mini-batch chains hardly move along the ridge of spread * z, which many rows a group make.
+    groups = len(grouping.labels)
+    centred = context.mini_batches and len(context.columns) > _MANY_A_GROUP * groups
+    return Population(groups, spreads, trained=not grouping.for_new_groups, centred=centred)
+
+
+def _stem(prefix: str, population: int) -> str:
+    """How the names of a population's sites begin."""
+    return f"{prefix}group{population}_"
+
+
+def _sample(stem: str, population: Population, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """z (group, effect, ...), the spreads (effect, ...), and L."""
+    width = len(population.spreads)
+    known = 2.0 * population.groups  # what the effects would say of a log spread, if they were seen
+    spreads = [
+        _spread(f"{stem}spread{j}", prior, shape, known)
+        for j, prior in enumerate(population.spreads)
+    ]
+    spread = numpyro.deterministic(f"{stem}spreads", jnp.stack(spreads))
+    root = jnp.eye(1)
+    if width > 1:
+        infer = tag("parameter", most=Information(known), replaceable=False)
+        root = numpyro.sample(f"{stem}root", dist.LKJCholesky(width), infer=infer)
+    numpyro.deterministic(f"{stem}correlation", root @ root.T)
+
+    size = spread[None] if population.centred else 1.0
+    factors = [Factor(f"{stem}spread0")] if width == 1 and not population.centred else []
+    infer = tag("effect", None if population.trained else 0.0, factors, replaceable=False)
+    prior = dist.Normal(0.0, size).expand((population.groups, width, *shape)).to_event()
+    z = numpyro.sample(f"{stem}z", prior, infer=infer) / size
+    numpyro.deterministic(f"{stem}effects", jnp.einsum("a...,ab,gb...->ga...", spread, root, z))
+    return z, spread, root
+
+
+def _spread(name: str, prior: Named, shape: tuple[int, ...], known: float) -> Array:
+    """Chains start where trainers hold a spread, so that must not be far out in its prior."""
+    with jax.ensure_compile_time_eval():
+        mean, sd = float(distribution(prior).mean), float(distribution(prior).variance) ** 0.5
+    hold, from_prior = _HELD_SPREAD, 1.0
+    if math.isfinite(sd):
+        hold, from_prior = min(max(_HELD_SPREAD, mean - sd), mean + sd), (mean / sd) ** 2
+    infer = tag("spread", hold, most=Information(known + from_prior), replaceable=False)
+    return numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=infer)
+
+
+def _points(stem: str, shape: tuple[int, ...]) -> Array:
+    """A Latin hypercube (point, ...) of normal quantiles, of mean 0 and variance 1."""
+    quantiles = ndtri((np.arange(POINTS) + 0.5) / POINTS)
+    table = np.multiply.outer(quantiles / quantiles.std(), np.ones(shape))
+    return jnp.asarray(np.random.default_rng(list(stem.encode())).permuted(table, axis=0))
+
+
+def _fresh(stem: str, code: Array, shape: tuple[int, ...]) -> Array:
+    key = key_of_draw(zlib.crc32(stem.encode()) >> 1)
+
+    def draw(number: Array) -> Array:
+        return jax.random.normal(jax.random.fold_in(key, number), shape) * (number != TYPICAL_GROUP)
+
+    return jax.vmap(draw)(code)
+
+
+def _short(effect: Regressor) -> str:
+    return effect.name if effect.parts else "1"
+
+
+def _effects_text(grouping: Grouping) -> str:
+    terms = list(dict.fromkeys(x.term if x.parts else "1" for x in grouping.effects))
+    return " + ".join(terms if "1" in terms else ["0", *terms])

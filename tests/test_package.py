@@ -12,7 +12,7 @@ import pp_stonet as ps
 
 ROOT = Path(ps.__file__).parent
 ORDER = [
-    {"checks", "registry", "__version__"},
+    {"checks", "registry", "saved", "__version__"},
     {"runtime"},
     {"model"},
     {"train"},
@@ -20,8 +20,9 @@ ORDER = [
     {"intervals"},
     {"io"},
     {"encoding"},
-    {"descriptions"},
-    {"explain"},
+    {"terms"},
+    {"spec"},
+    {"explain", "formats"},
     {"results"},
     {"report"},
     {"api", "plots"},
@@ -69,6 +70,7 @@ def test_nobody_asks_which_kind_a_fit_is_or_reaches_into_one():
     assert lines == [
         ("post/description.py", "if not isinstance(description, PostDescription):"),
         ("results/fit.py", "return fit._fitted"),
+        ("results/storage.py", "kind = fitted.description.kind"),
     ]
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,8 @@ from analyses import harness
 from analyses.benchmarks import operations
 from analyses.papers.appendix_g import EPOCHS, PENALTY, SETTINGS, paper_options
 from analyses.simulated import simulate
-from pp_stonet.api.specify import describe, specify
-from pp_stonet.descriptions.table_defaults import table_rows
+from pp_stonet.spec.defaults import specify
+from pp_stonet.spec.request import Request
 from pp_stonet.train.base import Job
 
 SIZES = {"concrete": (824, 8), "protein": (36_584, 9)}
@@ -51,12 +52,12 @@ def table_1(quick: bool, model: int, setting: str) -> dict[str, float]:
     options = paper_options(model, setting, (10 if quick else EPOCHS) // sets, quick)
     tables = [simulate(model, seed, 2 * _ROWS)[0][:_ROWS] for seed in range(sets)]
     joint = pd.concat([(x - x.mean()) / x.std(ddof=0) for x in tables], ignore_index=True)
-    given, trainer = specify(joint, "y", None, options), options["trainer"]
-    network = options["hidden"], None, None, options["noise"], 1.0
-    table, description = describe(given, "keep", 0, trainer, *network)
+    trainer, network = options["trainer"], {name: options[name] for name in ("hidden", "noise")}
+    request = Request(data=joint, target="y", copies="keep", trainer=trainer, **network)
+    description, training = specify(replace(request, family=options.get("family")))
     pools = np.arange(len(joint)).reshape(sets, _ROWS)
     jobs = [Job(PENALTY[model], pool, (seed,)) for seed, pool in enumerate(pools)]
-    rows = table_rows(table)
+    rows = training.rows
     trained = trainer.descend(description.program(rows), rows, jobs, None)
     return {"seconds": time.perf_counter() - start, "loss": trained.trace["loss"][:, -1].mean()}
 

@@ -11,9 +11,9 @@ from jax.extend.core import jaxprs_in_params
 
 import pp_stonet as ps
 from analyses.simulated import simulate
-from pp_stonet.api.specify import describe, specify
-from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.posterior import chains
+from pp_stonet.spec.defaults import specify
+from pp_stonet.spec.request import Request
 from pp_stonet.train.options import Options
 
 _LOOPS = ("scan", "while")
@@ -23,9 +23,9 @@ def count(sizes: Mapping[str, tuple[int, int]]) -> pd.DataFrame:
     """For one chain of each default fit. Operations are JAX's, before XLA fuses them."""
     found = []
     for name, size in sizes.items():
-        given = specify(simulate(9, 0, *size)[0], "y", None, {})
-        table, description = describe(given, "keep", "auto", "hmc", None, None, None, 0.0, 1.0)
-        rows, options = table_rows(table), Options("auto", "hmc", 1, "auto", "auto", 0, False)
+        request = Request(data=simulate(9, 0, *size)[0], target="y", copies="keep", noise=0.0)
+        description, training = specify(request)
+        rows, options = training.rows, Options(chains=1, progress=False)
         static, rounds = chains._plan(description.program(rows), size[0], options)
         data = chains._data(static, rows)
         state = chains._state_shapes(static, data, size[0])

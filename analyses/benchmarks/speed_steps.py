@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 
 import pp_stonet as ps
 from analyses import harness
 from analyses.peers.selection import lassonet_for
 from analyses.simulated import simulate
-from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 from pp_stonet.runtime.compiled import Compiled
 from pp_stonet.train import loop
 from pp_stonet.train.base import Job

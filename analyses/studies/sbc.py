@@ -10,6 +10,7 @@ its route. Only the scaling of the target is left out. The other priors are on a
 """
 
 import warnings
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,6 @@ from scipy import stats
 import pp_stonet as ps
 from analyses import harness
 from pp_stonet import registry
-from pp_stonet.descriptions.table_defaults import describe_table
-from pp_stonet.encoding.preparation import prepare
-from pp_stonet.model.table import table_model
 from pp_stonet.results.fit import model_of
 
 ROWS = 32
@@ -42,16 +40,14 @@ _DATA_SETS = {"auto": 200, "langevin": 150, "nuts": 30}
 
 
 @cache
-def default_arguments() -> dict[str, Any]:
+def default_model() -> Callable[..., None]:
     values = np.random.default_rng(0).standard_normal((ROWS, 3))
-    table, unset = prepare(values[:, :2], values[:, 2]), [None] * 4
-    # Chains switch the default latent noise off, so the simulation does too.
-    return dict(describe_table(table, ps.trainers.HMC(), *unset, 0.0, 1.0).arguments)
+    return ps.Model(values[:, :2], values[:, 2]).numpyro()[0]
 
 
 def model(X, prior, y=None):
     if prior == "default":
-        table_model(X, y, **default_arguments())
+        default_model()(X=X, y=y)
         return
     latents = prior == "latents"
     noise, prior = ("learn", "ard") if latents else (0.0, prior)

@@ -55,11 +55,11 @@ def to_format_3(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
     saved, own = about["description"], tree[OWN_GROUP]
     if LABELS not in own.data_vars:
         labels, count = tree["observed_data"].dataset["row"].values, own.sizes["training_row"]
-        own[LABELS] = "training_row", labels if len(labels) == count else np.arange(count)
+        own[LABELS] = xr.Variable("training_row", labels if len(labels) == count else range(count))
 
     kind = "table" if saved["kind"] == "formula" else saved["kind"]
     fields = {
-        "target": _target(saved["target"]),
+        "target": target_of(saved["target"]),
         "grouped": saved["grouped"],
         "copies": saved.get("copies", 0),
         "notes": saved["notes"],
@@ -77,11 +77,11 @@ def to_format_3(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
     return about | {"description": description}
 
 
-def _target(saved: Saved) -> TargetEncoder:
+def target_of(saved: Saved) -> TargetEncoder:
     if "classes" in saved:
         return TargetEncoder(saved["name"], tuple(saved["classes"]))
     numbers = {k: saved[k] for k in ("name", "centre", "scale", "unit", "support", "spread")}
-    return TargetEncoder(**numbers, parts=tuple(map(_target, saved["parts"])))
+    return TargetEncoder(**numbers, parts=tuple(map(target_of, saved["parts"])))
 
 
 def _encoding(saved: Saved) -> Encoding:
@@ -89,7 +89,7 @@ def _encoding(saved: Saved) -> Encoding:
     return {kind.kind: kind for kind in (Number, Date, Levels)}[fields.pop("kind")](**fields)
 
 
-def _inputs(saved: Saved) -> InputEncoder:
+def inputs_of(saved: Saved) -> InputEncoder:
     return InputEncoder(tuple(map(_encoding, saved["inputs"])), tuple(saved["layout"]))
 
 
@@ -201,7 +201,7 @@ class _Table:
         relative = "nets" in self.arguments and "coefficients" not in self.psi
         followers = [Predictor("psi", relative=relative)] * shares_nets
 
-        inputs = _inputs(saved["inputs"])
+        inputs = inputs_of(saved["inputs"])
         arguments = (x for call in self.side.calls_of("net") for x in call.arguments)
         computed = {x: None for x in arguments if x.computed and x.text in inputs.names}
         inputs = replace(inputs, computed=tuple(computed))
@@ -239,7 +239,7 @@ class _Table:
         )
         if written or roles:
             texts = [call.text for call in self.side.calls_of("offset")] + list(roles)
-            unit = _target(self.saved["target"]).offset_unit
+            unit = target_of(self.saved["target"]).offset_unit
             terms.append(
                 Offset(text=" + ".join(texts), expressions=written, roles=roles, unit=unit)
             )
@@ -312,7 +312,9 @@ class _Table:
             expressions=parts_of(parts),
             fills=tuple(Fill(*own) for own in fills),
             products=tuple(Product(*own) for own in products),
-            inputs=UncertainInputs(**saved | {"scores": scores, "known": _inputs(saved["known"])}),
+            inputs=UncertainInputs(
+                **saved | {"scores": scores, "known": inputs_of(saved["known"])}
+            ),
             parts=parts,
             tables=Numbers(*self.arguments["the numbers"]),
         )
@@ -369,4 +371,4 @@ class _Table:
         titles = [":".join(factor) for factor, *_ in self.saved["varying"]]
         title = self.saved["named"]["groups"]
         column = titles.index(title) if title in titles else -1
-        self.own[UNITS] = "training_row", self.own[entry].values[:, column]
+        self.own[UNITS] = xr.Variable("training_row", self.own[entry].values[:, column])

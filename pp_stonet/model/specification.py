@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpyro
 from jax import Array
 
+from pp_stonet import checks
 from pp_stonet.model.censored import Censored
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, Noise, Setting
@@ -57,7 +58,7 @@ class Specification:
 
     @property
     def likelihood(self) -> Family:
-        return FAMILIES[self.family]
+        return FAMILIES[checks.one_of("family", self.family, FAMILIES)]
 
     def predictor(self, parameter: str) -> Predictor | None:
         return next((x for x in self.predictors if x.parameter == parameter), None)

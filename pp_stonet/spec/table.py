@@ -16,6 +16,7 @@ from pp_stonet.encoding.inputs import InputEncoder
 from pp_stonet.encoding.left_side import LeftSide
 from pp_stonet.encoding.roles import OFFSETS, column_for
 from pp_stonet.encoding.scaling import LINEAR_RANGE
+from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.encoding.uncertain import UncertainInputs
 from pp_stonet.io.cells import Column, counted, listing, quoted, short_name
 from pp_stonet.io.files import SKIPPED, read_like
@@ -59,6 +60,10 @@ class TableDescription(BuiltIn):
     groups: Sequence[str]  # the training rows', if a column named them
     tied: bool  # whether many rows share a value of a target that is taken as continuous
     suited: str | None  # the family that the target's support calls for, if it has another
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.target, TargetEncoder) and isinstance(self.inputs, InputEncoder)):
+            raise TypeError("a table's description needs the encoders of its target and inputs")
 
     @property
     def treatment(self) -> Treatment | None:

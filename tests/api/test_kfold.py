@@ -4,7 +4,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import pp_stonet as ps
-from pp_stonet.api.specify import describe, specify
+from pp_stonet.api.kfold import fold_request
+from pp_stonet.spec.default_family import choose_family
+from pp_stonet.spec.defaults import specify
+from pp_stonet.spec.reading import Reading
+from pp_stonet.spec.request import Request
 
 LINEAR = {"hidden": (), "family": "gaussian", "penalty": 0.0, "chains": 2, "progress": False}
 
@@ -28,9 +32,9 @@ def test_kfold_is_least_squares_on_the_same_folds(linear):
 def test_a_fold_gets_the_whole_default_model():
     rng = np.random.default_rng(0)
     table = {"x": rng.normal(size=200), "y": rng.poisson(20, 200) * (rng.random(200) < 0.6)}
-    family = specify(table, None, "y ~ x", {}).family
-    fold = specify(table, None, "y ~ x", {"family": family})
-    assert "psi_terms" in describe(fold, "auto", 1, "hmc", None, None, None, 0.001, 1)[1].arguments
+    reading = Reading(Request(data=table, formula="y ~ x"))
+    fold = specify(fold_request(reading, choose_family(reading), np.arange(100)))[0]
+    assert "psi_x" in fold.priors
 
 
 def test_kfold_keeps_groups_whole(linear):

@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import norm
 
 import pp_stonet as ps
-from pp_stonet.api.specify import describe, specify
-from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.posterior.chains import kernel_for
+from pp_stonet.train.options import Options
+from tests.unfitted import specified
 
 pytestmark = pytest.mark.slow
 
@@ -71,11 +71,9 @@ def test_the_verdict_rests_on_held_out_rows_and_outlasts_saving(fit, tmp_path):
 
 
 @pytest.mark.parametrize("site", ["f_sparsity", "noise_tail", "value_scale"])
-def test_a_prior_may_name_the_sites_of_release_1(site):
-    prior = {site: dist.HalfNormal(1.0) if site == "value_scale" else dist.Beta(2.0, 2.0)}
-    given = specify(simulated(6000, 1)[0], "y", None, {"prior": prior})
-    table, description = describe(given, "auto", "auto", "hmc", None, None, prior, 0.0, 1.0)
-    assert site in {own.name for own in description.program(table_rows(table)).sites}
+def test_a_prior_for_a_site_that_the_model_lacks_does_not_change_the_model(site):
+    with pytest.raises(ValueError, match=f"'{site}'.*this model lacks.*f_input_scale"):
+        ps.Model(simulated(6000, 1)[0], "y", prior={site: dist.Beta(2.0, 2.0)})
 
 
 @pytest.mark.parametrize(
@@ -85,14 +83,13 @@ def test_a_prior_may_name_the_sites_of_release_1(site):
         ({"formula": "y ~ net(wave) + (1 | subject)"}, "hmc"),
     ],
 )
-def test_small_groups_get_exact_chains_only_beside_a_lean_network(monkeypatch, model, sampler):
-    monkeypatch.setattr("pp_stonet.api.fit.fit_program", lambda *given, **_: given)
+def test_small_groups_get_exact_chains_only_beside_a_lean_network(model, sampler):
     table = simulated(6000, 1)[0][["wave", "y"]].assign(subject=np.arange(6000) // 3)
-    _, program, _, options = ps.fit(table, **model)
-    assert kernel_for(program, len(table), options).name == sampler
+    description, rows = specified(table, **model)
+    assert kernel_for(description.program(rows), len(table), Options()).name == sampler
 
 
 def test_uncertain_inputs_keep_the_small_tables_family():
     table = simulated(6000, 1)[0]
-    assert specify(table, "y", None, {}).family == "mixture"
-    assert specify(table, "y", None, {"measured": {"wave": 0.1}}).family == "adaptive"
+    assert ps.Model(table, "y").family == "mixture"
+    assert ps.Model(table, "y", measured={"wave": 0.1}).family == "adaptive"

@@ -14,7 +14,6 @@ from sklearn.linear_model import PoissonRegressor
 
 import pp_stonet as ps
 from analyses.harness import coverage, width
-from pp_stonet.api.specify import specify
 
 LINEAR = {"hidden": (), "penalty": 0.0, "chains": 2, "sampler": "langevin", "progress": False}
 
@@ -158,7 +157,8 @@ def test_counts_with_an_exposure_get_a_log_link_though_none_is_zero():
     table = pd.DataFrame({"x": rng.normal(size=50), "t": rng.uniform(40, 90, 50)})
     table["y"] = rng.poisson(table["t"])
     formula = "y ~ x + offset(log(t))"
-    assert specify(table, None, formula, {}).family == "negbinomial"
-    assert specify(table, "y", None, {}, exposure="t").family == "negbinomial"
-    assert specify(table, None, formula.replace("y", "log(y)"), {}).family == "gaussian"
-    assert specify(table, None, "y ~ x + offset(t)", {}).family == "gaussian"
+    assert ps.Model(table, formula=formula).family == "negbinomial"
+    assert ps.Model(table, "y", exposure="t").family == "negbinomial"
+    assert ps.Model(table, formula=formula.replace("y", "log(y)")).family == "gaussian"
+    assert ps.Model(table, formula="y ~ x + offset(t)").family == "gaussian"
+    assert ps.Model(table, formula=formula.replace("log", "np.log")).family == "negbinomial"

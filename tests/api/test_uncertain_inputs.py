@@ -10,14 +10,18 @@ import pytest
 from numpyro.infer import MCMC, NUTS
 
 import pp_stonet as ps
-from pp_stonet.api.specify import specify
+from pp_stonet.api.kfold import fold_request
 from pp_stonet.cli import main
-from pp_stonet.descriptions import treatment_defaults
 from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.encodings import Number
 from pp_stonet.encoding.scores import Score
 from pp_stonet.results.verdict import judge
 from pp_stonet.runtime.rows import DRAWN
+from pp_stonet.spec.default_family import choose_family
+from pp_stonet.spec.defaults import specify
+from pp_stonet.spec.reading import Reading
+from pp_stonet.spec.request import Request
+from tests.unfitted import specified
 
 FORMULA = "y ~ dose * age + sex"
 
@@ -121,19 +125,12 @@ def test_scores_give_tied_values_their_shares_and_others_back_unchanged():
         assert np.mean(drawn == 0) == pytest.approx(np.mean(seen == 0), abs=0.015)
 
 
-def unfitted(monkeypatch, table, **options):
-    """What `ps.fit` would hand to the trainer: the description, the program and the rows."""
-    monkeypatch.setattr("pp_stonet.api.fit.fit_program", lambda *given, **_: given)
-    description, program, data, _ = ps.fit(table, **options)
-    return description, program, data.rows
-
-
 @pytest.mark.slow
-def test_gaps_are_named_as_a_cause_of_a_skewed_pit(saved, monkeypatch):
+def test_gaps_are_named_as_a_cause_of_a_skewed_pit(saved):
     figures = saved.diagnostics | {"misfits": ["shape"], "pit_distance": 0.06}
 
     def blames_gaps(table, **options):
-        remedies = unfitted(monkeypatch, table, target="y", **options)[0].remedies
+        remedies = specified(table, target="y", **options)[0].remedies
         return sum("Gaps that depend" in text for text in judge(figures, remedies)["cautions"])
 
     assert blames_gaps(TABLE, **GAPS) == 1
@@ -142,10 +139,11 @@ def test_gaps_are_named_as_a_cause_of_a_skewed_pit(saved, monkeypatch):
     assert not blames_gaps(TABLE, **GAPS)
 
 
-def test_a_logarithm_of_a_skewed_input_is_that_of_its_true_value(monkeypatch):
+def test_a_logarithm_of_a_skewed_input_is_that_of_its_true_value():
     x = np.exp(1.2 * np.random.default_rng(0).standard_normal(250))
     table = pd.DataFrame({"x": x, "se": np.resize([0, 1e-4], 250), "y": np.log(x) + x % 0.1})
-    _, program, rows = unfitted(monkeypatch, table, formula="y ~ log(x)", measured={"x": "se"})
+    description, rows = specified(table, formula="y ~ log(x)", measured={"x": "se"})
+    program = description.program(rows)
     values = {"coefficients_0": np.array([0, 0.4], "f"), "sigma": np.zeros((), "f")}
     found = jax.jit(lambda: program.run(values, rows).response.mean)()
     expected = (np.log(x) - np.log(x).mean()) / np.log(x).std()
@@ -153,21 +151,18 @@ def test_a_logarithm_of_a_skewed_input_is_that_of_its_true_value(monkeypatch):
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 
-def test_a_fold_reads_and_models_the_columns_as_the_whole_table_does(monkeypatch):
-    def first_fold(frame, target, categorical, **options):
-        given = specify(frame.dropna(), target[frame.notna().all(axis=1)], None, options)
-        raise InterruptedError(categorical, given.completion.inputs.names)
-
-    monkeypatch.setattr("pp_stonet.api.kfold.fit_table", first_fold)
+def test_a_fold_reads_and_models_the_columns_as_the_whole_table_does():
     table = TABLE.assign(sex=TABLE["sex"].map({"f": 1, "m": 2}))
-    with pytest.raises(InterruptedError) as raised:
-        ps.kfold(table, "y", categorical=["sex"], **GAPS)
-    assert raised.value.args == (["sex"], ["age", "sex"])
+    reading = Reading(Request(data=table, target="y", categorical=["sex"], **GAPS))
+    complete = np.flatnonzero(table.notna().all(axis=1))
+    fold = specify(fold_request(reading, choose_family(reading), complete))[0]
+    assert fold.uncertain.names == ["age", "sex"]
+    assert fold.inputs.encodings[2].levels == ("1", "2")
 
 
-def test_a_contrast_takes_values_as_the_table_wrote_them_and_moves_no_other_cell(monkeypatch):
+def test_a_contrast_takes_values_as_the_table_wrote_them_and_moves_no_other_cell():
     table = TABLE.assign(age=TABLE["age"].map("{:.1f} kg".format, na_action="ignore"))
-    description, _, rows = unfitted(monkeypatch, table, target="y", **GAPS)
+    description, rows = specified(table, target="y", **GAPS)
     changed = description.changes().to(Cases(rows, table), "age", "45 kg")
     own = description.inputs.encodings[1]
     np.testing.assert_allclose(changed.pop("X")[:, 1] * own.scale + own.centre, 45, rtol=1e-6)
@@ -175,13 +170,10 @@ def test_a_contrast_takes_values_as_the_table_wrote_them_and_moves_no_other_cell
     np.testing.assert_array_equal(changed[DRAWN], rows[DRAWN] * [0, 1])
 
 
-def test_the_propensity_reads_no_input_that_was_much_filled_in(monkeypatch):
-    monkeypatch.setattr(treatment_defaults, "_fitted", lambda *given: read.append(given[2]))
-    read = []
-    unfitted(monkeypatch, TABLE, target="y", treatment="dose", **GAPS)
+def test_the_propensity_reads_no_input_that_was_much_filled_in():
     nearly_whole = TABLE.assign(age=TABLE["age"].fillna(TABLE["dose"] ** 2).shift())
-    unfitted(monkeypatch, nearly_whole, target="y", treatment="dose", **GAPS)
-    assert [len(columns) for columns in read] == [1, 2]  # dose_se, and then age too
+    models = [specified(x, "y", treatment="dose", **GAPS)[0] for x in (TABLE, nearly_whole)]
+    assert [len(x.treatment.propensity.columns) for x in models] == [1, 2]  # dose_se, then age too
 
 
 TABLE = simulated(60, 0)[0]
@@ -217,10 +209,10 @@ def test_a_computation_from_several_columns_is_refused():
 
 
 def test_notes_name_the_option_and_weak_evidence():
-    assert 'missing="model"' in specify(TABLE, "y", None, {}).table.notes[-1]
-    assert not specify(TABLE.dropna(), "y", None, {}).table.notes
+    assert 'missing="model"' in specified(TABLE, "y")[0].notes[-1]
+    assert not specified(TABLE.dropna(), "y")[0].notes
     few = TABLE.assign(age=TABLE["age"][:25])
     options = GAPS | {"measured": {"dose": 0.9 * TABLE["dose"].std()}}
-    first, second = specify(few, "y", None, options).table.cautions
+    first, second = specified(few, "y", **options)[0].data_cautions
     assert "reliability of 'dose'" in first
     assert "'age' is missing in" in second

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import pp_stonet as ps
-from pp_stonet.api.specify import specify
 from pp_stonet.explain.sensitivity import sensitivity
 from pp_stonet.results.fit import model_of
 from pp_stonet.runtime.rows import WEIGHT, sample_of, take
+from tests.unfitted import specified
 
 QUICK = {"hidden": (4,), "penalty": 0.003, "chains": 2, "draws": 300, "progress": False}
 
@@ -38,14 +38,11 @@ def weighted(whole):
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "hurdle_gamma"])
 def test_the_encoding(whole, family):
     table = whole.assign(age=whole["age"].mask(whole["y"] == 2))
-    options = "y", None, {"family": family}
-    short, long = (
-        specify(counts(table), *options, weights="n").table,
-        specify(table, *options).table,
-    )
-    np.testing.assert_allclose(short.inputs.transform(table), long.X, atol=1e-6)
-    np.testing.assert_allclose(short.target.transform(table["y"]), long.y, atol=1e-6)
-    assert short.level == long.level
+    short = specified(counts(table), "y", family=family, weights="n")[0]
+    long, rows = specified(table, "y", family=family, copies="keep")
+    np.testing.assert_allclose(short.inputs.transform(table), rows["X"], atol=1e-6)
+    np.testing.assert_allclose(short.target.transform(table["y"]), rows["y"], atol=1e-6)
+    assert short.specification.predictors == long.specification.predictors
 
 
 def test_explanations_of_the_same_draws(weighted):

@@ -19,7 +19,7 @@ def test_pasted_rows_count_once_and_the_note_names_the_override():
     table = fine(200)
     found = cleaned(pd.concat([table, table[:30], table[:5]], ignore_index=True))
     assert found.index.tolist() == list(range(200))
-    assert (found.copies, len(found.X), len(found.y), len(found.given["target"])) == (
+    assert (found.copies, len(found.X), len(found.y), len(found.response)) == (
         35,
         *[200] * 3,
     )
@@ -58,7 +58,7 @@ def test_which_copies_go_does_not_depend_on_their_target(columns):
     table = pd.DataFrame(rng.integers(4, size=(1000, columns))).rename(columns=str)
     table["y"] = (rng.random(1000) < 0.2) * rng.gamma(2, 500, 1000).round(2)
     found = cleaned(pd.concat([table, table], ignore_index=True))
-    assert found.given["target"].mean() == pytest.approx(table["y"].mean(), rel=0.01)
+    assert found.response.mean() == pytest.approx(table["y"].mean(), rel=0.01)
     assert (found.copies > 900) == (columns >= 10)
 
 

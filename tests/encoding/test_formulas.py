@@ -5,9 +5,15 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from pp_stonet.api.specify import specify
+import pp_stonet as ps
 from pp_stonet.encoding.design import design_matrix
+from pp_stonet.encoding.encoder import Columns
+from pp_stonet.encoding.outputs import in_units
 from pp_stonet.runtime.rows import CENSORING
+from pp_stonet.terms.coefficients import Coefficients
+from pp_stonet.terms.group_effects import GroupEffects
+from pp_stonet.terms.net import Net
+from tests.unfitted import specified
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -24,14 +30,25 @@ TABLE = pd.DataFrame(
 )
 
 
-def read(formula, table=TABLE, family=None, **columns):
-    return specify(table, None, formula, {"family": family}, **columns)
+def read(formula, table=TABLE, **arguments):
+    return specified(table, formula=formula, **arguments)[0]
+
+
+def regressors(found):
+    return found.specification.term(Coefficients).regressors
+
+
+def groupings(found):
+    return found.specification.term(GroupEffects).groupings
+
+
+def nets(found):
+    return [list(dict.fromkeys(term.inputs)) for term in found.terms if isinstance(term, Net)]
 
 
 def raw_design(found, table=TABLE):
-    terms = found.terms
-    plain = [own._replace(centre=0.0, scale=1.0) for own in terms.regressors]
-    return design_matrix(terms.syntax, terms.reader, table, plain)
+    plain = [own._replace(centre=0.0, scale=1.0) for own in regressors(found)]
+    return design_matrix(Columns(found.encoder, table), plain)
 
 
 @pytest.mark.parametrize(
@@ -46,28 +63,30 @@ def test_the_design_spans_what_patsys_does(right):
 
 
 def test_names_are_bambis():
-    found = read("y ~ T(a, 'q') + x:b + `two words` + (1 + x | g) + (0 + x | a) + (1 | a:b)").terms
-    assert [own.name for own in found.regressors] == [
+    found = read("y ~ T(a, 'q') + x:b + `two words` + (1 + x | g) + (0 + x | a) + (1 | a:b)")
+    assert [own.name for own in regressors(found)] == [
         *("Intercept", "T(a, 'q')[p]", "T(a, 'q')[r]", "two words", "x:b[no]", "x:b[yes]")
     ]
-    assert [own.names for own in found.varying] == [["1|g", "x|g"], ["x|a"], ["1|a:b"]]
-    assert [own.title for own in read("y ~ (1 | a/b)").terms.varying] == ["a", "a:b"]
+    assert [own.names for own in groupings(found)] == [["1|g", "x|g"], ["x|a"], ["1|a:b"]]
+    assert [own.title for own in groupings(read("y ~ (1 | a/b)"))] == ["a", "a:b"]
 
 
 def test_a_dot_takes_the_columns_that_nothing_else_names():
-    found = read("Surv(y, event) ~ b + net(.) + net(log(x), C(k)) + (1 | g)", drop="a")
-    assert found.terms.nets == [["two words"], ["log(x)", "k"]]
-    assert [own.kind for own in found.table.inputs.encodings] == ["number", "levels", "number"]
-    assert (found.family, found.table.entries[CENSORING].astype(bool).sum()) == ("weibull", 45)
-    assert len(read("y ~ .", weights="k").terms.regressors) == 8
-    assert read("y ~ a*b - b:a + net(.) - x - k - g").terms.nets == [["two words", "event"]]
-    assert read("y ~ (x - 1 | g)").terms.varying[0].names == ["x|g"]
+    formula = "Surv(y, event) ~ b + net(.) + net(log(x), C(k)) + (1 | g)"
+    found, rows = specified(TABLE, formula=formula, drop="a")
+    assert nets(found) == [["two words"], ["k", "log(x)"]]
+    assert [own.kind for own in found.inputs.encodings] == ["number", "levels", "number"]
+    assert (found.family.name, rows[CENSORING].astype(bool).sum()) == ("weibull", 45)
+    assert len(regressors(read("y ~ .", weights="k"))) == 8
+    assert len(regressors(read("y ~ .", weights=TABLE["k"]))) == 8
+    assert nets(read("y ~ a*b - b:a + net(.) - x - k - g")) == [["two words", "event"]]
+    assert groupings(read("y ~ (x - 1 | g)"))[0].names == ["x|g"]
 
 
 def test_levels_that_differ_only_in_case_are_merged_with_a_note_or_kept_by_c():
     table = TABLE.assign(s=np.resize(["AA", "AA", "Aa", "aa", "BB"], 90))
-    assert "commoner spelling" in " ".join(read("y ~ s", table).table.notes)
-    assert len(read("y ~ C(s)", table).terms.regressors) == 4
+    assert "commoner spelling" in " ".join(read("y ~ s", table).notes)
+    assert len(regressors(read("y ~ C(s)", table))) == 4
 
 
 def test_new_rows_are_scaled_as_the_training_rows_were():
@@ -81,8 +100,8 @@ def test_new_rows_are_scaled_as_the_training_rows_were():
 
 def test_rows_without_a_needed_cell_are_dropped_with_a_note():
     table = TABLE.assign(x=TABLE["x"].mask(TABLE.index < 3), a=TABLE["a"].mask(TABLE.index == 5))
-    found = read("y ~ x + net(a)", table).table
-    assert found.index.tolist() == list(range(3, 90))
+    found, rows = specified(table, formula="y ~ x + net(a)")
+    np.testing.assert_allclose(in_units(rows["y"], found.target), table["y"][3:], rtol=1e-5)
     assert "Dropped 3 rows without a value of 'x'." in found.notes
 
 
@@ -154,8 +173,9 @@ def test_the_default_family_follows_the_support(make, family):
     rng = np.random.default_rng(0)
     x = rng.normal(size=500)
     table = pd.DataFrame({"x": x, "y": make(rng, x)})
-    found = specify(table, "y", None, {})
-    assert found.family == family
-    assert any(family in note for note in found.table.notes) == found.by_support
-    for released in ({"draws": 0}, {"trainer": "sghmc"}, {"prior": {"sigma": None}}):
-        assert specify(table, "y", None, released).family in ("adaptive", "gaussian")
+    model = ps.Model(table, "y")
+    assert model.family == ps.Model(table, formula="y ~ net(.)").family == family
+    notes = specified(table, "y")[0].notes
+    assert any(family in note for note in notes) == (family not in ("adaptive", "gaussian"))
+    for by_eve in ({"has_chains": False}, {"trainer": ps.trainers.SGHMC()}):
+        assert specified(table, "y", **by_eve)[0].family.name in ("adaptive", "gaussian")

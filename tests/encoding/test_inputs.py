@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pp_stonet.encoding.inputs import InputEncoder
 from pp_stonet.encoding.preparation import prepare
-from pp_stonet.encoding.target import TargetEncoder
+from pp_stonet.formats.format_2 import inputs_of, target_of
+from pp_stonet.saved import from_json, to_json
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -41,8 +41,7 @@ def test_properties_of_random_tables(seed, tmp_path):
     n = rng.integers(12, 80)
     table = random_table(rng, n)
     prepared = prepare(table, rng.normal(size=n))
-    saved = json.dumps(prepared.inputs.to_dict(), allow_nan=False)
-    inputs = InputEncoder.from_dict(json.loads(saved))
+    inputs = from_json(to_json(prepared.inputs))
     assert inputs == prepared.inputs
     assert len(set(inputs.columns)) == len(inputs.owner) == prepared.X.shape[1]
     assert np.isfinite(prepared.X).all()
@@ -55,21 +54,18 @@ def test_properties_of_random_tables(seed, tmp_path):
     assert_array_equal(inputs.transform(table.to_numpy()), prepared.X)
 
 
-def test_the_saved_form_stays_readable():
+def test_the_form_that_formats_1_and_2_saved_stays_readable():
     saved = json.loads("""{"layout": ["id", "m", "d", "c"], "inputs": [
         {"kind": "number", "name": "m", "missing": 0.25, "centre": 4.0, "scale": 2.0, "unit": "g"},
         {"kind": "date", "name": "d", "missing": 0.0, "centre": 30.0, "scale": 2.0,
          "day_first": true},
         {"kind": "levels", "name": "c", "missing": 0.0, "levels": ["a", "b"],
          "shares": [0.75, 0.25]}]}""")
-    inputs = InputEncoder.from_dict(saved)
-    assert inputs.to_dict() == saved
+    inputs = inputs_of(saved)
     assert inputs.transform([[7, "8 g", "01/02/1970", "b"]]).tolist() == [[2, -0.25, 0.5, 0.75]]
     saved = {"name": "y", "centre": 1.0, "scale": 2.0, "unit": ""}
     saved |= {"support": "real", "spread": 1.0, "parts": []}
-    assert TargetEncoder.from_dict(saved).transform([5]).tolist() == [2]
-    saved |= {"support": "real", "spread": 1.0, "parts": []}
-    assert TargetEncoder.from_dict(saved).to_dict() == saved
+    assert target_of(saved).transform([5]).tolist() == [2]
 
 
 @pytest.mark.parametrize("wild", [1e12, -1e12, 1.7e308])

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pp_stonet.encoding.preparation import prepare
-from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.io import limits
 from pp_stonet.io.frames import as_frame, find_columns
+from pp_stonet.saved import from_json, to_json
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -125,7 +123,7 @@ def test_the_targets_own_column_is_no_input(table):
 def test_labels_come_back_as_given(table, labels, classes):
     y = labels * (N // len(labels))
     prepared = prepare(table, y, classes=classes)
-    target = TargetEncoder.from_dict(json.loads(json.dumps(prepared.target.to_dict())))
+    target = from_json(to_json(prepared.target))
     assert [repr(target.classes[code]) for code in prepared.y] == [repr(label) for label in y]
     assert_array_equal(target.transform(y), prepared.y)
     assert (prepared.y.dtype, target.centre, target.scale) == (np.int32, 0, 1)

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from pp_stonet.intervals.eve import Eve
-from pp_stonet.intervals.neurons import in_double, layers_at
+from pp_stonet.intervals.output_neuron import network_at
 from pp_stonet.model.activations import ACTIVATIONS
-from pp_stonet.model.table import table_model
-from pp_stonet.model.tracing import build_program
 from pp_stonet.runtime.loops import stack
+from pp_stonet.terms.context import Network
 from pp_stonet.train.base import random_start
+from tests.unfitted import one_net
 
 
 def dense(layers, slopes, neurons):
@@ -30,18 +30,8 @@ def dense(layers, slopes, neurons):
 def test_leaving_out_pruned_units_gives_the_dense_recursions_intervals(activation, skip):
     rng = np.random.default_rng(0)
     rows = {"X": rng.normal(size=(200, 30)).astype("f4"), "y": rng.normal(size=200).astype("f4")}
-    fixed = {
-        "inputs": tuple(f"x{i}" for i in range(30)),
-        "hidden": (21, 12),
-        "outputs": 1,
-        "activation": activation,
-        "noise": 0.0,
-        "prior": "laplace",
-        "skip": skip,
-        "family": "gaussian",
-        "temperature": 1.0,
-    }
-    program = build_program(table_model, rows, fixed, "y")
+    network = Network((21, 12), activation, "laplace", skip, noise=0.0)
+    program = one_net("gaussian", map(str, range(30)), network).program(rows)
     block, starts = program.blocks[0], [random_start(program, rng) for _ in range(3)]
     for values in starts:
         for path in block.paths:
@@ -52,10 +42,10 @@ def test_leaving_out_pruned_units_gives_the_dense_recursions_intervals(activatio
 
     upper = []
     for values, regressions in zip(starts, eve.regressions, strict=True):
-        wide = layers_at(program, values, rows)
+        wide = network_at(program, values, rows, 200).layers
         slope = jax.grad(lambda x: ACTIVATIONS[activation](x).sum())
         slopes = [np.asarray(slope(layer.value)) for layer in wide[:-1]]
-        variance = dense(in_double(wide, 200), slopes, regressions.neurons)[:, 0, 0]
+        variance = dense(wide, slopes, regressions.neurons)[:, 0, 0]
         upper.append(wide[-1].value[:, 0] + 1.6448536 * np.sqrt(variance))
     found = eve.interval(rows, 0.9, "mean")
     np.testing.assert_allclose(found.upper, np.mean(upper, axis=0), atol=1e-4)

@@ -12,8 +12,6 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from pp_stonet.api.specify import describe, specify
-from pp_stonet.saved import from_json, to_json
 from pp_stonet.encoding.preparation import prepare
 from pp_stonet.io import limits
 from pp_stonet.io.cells import Column
@@ -21,6 +19,8 @@ from pp_stonet.io.dates import read_days
 from pp_stonet.io.files import read_table
 from pp_stonet.io.frames import with_missing
 from pp_stonet.io.numerals import read_numbers
+from pp_stonet.saved import from_json, to_json
+from tests.unfitted import specified
 
 TEXT = b"size,town\n1.5,New York\n2,Oslo\n"
 CLEAN = pd.DataFrame({"size": [1.5, 2], "town": ["New York", "Oslo"]})
@@ -54,8 +54,7 @@ def workbook(values, style):
 
 
 def saved_description(data):
-    own = describe(specify(data, "y", None, {}), "keep", 1, "hmc", (), None, None, 0.001, 1)[1]
-    return type(own).from_dict(from_json(to_json(own.to_dict())))
+    return from_json(to_json(specified(data, "y", copies="keep")[0]))
 
 
 def as_read(description, new):

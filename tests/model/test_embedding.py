@@ -6,9 +6,9 @@ from scipy import stats
 from pp_stonet.model import embedding
 from pp_stonet.model.block import layout_of
 from pp_stonet.model.embedding import FEATURES, SPARE, WAVES, Embedded, features, knots_of
-from pp_stonet.model.table import table_model
-from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior.scale_moves import move_scales
+from pp_stonet.terms.context import Network
+from tests.unfitted import one_net
 
 RNG = np.random.default_rng(0)
 LEVELS = RNG.integers(3, size=400)
@@ -44,9 +44,8 @@ def test_the_features_follow_their_definitions():
 
 def dense_model():
     rows = {"X": X[:20], "y": RNG.normal(size=20).astype("f")}
-    fixed = {"inputs": tuple("abccc"), "hidden": (4, 3), "outputs": 1, "activation": "mixed"}
-    fixed |= {"noise": 0, "prior": "dense", "skip": True, "family": "mixture", "temperature": 1}
-    program = build_program(table_model, rows, fixed | {"embedded": tuple(EMBEDDED)}, "y")
+    network = Network((4, 3), "mixed", "dense", skip=True, noise=0.0, embedded=EMBEDDED)
+    program = one_net("mixture", "abccc", network).program(rows)
     return program, rows, {s.name: RNG.normal(0, 0.5, s.shape).astype("f") for s in program.sites}
 
 

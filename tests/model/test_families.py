@@ -6,9 +6,9 @@ from scipy.special import log_softmax
 
 from pp_stonet.model.johnson_su import JohnsonSU
 from pp_stonet.model.normal_mixture import NormalMixture
-from pp_stonet.model.table import table_model
-from pp_stonet.model.tracing import build_program
 from pp_stonet.runtime.rows import TRIALS
+from pp_stonet.terms.offset import Offset
+from tests.unfitted import one_net
 
 
 @pytest.mark.parametrize(("tail", "skew"), [(0.05, 0.0), (0.6, -1.0), (1.2, 2.5)])
@@ -31,13 +31,11 @@ def test_johnson_is_scipys_with_its_mean_as_location(tail, skew):
 def test_the_temperature_divides_the_cross_entropy(family, outputs):
     rng = np.random.default_rng(0)
     rows = {"X": rng.normal(size=(6, 2)), "y": rng.integers(2, size=6)}
-    fixed = {"inputs": 2, "hidden": (), "outputs": outputs, "activation": "tanh", "noise": 0}
-    fixed |= {"prior": "laplace", "skip": False, "family": family, "temperature": 0.25}
     values = {"f_w1": rng.normal(size=(2, outputs)), "f_b1": rng.normal(size=outputs)}
     logits = rows["X"] @ values["f_w1"] + values["f_b1"]
     if outputs == 1:
         logits = np.column_stack([np.zeros(6), logits])
-    program = build_program(table_model, rows, fixed, "y")
+    program = one_net(family, "ab", outputs=outputs, temperature=0.25).program(rows)
     found = jax.jit(lambda: program.run(values, rows).log_likelihood)()
     np.testing.assert_allclose(found, 4 * log_softmax(logits, 1)[range(6), rows["y"]], rtol=1e-4)
 
@@ -45,11 +43,9 @@ def test_the_temperature_divides_the_cross_entropy(family, outputs):
 def response(family, values, **changes):
     """The family's response to the predictors -1, 0 and 1.5, where the offset is the last 0.5."""
     rows = {"X": np.array([[-1.0], [0.0], [1.0]]), "y": np.ones(3, int), "offset": [0, 0, 0.5]}
-    rows["offset"] = np.array(rows["offset"])
-    fixed = {"inputs": 1, "hidden": (), "outputs": 1, "activation": "tanh", "noise": 0}
-    fixed |= {"prior": "laplace", "skip": False, "family": family, "temperature": 1, **changes}
+    rows |= {"offset": np.array(rows["offset"]), TRIALS: np.full(3, 5)}
     values = {"f_w1": np.ones((1, 1)), "f_b1": np.zeros(1), **values}
-    program = build_program(table_model, rows, fixed, "y")
+    program = one_net(family, "x", beside=[Offset()], **changes).program(rows)
     return jax.jit(lambda: program.run(values, rows).response)()
 
 
@@ -84,7 +80,7 @@ def two_part(y, rest):
         ("zero_inflated_poisson", {}, COUNTS, two_part(COUNTS, stats.poisson(MEAN).pmf(COUNTS))),
         (
             "zero_inflated_negbinomial",
-            {"noise_excess": 0.499**0.5},
+            {"noise_excess": 0.5**0.5},
             COUNTS,
             two_part(COUNTS, stats.nbinom(2, 2 / (2 + MEAN)).pmf(COUNTS)),
         ),
@@ -104,7 +100,7 @@ def two_part(y, rest):
 )
 def test_the_log_likelihood_is_scipys(family, sites, y, expected):
     values = {name: np.log(x) for name, x in sites.items()} | {"psi": np.log(4.0)}
-    fn = response(family, values, nets=(("f", (0,)),), inputs=("x",), **{TRIALS: 5})
+    fn = response(family, values)
     np.testing.assert_allclose(fn.log_prob(y), expected, rtol=1e-4)
 
 

@@ -13,12 +13,11 @@ from numpyro.infer import MCMC, NUTS
 from scipy import stats
 
 import pp_stonet as ps
-from pp_stonet.api.specify import describe, specify
-from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.latent_noise import Line
 from pp_stonet.posterior.target import Target
+from tests.unfitted import specified
 
 SIGMA = 0.4
 
@@ -85,9 +84,8 @@ def test_xi_is_found_again_from_the_sites():
     table = pd.DataFrame(rng.normal(size=(40, 3)), columns=["y", "a", "b"]).assign(
         g=[0, 1, 2, 3] * 10
     )
-    given = specify(table, None, "y ~ a + net(b) + (1 | g)", {})
-    prepared, description = describe(given, "keep", 1, "hmc", (3,), None, None, 0.0, 1.0)
-    program = description.program(rows := table_rows(prepared))
+    description, rows = specified(table, formula="y ~ a + net(b) + (1 | g)", hidden=(3,), noise=0.0)
+    program = description.program(rows)
     x = {s.name: rng.normal(0, 0.5, s.shape).astype("f") for s in program.global_sites}
     target, centre = Target(program, rows, np.ones(40, "f"), 1), np.zeros((40, 1), "f")
     found = jax.jit(

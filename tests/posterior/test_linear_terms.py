@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from pp_stonet.api.specify import describe, specify
-from pp_stonet.descriptions.table_defaults import table_rows
 from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.kernels.base import Target
+from tests.unfitted import specified
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.normal(size=(24, 3)), columns=["x", "w", "y"])
@@ -18,9 +17,7 @@ TABLE = TABLE.assign(g=np.arange(24) % 3, h=np.arange(24) // 12, n=RNG.poisson(1
 
 
 def target_and_point(formula, family):
-    given = specify(TABLE, None, formula, {"family": family})
-    table, description = describe(given, "keep", "auto", "hmc", (2,), None, None, 0.0, 1.0)
-    rows = table_rows(table)
+    description, rows = specified(TABLE, formula=formula, family=family, hidden=(2,), noise=0.0)
     program = description.program(rows)
     point = {site.name: RNG.normal(0, 0.5, site.shape) for site in program.global_sites}
     return Target(program, rows, jnp.asarray(RNG.uniform(0.5, 2, 24)), 1), point

@@ -10,9 +10,8 @@ import pandas as pd
 import pytest
 
 import pp_stonet as ps
+from pp_stonet.formats.format_2 import flexible_terms, specification_of
 from pp_stonet.model.families import FAMILIES
-from pp_stonet.model.table import table_model
-from pp_stonet.model.tracing import build_program
 from pp_stonet.model.validation import signature
 
 SAVED = Path(__file__).parent / "saved"
@@ -81,7 +80,7 @@ def built_in_densities(family):
         "spread": 0.7,
         "least_noise": (0.3,),
     }
-    return signature(build_program(table_model, rows, fixed, "y"), rows)
+    return signature(specification_of(fixed, flexible_terms(fixed)).program(rows), rows)
 
 
 @pytest.mark.parametrize("family", json.loads((SAVED / "densities_1.json").read_text()))

@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 
@@ -13,7 +14,6 @@ import xarray as xr
 
 import pp_stonet as ps
 from pp_stonet.saved import LeftOut, from_json, to_json
-from pp_stonet.results.fit import model_of
 
 
 @pytest.fixture
@@ -80,15 +80,15 @@ def test_fixed_arguments_survive_json():
 @pytest.mark.parametrize("damaged", [None, {}, {"inputs": [{"kind": "spline"}], "layout": []}])
 def test_a_damaged_encoder_is_refused(saved, encoder, damaged):
     with h5py.File(saved, "r+") as file:
-        about = from_json(file["pp_stonet"].attrs["about"])
+        about = json.loads(file["pp_stonet"].attrs["about"])
         about["description"][encoder] = damaged
-        file["pp_stonet"].attrs["about"] = to_json(about)
+        file["pp_stonet"].attrs["about"] = json.dumps(about)
     with pytest.raises(ValueError, match="is damaged.*Restore it"):
         ps.load(saved)
 
 
 def test_a_fit_is_turned_into_json_only_to_be_shown_or_saved(linear, refit_linear, monkeypatch):
-    monkeypatch.setattr(type(model_of(linear[0]).description), "to_dict", None)
+    monkeypatch.setattr("pp_stonet.results.storage.to_json", None)
     fit = refit_linear(linear[1])
     assert fit.predict(linear[2]).equals(linear[0].predict(linear[2]))
     with pytest.raises(TypeError, match="NoneType"):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from pp_stonet.spec.description import Remedies
 from pp_stonet.posterior.diagnostics import leave_one_out, mixing_figures, psis
 from pp_stonet.posterior.pointwise import Pointwise
 from pp_stonet.posterior.pooling import pooled_error
 from pp_stonet.results.verdict import judge
+from pp_stonet.spec.description import Remedies
 
 SPARSE = {"rows": 200, "weights_left": 10, "optimism": 1.1}
 SPARSE |= {"inputs": 5, "constant_target": False, "noise_floor": False, "failed_chains": 0}

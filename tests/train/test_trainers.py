@@ -1,11 +1,11 @@
 import jax
 import numpy as np
 import pytest
+from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 from sklearn.linear_model import Lasso, LogisticRegression
 
 import pp_stonet as ps
 from analyses.simulated import TRUE_INPUTS, simulate
-from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 from pp_stonet.results.fit import model_of
 from pp_stonet.train.iro import layer_penalty
 from pp_stonet.train.lasso import solve_lasso

@@ -2,7 +2,8 @@ import jax
 import numpy as np
 from numpyro import handlers
 
-from pp_stonet.model.terms import TERMS
+from pp_stonet.formats.retired_terms import ValueEffects
+from pp_stonet.model.summand import Slot
 
 
 def test_equal_values_share_an_effect_and_neighbours_do_not():
@@ -11,8 +12,8 @@ def test_equal_values_share_an_effect_and_neighbours_do_not():
 
     def effects():
         with handlers.seed(rng_seed=0), handlers.substitute(data={"value_scale": np.array([3.0])}):
-            term = TERMS["value_effects"].sample({"value_effects": ((1, values),)}, ())
-            return term(jax.numpy.asarray(X))
+            term = ValueEffects(repeated=((1, tuple(values.tolist())),)).sample(Slot("", (), None))
+            return term({"X": jax.numpy.asarray(X)})
 
     first, again = np.asarray(jax.jit(effects)()).reshape(2, -1)
     np.testing.assert_array_equal(first, again)

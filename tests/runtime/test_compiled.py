@@ -57,6 +57,38 @@ def test_the_cache_is_private_and_yields_to_the_users_own(environment, tmp_path)
     assert environment["JAX_COMPILATION_CACHE_DIR"] == "mine"
 
 
+def test_only_our_own_folder_is_bounded_and_the_users_bound_wins(environment):
+    environment["JAX_COMPILATION_CACHE_DIR"] = "mine"
+    cache.turn_on()
+    assert "JAX_COMPILATION_CACHE_MAX_SIZE" not in environment
+    del environment["JAX_COMPILATION_CACHE_DIR"]
+    environment["JAX_COMPILATION_CACHE_MAX_SIZE"] = "7"
+    cache.turn_on()
+    assert environment["JAX_COMPILATION_CACHE_MAX_SIZE"] == "7"
+
+
+def test_a_full_cache_without_access_times_makes_room_for_new_code(tmp_path):
+    folder = tmp_path / "pp-stonet"
+    folder.mkdir()
+    (folder / "notes").write_text("mine")
+    for name, size in {"a-cache": 500_000_000, "b-cache": 100}.items():
+        (folder / name).touch()
+        os.truncate(folder / name, size)
+    code = """
+from pp_stonet.cli import cache
+cache.turn_on()
+import jax
+jax.jit(lambda x: x + 1)(1.0)
+"""
+    inherited = {name: x for name, x in os.environ.items() if "_CACHE" not in name}
+    settings = {"XDG_CACHE_HOME": str(tmp_path), "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "true"}
+    subprocess.run([sys.executable, "-c", code], env=inherited | settings, check=True)
+    assert list(folder.glob("jit*-cache"))
+    assert not (folder / "a-cache").exists()
+    assert (folder / "b-cache").exists()
+    assert (folder / "notes").exists()
+
+
 def test_a_cache_that_cannot_be_made_is_left_off(environment, tmp_path):
     (tmp_path / "pp-stonet").write_text("a file of the user's")
     cache.turn_on()

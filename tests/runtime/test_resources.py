@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import os
 import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,6 @@ import pandas as pd
 import pytest
 
 import pp_stonet as ps
-from pp_stonet.cli.cache import trim
 from pp_stonet.runtime import compiled, kept_code
 
 
@@ -69,14 +67,6 @@ def test_a_forked_child_is_refused_and_does_not_hang(linear):
     process.kill()
     assert not said.empty()
     assert "spawn" in said.get()
-
-
-def test_the_cache_on_disk_loses_its_oldest_code(tmp_path):
-    for age, name in enumerate(["b-cache", "c-cache", "a-cache", "notes"]):
-        (tmp_path / name).write_bytes(bytes(100))
-        os.utime(tmp_path / name, (1000 - age, 1000 - age))
-    trim(tmp_path, 250)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["b-cache", "c-cache", "notes"]
 
 
 @pytest.fixture

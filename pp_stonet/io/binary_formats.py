@@ -16,17 +16,23 @@ from pp_stonet.io.cells import listing, tidy
 from pp_stonet.io.conventions import Conventions
 from pp_stonet.io.layout import find_header, title_note
 
-PARQUET, FEATHER = b"PAR1", (b"ARROW1", b"FEA1")
-# By how a file starts: its program, and pyreadstat's function. Stata's old formats start with
-# their number and their order of bytes.
-LABELLED = {
-    b"<stata_dta>": ("Stata", "read_dta"),
-    **{bytes([k, order, 1]): ("Stata", "read_dta") for k in range(110, 116) for order in (1, 2)},
-    b"$FL2": ("SPSS", "read_sav"),
-    b"$FL3": ("SPSS", "read_sav"),
-    bytes(12) + b"\xc2\xea\x81\x60": ("SAS", "read_sas7bdat"),
-    b"HEADER RECORD*******LIB": ("SAS", "read_xport"),
+# Each table is keyed by a file's extension.
+ARROW = {
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "Parquet"),
+    **dict.fromkeys([".feather", ".ftr", ".arrow", ".ipc"], "feather"),
 }
+LABELLED = {  # the program, and pyreadstat's function
+    ".dta": ("Stata", "read_dta"),
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS", "read_xport"),
+    ".xport": ("SAS", "read_xport"),
+}
+WORKBOOKS = {".xlsx", ".xlsm", ".xltx", ".xltm"}
+EXTENSIONS = {*ARROW, *LABELLED, *WORKBOOKS}
+
+_OR_RENAME = "or if it has another format, end its name in that format's extension."
 _TOP_ROWS = 100
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # the parts of a cell's format that scale nothing
 
@@ -38,8 +44,8 @@ class Sheet(NamedTuple):
     fractions: list[str]  # the columns whose cells show 0.1 as 10%
 
 
-def read_arrow(raw: bytes) -> pd.DataFrame:
-    kind = "Parquet" if raw.startswith(PARQUET) else "feather"
+def read_arrow(raw: bytes, extension: str) -> pd.DataFrame:
+    kind = ARROW[extension]
     arrow, reader = _library("pyarrow", kind), _library(f"pyarrow.{kind.lower()}", kind)
     try:
         if kind == "feather":
@@ -48,17 +54,19 @@ def read_arrow(raw: bytes) -> pd.DataFrame:
         limits.check_size(file.metadata.num_rows, file.metadata.num_columns, "it")
         return file.read().to_pandas()
     except (OSError, arrow.ArrowException) as error:
-        raise ValueError(f"it is not a whole {kind} file ({error}). Write it again.") from error
+        raise ValueError(
+            f"it is not a whole {kind} file ({error}). Write it again, {_OR_RENAME}"
+        ) from error
 
 
 def read_labelled(
-    raw: bytes, encoding: str | None, own: Conventions, training: Conventions
+    raw: bytes, extension: str, encoding: str | None, own: Conventions, training: Conventions
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table and notes. A column whose values all have labels becomes ordered categories.
 
     For a column that `training` had, its choice holds.
     """
-    program, function = next(pair for mark, pair in LABELLED.items() if raw.startswith(mark))
+    program, function = LABELLED[extension]
     library, options = (
         _library("pyreadstat", program),
         {"user_missing": True} if program == "SPSS" else {},
@@ -71,7 +79,7 @@ def read_labelled(
             )
         except (library.ReadstatError, library.PyreadstatError) as error:
             raise ValueError(
-                f"it is not a whole {program} file ({error}). Save it again."
+                f"it is not a whole {program} file ({error}). Save it again, {_OR_RENAME}"
             ) from error
 
     def present(name: str, values: pd.Series) -> pd.Series:
@@ -107,7 +115,10 @@ def read_workbook(raw: bytes, name: str | None) -> Sheet:
             book, None, header=None, dtype=object, keep_default_na=False, na_values=[""]
         )
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise ValueError(f"it is not a whole xlsx workbook ({error}). Save it again.") from error
+        raise ValueError(
+            f"it is not a whole xlsx workbook ({error}). Save it again with no password, "
+            + _OR_RENAME
+        ) from error
     rows = {name: len(sheet.dropna(how="all")) for name, sheet in sheets.items()}
     notes = []
     if name is None:

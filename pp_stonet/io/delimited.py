@@ -19,22 +19,28 @@ _SEPARATORS = "\t;|,"  # a tie goes to the first: commas are also found inside c
 _SAMPLE_ROWS = 100
 _EITHER = "either"
 _ASSUMED = "Read the file as Windows-1252; if letters look wrong, name another with --encoding."
+_NAME_ENCODING = "name the encoding with --encoding (encoding= in Python), such as"
+_NAME_FORMAT = (
+    "If it is compressed or not text, end its name in its format's extension: .gz, .bz2, .xz, "
+    ".zip, .parquet, .feather, .xlsx, .dta, .sav, .sas7bdat or .xpt. Save any other format, such "
+    "as xls, as xlsx or CSV."
+)
 
 
 def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
     """The text, and a note if its encoding had to be assumed."""
-    remedy = "Name the encoding with --encoding (encoding= in Python), such as cp1251 or gbk."
+    remedy = f"If it is text, {_NAME_ENCODING} cp1251 or gbk. {_NAME_FORMAT}"
     if encoding is not None:
         try:
             return raw.decode(encoding).removeprefix("\ufeff"), []
         except (LookupError, UnicodeError) as error:
-            raise ValueError(f"its text cannot be decoded ({error}). {remedy}") from error
+            raise ValueError(f"it cannot be decoded ({error}). {remedy}") from error
     from bs4 import UnicodeDammit
 
     found = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
     mark, used = found.detector.sniffed_encoding, found.original_encoding
     if found.markup and used not in ([mark] if mark else ["utf-8", "windows-1252"]):
-        raise ValueError(f"its text is not valid {mark or 'UTF-8 or Windows-1252'}. {remedy}")
+        raise ValueError(f"it is not valid {mark or 'UTF-8 or Windows-1252'} text. {remedy}")
     text = (found.unicode_markup or "").removeprefix("\ufeff")
     return text, [_ASSUMED] if used == "windows-1252" else []
 
@@ -53,7 +59,8 @@ def split_text(
     text: str, separator: str | None, decimal: str | None, like: Conventions, verbatim: bool
 ) -> Split:
     """A file of one column, or with the separator of `like`, takes its decimal mark if in doubt."""
-    text = text.replace("\x00", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    _refuse_nul(text)
     text = re.sub(r"\A\s*```\w*\n(.*)```\s*\Z", r"\1", text, flags=re.DOTALL)
     if hint := re.match(r'"?sep=(.)"?\n', text):  # written for Excel
         text, separator = text[hint.end() - 1 :], separator or hint[1]
@@ -92,6 +99,16 @@ def split_text(
     )
     titles = title_note([row for _, row in sample[:start]])
     return Split(header, body, decimal, unsure, titles, separator, filled)
+
+
+def _refuse_nul(text: str) -> None:
+    """pandas would silently cut a cell short at a NUL."""
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise ValueError(
+            f"line {line:,} holds a NUL character, which a table of text cannot. If it is text, "
+            f"remove the NULs or {_NAME_ENCODING} utf-16-le. {_NAME_FORMAT}"
+        )
 
 
 def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,4 +1,4 @@
-"""Reading a table from a file, whose format is told from its first bytes."""
+"""Reading a table from a file, whose format is told from its name."""
 
 import os
 import re
@@ -17,21 +17,21 @@ from pp_stonet.io.delimited import decode, split_text
 from pp_stonet.io.layout import empty_rows_note, has_totals, name_columns
 from pp_stonet.io.missing_codes import as_codes
 from pp_stonet.io.numerals import decimal_votes, may_be_lists, split_number, with_point
-from pp_stonet.io.unpacking import ZIP, read_bytes
+from pp_stonet.io.unpacking import read_within_limits, unpacked
 
 # Keys of `DataFrame.attrs`, through which `prepare` learns what the reader saw.
 NOTES = "pp_stonet.notes"
 MISSING_WORDS_USED = "pp_stonet.missing_words"
 SKIPPED = "pp_stonet.skipped"  # the note on empty rows
 
-_BINARY = (ZIP, binary_formats.PARQUET, *binary_formats.FEATHER, *binary_formats.LABELLED)
+# Any other extension is read as delimited text. So is .xls, which many programs give to text.
 _NOT_READ = {
-    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file",
-    rb'\s*(\[\s*)?\{\s*"': "JSON",
-    rb"RD[XAB]\d\n|X\n\0\0\0": "R's own data",
-    rb"%PDF": "a PDF",
-    rb"\x89HDF": "HDF5 or netCDF, as a saved fit is",
-    rb"SQLite format": "a SQLite database",
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], "R's own data"),
+    **dict.fromkeys([".nc", ".h5", ".hdf5"], "HDF5 or netCDF, as a saved fit is"),
+    **dict.fromkeys([".sqlite", ".sqlite3"], "a SQLite database"),
+    ".ods": "an OpenDocument file",
+    ".pdf": "a PDF",
 }
 
 
@@ -48,6 +48,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read delimited text, Parquet, feather, xlsx, Stata, SPSS or SAS, compressed or not.
 
+    The end of the name gives the format and the compression, as in `table.dta.gz`.
     The separator, decimal mark and encoding are worked out unless given. Titles, empty rows and
     a last row of totals are left out. In columns of text, words such as `NA` are kept.
     `dates` is "day-first" or "month-first", and `last_year` the latest year that two digits can
@@ -92,18 +93,17 @@ def read_like(
         last_year = checks.whole("last_year", last_year, 1000)
     own = Conventions(decimal=decimal, dates=dates, last_year=last_year, codes=as_codes(na_values))
     try:
-        raw = read_bytes(Path(path).expanduser(), _BINARY)
-        if raw.startswith(_BINARY[1:]) and b"\0" in raw[:2000] + raw[-100:]:
-            if not raw.startswith(tuple(binary_formats.LABELLED)):
-                return own.applied(binary_formats.read_arrow(raw))
-            frame, notes = binary_formats.read_labelled(raw, encoding, own, training)
+        raw, extension = _read_bytes(Path(path).expanduser())
+        if extension in binary_formats.ARROW:
+            return own.applied(binary_formats.read_arrow(raw, extension))
+        if extension in binary_formats.LABELLED:
+            frame, notes = binary_formats.read_labelled(raw, extension, encoding, own, training)
             frame.attrs |= {NOTES: tuple(notes)} if notes else {}
             return frame
-        if raw.startswith(ZIP):
+        if extension in binary_formats.WORKBOOKS:
             header, body, notes, fractions = binary_formats.read_workbook(raw, sheet)
             filled: Any = np.flatnonzero(body.notna().any(axis="columns"))
         else:
-            _require_text(raw, encoding)
             text, notes = decode(raw, encoding)
             split = split_text(text, separator, decimal, training, verbatim)
             header, body, decimal, filled = split.header, split.body, split.decimal, split.filled
@@ -116,15 +116,16 @@ def read_like(
         raise ValueError(f"Cannot read {os.fspath(path)}: {str(error).strip()}") from error
 
 
-def _require_text(raw: bytes, encoding: str | None) -> None:
-    kinds = [what for start, what in _NOT_READ.items() if re.match(start, raw[:1000])]
-    wide = encoding or raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-    if not wide and b"\0" in raw[:1000] and re.search(rb"[\x01-\x08]", raw[:1000]):
-        kinds.append("binary data")
-    if kinds:
-        raise ValueError(
-            f"it is {kinds[0]}, a format that is not read. Save it as xlsx, CSV or Parquet."
-        )
+def _read_bytes(path: Path) -> tuple[bytes, str]:
+    """The table's bytes, and the extension that gives their format."""
+    with unpacked(path) as (stream, extension):
+        if extension in _NOT_READ:
+            raise ValueError(
+                f"by its extension {extension} it is {_NOT_READ[extension]}, a format that is not "
+                "read. Save it as xlsx, CSV or Parquet."
+            )
+        is_text = extension not in binary_formats.EXTENSIONS
+        return read_within_limits(stream, is_text=is_text), extension
 
 
 def _finish(

@@ -1,59 +1,59 @@
 """A file's bytes, unpacked if they are compressed, and refused early if they are too many."""
 
-import bz2
-import gzip
 import lzma
 import re
 import zipfile
 import zlib
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import IO
 
 from pp_stonet.io import limits
 from pp_stonet.io.cells import listing
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91": bz2.open, b"\xfd7zXZ": lzma.open}
-_OPENERS |= {b"BZh%d1" % level: bz2.open for level in range(1, 9)}
-ZIP = b"PK\x03\x04"
 _BLOCK = 2**22
+_NO_MEMBER = re.compile(r"/$|__MACOSX|\.DS_Store$")  # folders, and what macOS adds to an archive
+_NOT_UNPACKED = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def read_bytes(path: Path, binary: tuple[bytes, ...]) -> bytes:
-    """Contents that start with none of `binary` are held to the limits on lines of text."""
+@contextmanager
+def unpacked(path: Path) -> Iterator[tuple[IO[bytes], str]]:
+    """The table's bytes as a stream, and its own extension, such as ".csv" for `t.CSV.gz`."""
+    from fsspec.compression import compr
+    from fsspec.utils import infer_compression
+
+    # `fsspec.open` would take a name such as `t[1].csv` for a pattern, and cannot read a pipe.
+    compression = infer_compression(path.name)
     try:
-        with ExitStack() as opened:
-            file = stream = opened.enter_context(path.open("rb"))
-            start = file.peek(8)
-            for mark in filter(start.startswith, _OPENERS):
-                stream = opened.enter_context(_OPENERS[mark](file))
-            if start.startswith(ZIP) and file.seekable():
-                stream = _member(file, opened)
-            return _read(stream, binary)
-    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        with path.open("rb") as file:
+            if compression == "zip":
+                name = _only_member(file)
+                stream = compr[compression](file, mode="rb", filename=name)
+            else:
+                name = path.stem if compression else path.name
+                stream = compr[compression](file, mode="rb")
+            with stream:
+                yield stream, PurePath(name).suffix.lower()
+    except _NOT_UNPACKED as error:
+        if reason := getattr(error, "strerror", None):
+            raise ValueError(f"{reason}. Check the path and the file.") from error
         raise ValueError(
-            f"its gzip, xz, zip or xlsx data are damaged ({error}). Copy it again."
+            f"its {compression} data are damaged or cannot be unpacked ({error}). Copy it again, "
+            f"or unpack it yourself. If it is not {compression}, take {path.suffix} off its name."
         ) from error
-    except (OSError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or f"it cannot be unpacked ({error})"
-        raise ValueError(f"{reason}. Check the path and the file.") from error
 
 
-def _member(file: Any, opened: ExitStack) -> Any:
-    """The one file in a zip archive. A workbook is such an archive too, and stays whole."""
-    archive = opened.enter_context(zipfile.ZipFile(file))
-    names = [x for x in archive.namelist() if not re.search(r"/$|__MACOSX|\.DS_Store$", x)]
-    if "[Content_Types].xml" in names:
-        file.seek(0)
-        return file
-    if "mimetype" in names:
-        raise ValueError("it is an OpenDocument file, which is not read. Save it as xlsx or CSV.")
+def _only_member(file: IO[bytes]) -> str:
+    with zipfile.ZipFile(file) as archive:
+        names = [name for name in archive.namelist() if not _NO_MEMBER.search(name)]
     if len(names) != 1:
         raise ValueError(f"the zip archive holds {listing(names) or 'nothing'}. Unpack one table.")
-    return opened.enter_context(archive.open(names[0]))
+    return names[0]
 
 
-def _read(stream: Any, binary: tuple[bytes, ...]) -> bytes:
+def read_within_limits(stream: IO[bytes], *, is_text: bool) -> bytes:
+    """All the bytes. Text is also held to the limits on rows and on the length of a line."""
     raw, lines, unbroken = bytearray(), 0, 0
     most = min(limits.MAX_FILE_BYTES, limits.memory() // limits.MEMORY_A_FILE_BYTE)
     while block := stream.read(_BLOCK):
@@ -64,7 +64,7 @@ def _read(stream: Any, binary: tuple[bytes, ...]) -> bytes:
                 f"it holds more than {most:,} bytes{cause}. Split it, or load it yourself and "
                 "pass the frame."
             )
-        if raw.startswith(binary):
+        if not is_text:
             continue
         ends = block.count(b"\n") or block.count(b"\r")
         lines, unbroken = lines + ends, 0 if ends else unbroken + len(block)

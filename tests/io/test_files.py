@@ -20,6 +20,7 @@ CLEAN = {
     "town": ["Málaga", "Köln", "NA"],
     "y": [3, 4, 5],
 }
+OLD_EXCEL = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(16)
 
 
 def as_text(rows=(HEADER, *ROWS), separator=",", **options):
@@ -34,8 +35,8 @@ def assert_holds(frame, expected):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "table.csv"
+    def read(content, name="table.csv", **options):
+        path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return read_table(path, **options)
 
@@ -44,7 +45,6 @@ def read(tmp_path):
 
 SAVED_AS = {
     "plain": as_text(),
-    "gzip": gzip.compress(as_text().encode()),
     "tabs": as_text(separator="\t"),
     "bars": as_text(separator="|"),
     "decimal commas": as_text(separator=";").replace(".", ","),
@@ -75,6 +75,10 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_table_reads_the_same_however_it_was_saved(read, form):
     assert_holds(read(SAVED_AS[form]), CLEAN)
+
+
+def test_a_compressed_table_reads_the_same(read):
+    assert_holds(read(gzip.compress(as_text().encode()), "table.csv.gz"), CLEAN)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -160,10 +164,13 @@ def test_a_header_alone_is_a_table_of_no_rows(read, text):
         ("a,b,a\n1,2,3\n", {}, "more than one column is named 'a'"),
         ("5.1,3.5,9\n4.9,3,2\n", {}, "header row"),
         ("a;b\n1,5;1\n2,5;2\n3.5;3\n", {}, "'3.5' in data row 3"),
-        (gzip.compress(b"a,b\n" * 99)[:-12], {}, "gzip"),
-        (b"PAR1\x00\x00 cut short", {}, "Parquet"),
-        (b"PK\x03\x04 cut short", {}, "xlsx"),
-        (b"\xd0\xcf\x11\xe0", {}, "Save it as xlsx"),
+        (gzip.compress(b"a,b\n" * 99)[:-12], {"name": "t.csv.gz"}, "gzip data are damaged"),
+        (b"PAR1\x00\x00 cut short", {"name": "t.parquet"}, "not a whole Parquet"),
+        (b"PK\x03\x04 cut short", {"name": "t.xlsx"}, "not a whole xlsx"),
+        (OLD_EXCEL, {"name": "t.xls"}, "such as xls, as xlsx"),
+        (OLD_EXCEL, {"name": "t.xlsx"}, "with no password"),
+        ("a,b\n1,2\n3\x004,5\n", {}, "line 3 holds a NUL"),
+        ("a,b\n1,2\n".encode("utf-16-le"), {}, "--encoding.*utf-16-le"),
         (b"a,b\n\x81\x8d,1\n", {}, "--encoding"),
         ("a,b\nZoë,1\n".encode("utf-8-sig") + b"\xe9,3\n", {}, "not valid utf-8"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], {}, "not valid utf-16"),
@@ -187,7 +194,7 @@ def test_a_bad_path_is_named(tmp_path, name):
 def test_a_file_past_the_limit_is_refused_even_if_compressed(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1000)
     with pytest.raises(ValueError, match="more than 1,000 bytes"):
-        read(gzip.compress(b"a,b\n" + b"1,2\n" * 1000))
+        read(gzip.compress(b"a,b\n" + b"1,2\n" * 1000), "table.csv.gz")
 
 
 def test_parquet(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zipfile
 
 import numpy as np
@@ -65,9 +66,6 @@ def as_read(description, new):
 
 
 SAVED_AS = {
-    "bz2": bz2.compress(TEXT),
-    "xz": lzma.compress(TEXT),
-    "zip": zipped(table=TEXT),
     "write.table": '"size" "town"\n"1" 1.5 "New York"\n"2" 2 "Oslo"\n',
     "write.table, commas": '"size","town"\n"7",1.5,"New York"\n"3",2,"Oslo"\n',
     "write.table, no row names": '"size" "town"\n1.5 "New York"\n2 "Oslo"\n',
@@ -80,39 +78,98 @@ def test_text(file, form):
     pd.testing.assert_frame_equal(found, CLEAN, check_dtype=False)
 
 
-@pytest.mark.parametrize("form", ["feather", "stata", "old stata", "sas"])
-def test_binary_formats(tmp_path, form):
-    write = {
-        "feather": CLEAN.to_feather,
-        "stata": lambda path: CLEAN.to_stata(path, write_index=False, version=118),
-        "old stata": lambda path: CLEAN.to_stata(path, write_index=False),
-        "sas": lambda path: pyreadstat.write_xport(CLEAN, str(path)),
-    }
-    write[form](tmp_path / "table")
-    pd.testing.assert_frame_equal(read_table(tmp_path / "table"), CLEAN, check_dtype=False)
+WRITERS = {
+    "t.csv": lambda path: path.write_bytes(TEXT),
+    "t.parquet": CLEAN.to_parquet,
+    "t.feather": CLEAN.to_feather,
+    "t.xlsx": lambda path: CLEAN.to_excel(path, index=False),
+    "t.dta": lambda path: CLEAN.to_stata(path, write_index=False, version=118),
+    "OLD.DTA": lambda path: CLEAN.to_stata(path, write_index=False),
+    "t.sav": lambda path: pyreadstat.write_sav(CLEAN, str(path)),
+    "t.zsav": lambda path: pyreadstat.write_sav(CLEAN, str(path), compress=True),
+    "t.xpt": lambda path: pyreadstat.write_xport(CLEAN, str(path)),
+}
+COMPRESSORS = {"": bytes, ".gz": gzip.compress, ".BZ2": bz2.compress, ".xz": lzma.compress}
+each_format = pytest.mark.parametrize("name", WRITERS)
 
 
-@pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_dta])
-def test_value_labels(tmp_path, write):
+@pytest.fixture
+def written(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    return (tmp_path / name).read_bytes()
+
+
+def assert_clean(path):
+    pd.testing.assert_frame_equal(read_table(path), CLEAN, check_dtype=False)
+
+
+@each_format
+@pytest.mark.parametrize("ending", COMPRESSORS)
+def test_each_format_under_each_compression(file, name, written, ending):
+    assert_clean(file(COMPRESSORS[ending](written), name + ending))
+
+
+@each_format
+def test_a_zip_archives_one_file_gives_the_format(file, name, written):
+    members = {"data/": "", f"__MACOSX/._{name}": "", ".DS_Store": "", f"data/{name}": written}
+    assert_clean(file(zipped(**members), "download.zip"))
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name != "t.csv"])
+def test_a_format_without_its_extension_asks_for_it(file, written):
+    for misnamed in (file(written), file(written, "a.csv"), file(gzip.compress(written), "a.gz")):
+        with pytest.raises(ValueError, match="end its name in its format's extension"):
+            read_table(misnamed)
+
+
+@pytest.mark.parametrize(
+    "compress", [gzip.compress, bz2.compress, lzma.compress, lambda text: zipped(table=text)]
+)
+def test_compression_without_its_extension_asks_for_it(file, compress):
+    with pytest.raises(ValueError, match=r"compressed.*\.gz, \.bz2, \.xz, \.zip"):
+        read_table(file(compress(TEXT), "table.csv"))
+
+
+@pytest.mark.parametrize("ending", [".gz", ".bz2", ".xz", ".zip", ".parquet", ".xlsx", ".dta"])
+def test_text_under_another_formats_extension_asks_for_a_new_name(file, ending):
+    with pytest.raises(ValueError, match=f"take {ending} off its name|end its name in"):
+        read_table(file(TEXT, f"table{ending}"))
+
+
+@pytest.mark.parametrize("name", ["table", "t.dat", "t.xls", "t.dta.csv", "t[1].csv", "a::b.csv"])
+def test_any_other_name_is_text(file, name):
+    assert_clean(file(TEXT, name))
+
+
+def test_text_from_a_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, TEXT)
+    os.close(writer)
+    assert_clean(f"/dev/fd/{reader}")
+    os.close(reader)
+
+
+@pytest.mark.parametrize("extension", ["sav", "dta"])
+def test_value_labels(tmp_path, extension):
+    write = getattr(pyreadstat, f"write_{extension}")
+    path, new = tmp_path / f"table.{extension}", tmp_path / f"new.{extension}"
     table = pd.DataFrame({"mood": [2.0, 1.0] * 12, "age": [99.0, *range(20, 43)], "y": Y})
     labels = {"mood": {1: "low", 2: "high", 3: "elated"}, "age": {99: "refused"}}
-    write(table, str(tmp_path / "table"), variable_value_labels=labels)
-    found = read_table(tmp_path / "table")
+    write(table, str(path), variable_value_labels=labels)
+    found = read_table(path)
     assert found["mood"][:2].tolist() == ["high", "low"]
     assert found["mood"].cat.categories.tolist() == ["low", "high", "elated"]
     assert found["age"].tolist() == table["age"].tolist()
     assert "99 (refused)" in prepare(found, "y").notes[0]
-    assert read_table(tmp_path / "table", na_values=[3, 1])["mood"].cat.categories.tolist() == [
-        "high"
-    ]
+    assert read_table(path, na_values=[3, 1])["mood"].cat.categories.tolist() == ["high"]
     description = saved_description(found)
-    write(table[:1].assign(mood=4.0), str(tmp_path / "new"), variable_value_labels=labels)
-    assert description.read(tmp_path / "new").iloc[0].tolist()[:2] == ["4", 99]
+    write(table[:1].assign(mood=4.0), str(new), variable_value_labels=labels)
+    assert description.read(new).iloc[0].tolist()[:2] == ["4", 99]
 
 
 def test_a_label_for_a_missing_value_is_no_class(tmp_path):
     table, labels = pd.DataFrame({"y": [0.0, 1.0, 9.0]}), {"y": {0: "no", 1: "yes", 9: "refused"}}
-    path = str(tmp_path / "table")
+    path = str(tmp_path / "table.sav")
     pyreadstat.write_sav(table, path, variable_value_labels=labels, missing_ranges={"y": [9]})
     assert read_table(path)["y"].cat.codes.tolist() == [0, 1, -1]
     assert read_table(path)["y"].cat.categories.tolist() == ["no", "yes"]
@@ -131,24 +188,24 @@ def test_wide_text_is_not_taken_for_binary(file):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("name", "content", "message"),
     [
-        (gzip.compress(b"X\n\0\0\0\3\0\4"), "R's own data"),
-        (b'[{"a": 1}]', "JSON"),
-        (b"\x93NUMPY\x01\x00", "binary data"),
-        (zipped(a=TEXT, b=TEXT), "holds 'a', 'b'"),
-        (zipped(mimetype=b"spreadsheet"), "OpenDocument"),
-        (bz2.compress(TEXT)[:-9], "damaged"),
-        (b"$FL2" + bytes(99), "not a whole SPSS file"),
-        ('ask,y\n1,5\n"1,2",6\n3,7\n"2,3",8\n', "'1,2' in data row 2.*list of answers"),
-        ("ask\ty\n1\t5\n1,2\t6\n3\t7\n", "list of answers"),
-        ('"id","price"\n1,1,200\n2,3,400\n', "has 3 cells"),
+        ("t.rds", gzip.compress(b"X\n\0\0\0\3\0\4"), "R's own data"),
+        ("t.json", b'[{"a": 1}]', "JSON"),
+        ("t.npy", b"\x93NUMPY\x01\x00", "Save any other format"),
+        ("t.zip", zipped(a=TEXT, b=TEXT), "holds 'a', 'b'"),
+        ("t.ods", zipped(mimetype=b"spreadsheet"), "OpenDocument"),
+        ("t.bz2", bz2.compress(TEXT)[:-9], "damaged"),
+        ("t.sav", b"$FL2" + bytes(99), "not a whole SPSS file"),
+        ("t", 'ask,y\n1,5\n"1,2",6\n3,7\n"2,3",8\n', "'1,2' in data row 2.*list of answers"),
+        ("t", "ask\ty\n1\t5\n1,2\t6\n3\t7\n", "list of answers"),
+        ("t", '"id","price"\n1,1,200\n2,3,400\n', "has 3 cells"),
     ],
     ids=range(10),
 )
-def test_what_is_not_read_is_named(file, content, message):
+def test_what_is_not_read_is_named(file, name, content, message):
     with pytest.raises(ValueError, match=message):
-        read_table(file(content))
+        read_table(file(content, name))
 
 
 def test_lists_of_answers_can_be_read_either_way(file):
@@ -159,10 +216,10 @@ def test_lists_of_answers_can_be_read_either_way(file):
 
 def test_too_much_is_refused_before_it_is_all_read(file, monkeypatch):
     with pytest.raises(ValueError, match="line 2 is over"):
-        read_table(file(gzip.compress(b"a,b\n" + b"1," * 2**23, 1)))
+        read_table(file(gzip.compress(b"a,b\n" + b"1," * 2**23, 1), "t.gz"))
     monkeypatch.setattr(limits, "MAX_ROWS", 1000)
     with pytest.raises(ValueError, match="rows, and the limit is 1,000"):
-        read_table(file(gzip.compress(b"1,2\n" * 2**21, 1)[:-9]))
+        read_table(file(gzip.compress(b"1,2\n" * 2**21, 1)[:-9], "t.gz"))
     monkeypatch.setattr(limits, "memory", lambda: 2000)
     with pytest.raises(ValueError, match="all that memory allows"):
         read_table(file(TEXT * 20))
@@ -224,7 +281,7 @@ def test_the_decimal_mark_of_training_settles_a_new_file(file):
 
 def test_percentages_keep_the_scale_of_training(file):
     text = file("share,y\n" + "".join(f"{k}%,{y}\n" for k, y in enumerate(Y)), "text")
-    cells = file(workbook(np.arange(24) / 100, "0.0%_);(0.0%)"), "cells")
+    cells = file(workbook(np.arange(24) / 100, "0.0%_);(0.0%)"), "cells.xlsx")
     for training, scale in ((text, 1), (cells, 0.01)):
         for new in (text, cells):
             found = as_read(saved_description(training), new)

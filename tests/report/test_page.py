@@ -24,6 +24,7 @@ NUMBER, LEVELS, DATE, TARGET = "$a_{ or $b", "<b>価格</b>", "=when/d", "</titl
 CLASSES = ["$_$", "<script>document.title='ran'</script>", "_=1+1"]
 SECTIONS = [
     "Verdict",
+    "Estimates",
     "Calibration",
     "Predictions",
     "Importance",
@@ -34,7 +35,15 @@ SECTIONS = [
     "Columns",
     "Settings",
 ]
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+# These keep Chromium off the network. Playwright adds --headless and an empty profile.
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture(scope="module")

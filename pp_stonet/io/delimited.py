@@ -39,7 +39,8 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
 
     found = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
     mark, used = found.detector.sniffed_encoding, found.original_encoding
-    if found.markup and used not in ([mark] if mark else ["utf-8", "windows-1252"]):
+    allowed = [mark] if mark else ["utf-8", "windows-1252"]
+    if found.markup and (used not in allowed or found.contains_replacement_characters):
         raise ValueError(f"it is not valid {mark or 'UTF-8 or Windows-1252'} text. {remedy}")
     text = (found.unicode_markup or "").removeprefix("\ufeff")
     return text, [_ASSUMED] if used == "windows-1252" else []
@@ -83,9 +84,9 @@ def split_text(
         decimal = _find_decimal(list(islice(marked, _SAMPLE_ROWS)), separator, usual)
     unsure = decimal == _EITHER and (len(header) == 1 or separator != ",")
     decimal = "." if decimal == _EITHER else decimal
-    width, filled = _check_widths(data, separator, header, skipped)
+    width, filled, empty_lines = _check_widths(data, separator, header, skipped)
     body = pd.read_csv(
-        io.BytesIO((data + b"\n").split(b"\n", skipped)[-1]),
+        io.BytesIO(_body(data, skipped, empty_lines)),
         sep=separator,
         header=None,
         names=range(width),
@@ -99,6 +100,15 @@ def split_text(
     )
     titles = title_note([row for _, row in sample[:start]])
     return Split(header, body, decimal, unsure, titles, separator, filled)
+
+
+def _body(data: bytes, skipped: int, empty_lines: set[int]) -> bytes:
+    """The lines below the header. pandas would let an empty row turn whole numbers into floats."""
+    body = (data + b"\n").split(b"\n", skipped)[-1]
+    if not empty_lines:
+        return body
+    lines = enumerate(io.BytesIO(body), skipped + 1)
+    return b"".join(line for number, line in lines if number not in empty_lines)
 
 
 def _refuse_nul(text: str) -> None:
@@ -192,17 +202,22 @@ def _find_decimal(rows: list[list[str]], separator: str, usual: str | None) -> s
 
 def _check_widths(
     data: bytes, separator: str, header: list[str], skipped: int
-) -> tuple[int, list[int]]:
-    """The widest row's length, and the rows that are not empty.
+) -> tuple[int, list[int], set[int]]:
+    """The widest row's length, the rows that are not empty, and the lines of empty cells.
 
     pandas would pad a short row, and so shift its cells silently.
     """
     named = max(i for i, name in enumerate(header) if name.strip()) + 1
     widest, filled = len(header), []
+    empty_lines: set[int] = set()
+    previous_line = skipped
     below = (record for record in _records(data, separator) if record[0] > skipped)
     for number, (line, row) in enumerate(below):
         if any(map(str.strip, row)):
             filled.append(number)
+        elif row:
+            empty_lines.update(range(previous_line + 1, line + 1))
+        previous_line = line
         if len(row) == len(header):
             continue
         widest = max(widest, len(row))
@@ -213,4 +228,4 @@ def _check_widths(
                 f"has {named}. Mend or remove the line, quote cells that contain {separator!r}, "
                 "or name another separator with --separator (separator= in Python)."
             )
-    return widest, filled
+    return widest, filled, empty_lines

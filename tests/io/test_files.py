@@ -104,6 +104,15 @@ def test_utf8_is_never_taken_for_a_windows_encoding(read, word):
     assert read(f"a,b\n{word},1\n")["a"][0] == word
 
 
+def test_bytes_that_no_encoding_fits_are_not_replaced(read):
+    with pytest.raises(ValueError, match="not valid UTF-8 or Windows-1252.*--encoding"):
+        read(b"a,b\n" + bytes(range(128, 256)) * 20 + b",1\n")
+
+
+def test_a_line_of_separators_within_quotes_is_no_empty_row(read):
+    assert_holds(read('a,b\n"x\n,\ny",1\n,\nz,2\n'), {"a": ["x , y", "z"], "b": [1, 2]})
+
+
 def test_other_encodings_are_read_when_named(read):
     with pytest.raises(ValueError, match="no target column 'город'.*--encoding"):
         prepare(read("город,y\nОмск,1\n".encode("cp1251")), "город")

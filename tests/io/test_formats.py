@@ -175,7 +175,7 @@ def test_a_label_for_a_missing_value_is_no_class(tmp_path):
     assert read_table(path)["y"].cat.categories.tolist() == ["no", "yes"]
 
 
-@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
+@pytest.mark.parametrize("end", ["", "\n", "\n\n", "\n,\n,\n", '\n" ","\n"'])
 def test_whole_numbers_stay_whole(file, end):
     found = read_table(file(f"id,y\n\n{10**17 + 1},0\n{10**17 + 2},1{end}"))
     assert found["id"].tolist() == [10**17 + 1, 10**17 + 2]

@@ -75,5 +75,6 @@ QUICK = {"hidden": (), "penalty": 0.001, "chains": 1, "draws": 0}
 @parametrize_with_checks(
     [ps.StoNetRegressor(family="gaussian", **QUICK), ps.StoNetClassifier(**QUICK)]
 )
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the check of array dispatch is skipped
     check(estimator)

@@ -3,8 +3,10 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import jax
@@ -162,13 +164,31 @@ def test_discard_removes_an_emptied_folder_and_nothing_is_saved_outside_the_bloc
     assert not list(tmp_path.iterdir())
 
 
+@contextmanager
+def without_root():
+    """Root can write anywhere, so it takes the permissions of the user `nobody` for a while."""
+    user = os.geteuid()
+    os.seteuid(65534 if user == 0 else user)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+@pytest.fixture
+def public_path():
+    """A folder that every user can enter, unlike `tmp_path`."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
 @pytest.mark.parametrize("name", ["file", "file/folder", "locked"])
-def test_an_unwritable_folder_fails_at_once(tmp_path, name):
-    (tmp_path / "file").write_text("mine")
-    (tmp_path / "locked").mkdir(mode=0o500)
-    if name == "locked" and os.access(tmp_path / name, os.W_OK):
-        pytest.skip("this user can write anywhere")
-    with pytest.raises(ValueError, match="can write to"), checkpointing(tmp_path / name, "a fit"):
+def test_an_unwritable_folder_fails_at_once(public_path, name):
+    (public_path / "file").write_text("mine")
+    (public_path / "locked").mkdir(mode=0o555)
+    refused = pytest.raises(ValueError, match="can write to")
+    with refused, without_root(), checkpointing(public_path / name, "a fit"):
         pytest.fail("the fit began")
 
 

@@ -19,22 +19,29 @@ _SEPARATORS = "\t;|,"  # a tie goes to the first: commas are also found inside c
 _SAMPLE_ROWS = 100
 _EITHER = "either"
 _ASSUMED = "Read the file as Windows-1252; if letters look wrong, name another with --encoding."
+_NAME_ENCODING = "name the encoding with --encoding (encoding= in Python), such as"
+_NAME_FORMAT = (
+    "If it is compressed or not text, end its name in its format's extension: .gz, .bz2, .xz, "
+    ".zip, .parquet, .feather, .xlsx, .dta, .sav, .sas7bdat or .xpt. Save any other format, such "
+    "as xls, as xlsx or CSV."
+)
 
 
 def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
     """The text, and a note if its encoding had to be assumed."""
-    remedy = "Name the encoding with --encoding (encoding= in Python), such as cp1251 or gbk."
+    remedy = f"If it is text, {_NAME_ENCODING} cp1251 or gbk. {_NAME_FORMAT}"
     if encoding is not None:
         try:
             return raw.decode(encoding).removeprefix("\ufeff"), []
         except (LookupError, UnicodeError) as error:
-            raise ValueError(f"its text cannot be decoded ({error}). {remedy}") from error
+            raise ValueError(f"it cannot be decoded ({error}). {remedy}") from error
     from bs4 import UnicodeDammit
 
     found = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
     mark, used = found.detector.sniffed_encoding, found.original_encoding
-    if found.markup and used not in ([mark] if mark else ["utf-8", "windows-1252"]):
-        raise ValueError(f"its text is not valid {mark or 'UTF-8 or Windows-1252'}. {remedy}")
+    allowed = [mark] if mark else ["utf-8", "windows-1252"]
+    if found.markup and (used not in allowed or found.contains_replacement_characters):
+        raise ValueError(f"it is not valid {mark or 'UTF-8 or Windows-1252'} text. {remedy}")
     text = (found.unicode_markup or "").removeprefix("\ufeff")
     return text, [_ASSUMED] if used == "windows-1252" else []
 
@@ -53,7 +60,8 @@ def split_text(
     text: str, separator: str | None, decimal: str | None, like: Conventions, verbatim: bool
 ) -> Split:
     """A file of one column, or with the separator of `like`, takes its decimal mark if in doubt."""
-    text = text.replace("\x00", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    _refuse_nul(text)
     text = re.sub(r"\A\s*```\w*\n(.*)```\s*\Z", r"\1", text, flags=re.DOTALL)
     if hint := re.match(r'"?sep=(.)"?\n', text):  # written for Excel
         text, separator = text[hint.end() - 1 :], separator or hint[1]
@@ -76,9 +84,9 @@ def split_text(
         decimal = _find_decimal(list(islice(marked, _SAMPLE_ROWS)), separator, usual)
     unsure = decimal == _EITHER and (len(header) == 1 or separator != ",")
     decimal = "." if decimal == _EITHER else decimal
-    width, filled = _check_widths(data, separator, header, skipped)
+    width, filled, empty_lines = _check_widths(data, separator, header, skipped)
     body = pd.read_csv(
-        io.BytesIO((data + b"\n").split(b"\n", skipped)[-1]),
+        io.BytesIO(_body(data, skipped, empty_lines)),
         sep=separator,
         header=None,
         names=range(width),
@@ -92,6 +100,25 @@ def split_text(
     )
     titles = title_note([row for _, row in sample[:start]])
     return Split(header, body, decimal, unsure, titles, separator, filled)
+
+
+def _body(data: bytes, skipped: int, empty_lines: set[int]) -> bytes:
+    """The lines below the header. pandas would let an empty row turn whole numbers into floats."""
+    body = (data + b"\n").split(b"\n", skipped)[-1]
+    if not empty_lines:
+        return body
+    lines = enumerate(io.BytesIO(body), skipped + 1)
+    return b"".join(line for number, line in lines if number not in empty_lines)
+
+
+def _refuse_nul(text: str) -> None:
+    """pandas would silently cut a cell short at a NUL."""
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise ValueError(
+            f"line {line:,} holds a NUL character, which a table of text cannot. If it is text, "
+            f"remove the NULs or {_NAME_ENCODING} utf-16-le. {_NAME_FORMAT}"
+        )
 
 
 def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -175,17 +202,22 @@ def _find_decimal(rows: list[list[str]], separator: str, usual: str | None) -> s
 
 def _check_widths(
     data: bytes, separator: str, header: list[str], skipped: int
-) -> tuple[int, list[int]]:
-    """The widest row's length, and the rows that are not empty.
+) -> tuple[int, list[int], set[int]]:
+    """The widest row's length, the rows that are not empty, and the lines of empty cells.
 
     pandas would pad a short row, and so shift its cells silently.
     """
     named = max(i for i, name in enumerate(header) if name.strip()) + 1
     widest, filled = len(header), []
+    empty_lines: set[int] = set()
+    previous_line = skipped
     below = (record for record in _records(data, separator) if record[0] > skipped)
     for number, (line, row) in enumerate(below):
         if any(map(str.strip, row)):
             filled.append(number)
+        elif row:
+            empty_lines.update(range(previous_line + 1, line + 1))
+        previous_line = line
         if len(row) == len(header):
             continue
         widest = max(widest, len(row))
@@ -196,4 +228,4 @@ def _check_widths(
                 f"has {named}. Mend or remove the line, quote cells that contain {separator!r}, "
                 "or name another separator with --separator (separator= in Python)."
             )
-    return widest, filled
+    return widest, filled, empty_lines

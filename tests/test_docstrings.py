@@ -11,7 +11,10 @@ import pp_stonet as ps
 # In the order in which they run. Later examples use the names that earlier ones made.
 FIRST = ["fit", "post_stonet"]
 PUBLIC = {name: getattr(ps, name) for name in [*FIRST, *ps.__all__]} | {
-    f"Fit.{name}": x for name, x in vars(ps.Fit).items() if callable(x) and name[0] != "_"
+    f"{owner.__name__}.{name}": method
+    for owner in (ps.Fit, ps.Model)
+    for name, method in vars(owner).items()
+    if callable(method) and name[0] != "_"
 }
 del PUBLIC["plots"], PUBLIC["pretrained"]
 PUBLIC |= {f"plots.{name}": getattr(ps.plots, name) for name in ps.plots.__all__}

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_MOST_BYTES = 500_000_000
+_MOST_BYTES = 100_000_000  # JAX lists the folder at each write, so a fuller one slows every fit
 
 
 def turn_on() -> None:

@@ -330,9 +330,9 @@ def test_declared_classes_are_kept():
     scale = ["never", "rarely", "often", "always"]
     table = pd.DataFrame({"x": Y, "y": pd.Categorical(scale[1:3] * 12, scale, ordered=True)})
     for family in (None, "ordinal"):
-        found = specify(table, "y", None, {"family": family}).table
+        found, rows = specified(table, "y", family=family)
         assert found.target.classes == tuple(scale)
-        assert found.y[:2].tolist() == [1, 2]
+        assert rows["y"][:2].tolist() == [1, 2]
         assert "'never', 'always'" in found.notes[0]
-    for call in (("y", None, {"family": "bernoulli"}), (None, "y ~ x", {})):
-        assert specify(table, *call).table.target.classes == ("rarely", "often")
+    for call in ({"target": "y", "family": "bernoulli"}, {"formula": "y ~ x"}):
+        assert specified(table, **call)[0].target.classes == ("rarely", "often")

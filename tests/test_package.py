@@ -1,6 +1,7 @@
 """The package as a whole: imports run one way, and importing it changes nothing."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -57,6 +58,30 @@ def test_imports_run_one_way():
         ("diagnostics.py", "arviz_stats.base.array_stats"),
         ("fit.py", "pp_stonet.report.page.write_report"),
     ]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in ROOT.rglob("*.py")
+    }
+    graph = {
+        module: {name if name in files else name.rpartition(".")[0] for name in imports(file)}
+        for module, file in files.items()
+    }
+    del graph["pp_stonet"]  # which is lazy
+    graph["pp_stonet.results.fit"].remove("pp_stonet.report.page")
+    assert set(graphlib.TopologicalSorter(graph).static_order()) > files.keys()
+
+
+def test_only_loading_knows_of_old_formats():
+    users = {
+        file.relative_to(ROOT).as_posix()
+        for file in ROOT.rglob("*.py")
+        if file.parent.name != "formats"
+        and any(name.startswith("pp_stonet.formats") for name in imports(file))
+    }
+    assert users == {"results/storage.py"}
 
 
 def test_nobody_asks_which_kind_a_fit_is_or_reaches_into_one():

@@ -13,8 +13,9 @@ from jax.flatten_util import ravel_pytree
 import pp_stonet as ps
 from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior import output_layer
+from pp_stonet.posterior.adaptation import metric
 from pp_stonet.posterior.kernels.base import Target
-from pp_stonet.posterior.metric import Metric, Moments, Pools
+from pp_stonet.posterior.partial_centring import Pools
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(30, 3)).astype("f")
@@ -50,12 +51,12 @@ def test_the_changes_of_variables_keep_the_programs_density(fixed):
         target, point = target_and_point(**fixed)
         flat, unravel = ravel_pytree(point)
         pools = Pools(target.program, output_layer.replaced_sites(target.program))
-        moments = Moments(*jnp.asarray(RNG.uniform(1, 9, (2, len(pools.counts)))))
-        metric = Metric(pools, moments, 30)
+        moments = metric.Moments(*jnp.asarray(RNG.uniform(1, 9, (2, len(pools.counts)))))
+        centring = metric.centring(moments, pools)
 
         @jax.jit
         def at(centred):
-            position, first = metric.restored(centred)
+            position, first = centring.restored(centred)
             z, called, second = output_layer.restore(target, jnp.ones((30, 1)), unravel(position))
             energies = target.energy(z, called), target.energy(z)
             return ravel_pytree(z)[0], first + second, *energies
@@ -70,7 +71,7 @@ def test_the_changes_of_variables_keep_the_programs_density(fixed):
         assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-5)
         gradient = jax.jit(jax.grad(lambda x: at(x)[2] - at(x)[1]))(flat)
         np.testing.assert_allclose(gradient, energy_slopes - slopes, rtol=1e-4, atol=1e-5)
-        np.testing.assert_allclose(metric.centred(metric.restored(flat)[0]), flat)
+        np.testing.assert_allclose(centring.centred(centring.restored(flat)[0]), flat)
 
 
 def test_under_normal_noise_xi_is_the_whitened_regression():

@@ -1,0 +1,1 @@
+"""How the kernels' parameters are chosen and tuned. Nothing here imports a kernel."""

@@ -1,0 +1,43 @@
+"""The rates at which exact chains adapt. All are 0 after warm-up, so the chains are then Markov."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+# Running means are learnt in this share of warm-up. In the rest, the step size settles to them.
+_AVERAGING_SHARE = 0.7
+_LEAST_AVERAGING_RATE = 0.03  # so that a mean forgets the start
+
+
+class Warmup(NamedTuple):
+    """How far a chain has come."""
+
+    i: Array  # the transitions so far
+    num_warmup: Array
+
+    @property
+    def share_done(self) -> Array:
+        return self.i / self.num_warmup
+
+    def advanced(self) -> "Warmup":
+        return self._replace(i=self.i + 1)
+
+    def averaging_rate(self, *, initial_count: int) -> Array:
+        """The newest value's weight in a running mean whose start counts as so many values."""
+        rate = jnp.maximum(1 / (self.i + (initial_count + 1)), _LEAST_AVERAGING_RATE)
+        return (self.share_done < _AVERAGING_SHARE) * rate
+
+    def tuned_step_size(
+        self, step_size: Array, accept_prob: Array, *, target_accept_prob: float, gain: int
+    ) -> Array:
+        """One step of Robbins and Monro's (1951) stochastic approximation:
+
+        log step_size += gain (accept_prob - target_accept_prob) / sqrt(i + 1).
+        """
+        rate = (self.share_done < 1) * gain / jnp.sqrt(self.i + 1)
+        return step_size * jnp.exp(rate * (accept_prob - target_accept_prob))
+
+
+def running_mean(mean: Array, value: Array, rate: Array) -> Array:
+    return mean + rate * (value - mean)

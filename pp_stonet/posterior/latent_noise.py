@@ -93,16 +93,16 @@ def refreshed(noise: Values, target: Target, centre: Array, z: Values, key: Arra
 
     def judged(point: Values, is_zeta: Array) -> Any:
         line = Line.through(point, target, centre, z)
-        own, zeta = _chosen(is_zeta, (line.noise(point)[0], point), (point, line.zeta(point)))
-        log_rows = target.run(z | own).log_rows[:, None]
-        return (zeta, log_rows, line.variance), log_rows + jnp.log(line.spread) + _dot(
-            zeta, zeta
-        ) / 2
+        noise = _chosen(is_zeta, line.noise(point)[0], point)
+        zeta = _chosen(is_zeta, point, line.zeta(point))
+        log_rows = target.run(z | noise).log_rows[:, None]
+        log_weight = log_rows + jnp.log(line.spread) + _dot(zeta, zeta) / 2
+        return (zeta, log_rows, line.variance), log_weight
 
     both = jax.tree.map(lambda *x: jnp.stack(x), noise, fresh)
-    found, (old, new) = jax.vmap(judged)(both, jnp.array([False, True]))
+    candidates, (old, new) = jax.vmap(judged)(both, jnp.array([False, True]))
     taken = jnp.log(jax.random.uniform(for_accept, new.shape)) < new - old
-    return jax.tree.map(lambda x: jnp.where(taken, x[1], x[0]), found)
+    return jax.tree.map(lambda x: jnp.where(taken, x[1], x[0]), candidates)
 
 
 def _chosen(condition: Array, first: Any, second: Any) -> Any:

@@ -48,9 +48,9 @@ class Pools:
                 else places[name][list(at)].reshape(-1, *[1] * (len(site.shape) - 1))
                 for name, at in (() if site in whitened else site.factors)
             ]
-            scale_places += [self.size] * (most_factors - len(scale_places))
+            padding = [self.size] * (most_factors - len(scale_places))
             place = -1 if site.role in _POOLED_ROLES else places[site.name]
-            parts = [number, place, *scale_places]
+            parts = [number, place, *scale_places, *padding]
             keys.append(np.column_stack([np.broadcast_to(x, site.shape).ravel() for x in parts]))
         pools, self.of_entry, self.counts = np.unique(
             np.vstack(keys), axis=0, return_inverse=True, return_counts=True

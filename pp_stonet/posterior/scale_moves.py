@@ -16,7 +16,8 @@ from pp_stonet.model.program import Program, Site
 from pp_stonet.runtime.rows import Rows, Values, take
 
 # A Langevin step, in units of a log scale's variance given its weights; and its greatest length.
-_STEP, _LONGEST = 0.3, 0.3
+_STEP = 0.3
+_LONGEST = 0.3
 
 
 def parents(program: Program) -> list[Site]:
@@ -40,9 +41,11 @@ def move_scales(program: Program, rows: Rows, z: Values, key: Array) -> Values:
         return log_volume - sum(program.run(values, take(rows, slice(1))).log_prior.values())
 
     zeros = {site.name: jnp.zeros_like(z[site.name]) for site in parents(program)}
-    slopes, counts = jax.grad(potential)(zeros), jax.grad(lambda x: shifted(x)[1])(zeros)
+    slopes = jax.grad(potential)(zeros)
+    counts = jax.grad(lambda x: shifted(x)[1])(zeros)
     ends = np.cumsum([math.prod(x.shape) for x in zeros.values()])
-    noises, shifts = jnp.split(jax.random.normal(key, (int(ends[-1]),)), ends[:-1]), {}
+    noises = jnp.split(jax.random.normal(key, (int(ends[-1]),)), ends[:-1])
+    shifts = {}
     for name, noise in zip(zeros, noises, strict=True):
         step = _STEP / (1 + counts[name])
         drift = jnp.clip(-step * slopes[name], -_LONGEST, _LONGEST)
@@ -53,7 +56,8 @@ def move_scales(program: Program, rows: Rows, z: Values, key: Array) -> Values:
 def _log_factor(site: Site, logs: Values) -> Array:
     total = jnp.zeros(site.shape)
     for name, at in site.factors:
-        own = logs[name]
-        own = own if at is None else own[np.array(at)].reshape(-1, *[1] * (len(site.shape) - 1))
-        total += jnp.broadcast_to(own, site.shape)
+        log_scale = logs[name]
+        if at is not None:
+            log_scale = log_scale[np.array(at)].reshape(-1, *[1] * (len(site.shape) - 1))
+        total += jnp.broadcast_to(log_scale, site.shape)
     return total

@@ -6,11 +6,11 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC
 
 import pp_stonet as ps
-from pp_stonet.posterior.kernels.sghmc import Langevin
+from pp_stonet.posterior.kernels.composition.sghmc import Langevin
 
 
-def draws_of(potential, start, warmup, draws, *settings):
-    kernel = Langevin(lambda z, key: potential(z["x"], key), *settings)
+def draws_of(potential, start, warmup, draws, **settings):
+    kernel = Langevin(lambda z, key: potential(z["x"], key), **settings)
     mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
     mcmc.run(jax.random.key(0), init_params={"x": jnp.asarray(start, "float32")})
     return np.asarray(mcmc.get_samples()["x"])
@@ -44,7 +44,8 @@ def variance_ratios(X, batch=64, steps=100):
         residual = jnp.asarray(X)[rows] @ z - jnp.asarray(y)[rows]
         return (count * jnp.mean(residual**2) + z @ z) / 2
 
-    z = draws_of(potential, mean, 100, 900, steps, count / batch * (batch < count))
+    num_batches = count / batch * (batch < count)
+    z = draws_of(potential, mean, 100, 900, num_steps=steps, num_batches=num_batches)
     return ((z - mean) ** 2).mean(axis=0) / np.diag(covariance)
 
 
@@ -107,11 +108,12 @@ def test_a_cliff_is_not_fallen_off():
 
 
 def test_on_batches_it_recovers_from_a_stiffness_that_warm_up_never_met():
-    kernel = Langevin(lambda z, _: 1e4 * (z["x"] ** 2).sum() / 2, 25, 2.0)
+    kernel = Langevin(lambda z, _: 1e4 * (z["x"] ** 2).sum() / 2, num_steps=25, num_batches=2.0)
     first = kernel.init(jax.random.key(0), 10, {"x": jnp.zeros(20)}, (), {})
 
     def draw(state, _):
         return kernel.sample(state, (), {}), state.z["x"]
 
-    draws = jax.lax.scan(draw, first._replace(i=first.i + 10), length=200)[1]
+    warmed_up = first._replace(warmup=first.warmup._replace(i=first.warmup.i + 10))
+    draws = jax.lax.scan(draw, warmed_up, length=200)[1]
     assert 0.5 < 1e4 * draws[100:].var() < 4

@@ -1,4 +1,4 @@
-"""The rates at which exact chains adapt. All are 0 after warm-up, so the chains are then Markov."""
+"""How far warm-up has come, and the rates at which exact chains adapt, which are 0 after it."""
 
 from typing import NamedTuple
 

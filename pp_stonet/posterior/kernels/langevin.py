@@ -1,40 +1,40 @@
-"""`sampler="langevin"`: the kernel of `sghmc.py`, with its batches and its length for a model."""
+"""`sampler="langevin"`: SGHMC, with its batches and its length for a model."""
 
 from functools import partial
 
 from numpyro.infer.mcmc import MCMCKernel
 
-from pp_stonet.model.embedding import LEVELS, VALUES
 from pp_stonet.model.program import Program
+from pp_stonet.posterior.adaptation.training import training_for
 from pp_stonet.posterior.kernels.base import Kernel, Target
-from pp_stonet.posterior.kernels.eigenbasis import layers_of
-from pp_stonet.posterior.kernels.sghmc import Climb, Langevin, LangevinState
-from pp_stonet.posterior.scale_moves import move_scales, parents
+from pp_stonet.posterior.kernels.composition.sghmc import Chain, Langevin
+from pp_stonet.posterior.scale_moves import move_scales
 from pp_stonet.runtime.compiled import accelerated
 from pp_stonet.runtime.rows import Values
 
-_OTHER_UNITS = 0.1  # the climb's rate for a site that is no standardised weight, over a weight's
-_LEAST_STEPS, _WORK = 25, 600_000  # a draw's steps; and their number times the model's size
-_BATCH, _ACCELERATOR_BATCH, _MANY_ROWS = 512, 4096, 50_000
+_LEAST_STEPS = 25  # of a draw
+_WORK = 600_000  # a draw's steps times the model's size
+_BATCH = 512
+_ACCELERATOR_BATCH = 4096
+_MANY_ROWS = 50_000
 
 
 class StochasticGradient(Kernel):
-    title, row_latents, exact = "SGHMC (approximate)", False, False
+    title = "SGHMC (approximate)"
+    row_latents = False
+    exact = False
 
     def build(self, target: Target) -> MCMCKernel:
-        program, climb, move = target.program, None, None
-        if self.starts_afresh(program):
-            sites, scales = program.global_sites, parents(program)
-            small = [
-                s.name for s in sites if s.role not in ("weight", "effect") and s not in scales
-            ]
-            # An optimiser would give a value's own vector all the noise of its few rows.
-            held = {*scales, *(s for s in sites if s.name.endswith((VALUES, LEVELS)))}
-            moved = {s.name: s not in held and s.role not in ("scale", "spread") for s in sites}
-            climb = Climb({s.name: _OTHER_UNITS if s.name in small else 1.0 for s in sites}, moved)
-            move = partial(move_scales, program, target.rows)
-        batches = 0.0 if target.batch is None else target.weight[-1] / target.batch
-        return Langevin(target.batch_energy, target.steps, batches, layers_of(program), climb, move)
+        program = target.program
+        trains = self.starts_afresh(program)
+        return Langevin(
+            target.batch_energy,
+            num_steps=target.steps,
+            num_batches=0.0 if target.batch is None else target.weight[-1] / target.batch,
+            stacks=_layers(program),
+            training=training_for(program) if trains else None,
+            move_fn=partial(move_scales, program, target.rows) if trains else None,
+        )
 
     def starts_afresh(self, program: Program) -> bool:
         return any(block.prior.starts_afresh and block.hidden for block in program.blocks)
@@ -56,6 +56,21 @@ class StochasticGradient(Kernel):
         growth = max(count / _MANY_ROWS, 1) ** 0.25
         return 5 * round(max(affordable, _LEAST_STEPS) * growth / 5)
 
-    def stats(self, state: LangevinState) -> Values:
-        own = {"step_size": state.step_size, "temperature": state.temperature}
-        return super().stats(state) | own
+    def stats(self, state: Chain) -> Values:
+        return {
+            "lp": -state.checkpoint.potential_energy,
+            "diverging": state.diverging,
+            "step_size": state.stats.step_size,
+            "temperature": state.stats.temperature,
+        }
+
+
+def _layers(program: Program) -> list[list[str]]:
+    """The sites of each layer of each block, which multiply one set of regressors."""
+    stacks = []
+    for block in program.blocks:
+        for layer in range(1, block.depth + 2):
+            embedding = [block.embedding] if layer == 1 and block.embedded else []
+            weights = [path.weight for path in (*block.into(layer), *embedding)]
+            stacks.append([*weights, block.bias(layer)])
+    return stacks

@@ -1,12 +1,13 @@
-"""Run the code in the README, the guides and the case studies, and write its output into them.
+"""Run the code in the manual's worked examples, and write its output into their pages.
 
-A `text` block that follows a `python` block holds that block's output. The case studies run only
-with `--data`.
+A `text` block that follows a `python` block holds that block's output, and pictures go beside the
+page. The case studies run only with `--data`.
 """
 
 import contextlib
 import io
 import re
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from analyses import harness
 
 DOCS = Path(__file__).parent.parent / "docs"
 README = DOCS.parent / "README.md"
+WITHOUT_DATA = README, DOCS / "tutorial.md", DOCS / "how-to/arviz.md", DOCS / "how-to/own-model.md"
 _BLOCK = re.compile(r"(```python\n(.*?)```\n)(?:\n```text\n.*?```\n)?", re.DOTALL)
 
 
@@ -37,13 +39,15 @@ def main(argv: list[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     out = arguments.out or (Path(tempfile.mkdtemp()) if arguments.quick else None)
     data = arguments.data and arguments.data.resolve()
-    for page in [README, *DOCS.glob("guides/*.md"), *(DOCS.glob("cases/*.md") if data else ())]:
+    for page in [*WITHOUT_DATA, *(DOCS.glob("cases/*.md") if data else ())]:
         if page.stem not in (arguments.pages or [page.stem]):
             continue
-        pictures = out or (DOCS if page == README else page.parent)
+        pictures = (out or (DOCS if page == README else page.parent)).resolve()
         pictures.mkdir(parents=True, exist_ok=True)
-        with contextlib.chdir(pictures):
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
             text = executed(page.read_text(encoding="utf-8"), data)
+            for picture in Path().glob("*.png"):  # and no other file that the page saves
+                shutil.copy(picture, pictures)
         (out / page.name if out else page).write_text(text, encoding="utf-8")
 
 

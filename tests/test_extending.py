@@ -1,4 +1,4 @@
-"""A family, a prior, a kernel and a term each take one new file and one line, as the manual shows."""
+"""A family, a prior, a kernel and a term each take one file and one line, as the manual shows."""
 
 import os
 import re

@@ -62,7 +62,9 @@ def test_imports_run_one_way():
 
 def test_no_modules_import_each_other_in_a_circle():
     files = {
-        ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): file
+        ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): file
         for file in ROOT.rglob("*.py")
     }
     graph = {

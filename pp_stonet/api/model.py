@@ -11,7 +11,7 @@ import xarray as xr
 from numpyro import handlers
 
 from pp_stonet import checks
-from pp_stonet.api.pipeline import fit_program
+from pp_stonet.api.pipeline import check_counting, fit_program
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.shape import NEGLIGIBLE_NOISE
 from pp_stonet.model.specification import regression
@@ -123,6 +123,7 @@ class Model:
         """
         self._run_pilots(progress=False)
         description, rows = self._as_sampled(), self._data.rows
+        check_counting(description, description.program(rows), self._data)
         fixed = description.specification.fixed
 
         def function(**arguments: Any) -> None:

@@ -40,7 +40,7 @@ def fit_program(
     """Train, sample and judge. `rule` chooses lambda, and `more` are further settings to record."""
     rows, groups, settings = data.rows, data.groups, options.to_dict() | more
     discounted = groups if description.discounts_groups else None
-    _check_counting(program, rows, groups, discounted is not None)
+    check_counting(description, program, data)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
     wide = description.needs_noise_prior(rows)
@@ -103,8 +103,11 @@ def _fingerprint(
     return digest.hexdigest()
 
 
-def _check_counting(program: Program, rows: Rows, groups: Any, discounted: bool) -> None:
-    if program.live_sites and (WEIGHT in rows or discounted):
+def check_counting(description: Description, program: Program, data: TrainingData) -> None:
+    """Raise if the weights or the groups do not suit the model."""
+    groups = data.groups
+    discounted = groups is not None and description.discounts_groups
+    if program.live_sites and (WEIGHT in data.rows or discounted):
         raise ValueError(
             f"{'groups' if discounted else 'weights'} cannot be used with row latents, such as "
             f"missing or measured inputs, and this model has "

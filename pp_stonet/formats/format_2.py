@@ -21,6 +21,7 @@ from pp_stonet.encoding.left_side import LeftSide
 from pp_stonet.encoding.scores import Score
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.encoding.uncertain import UncertainInputs
+from pp_stonet.formats import sampler_state
 from pp_stonet.formats.retired_terms import IndependentExtrapolation, ValueEffects
 from pp_stonet.io.conventions import Conventions
 from pp_stonet.model.embedding import Embedded, Knots
@@ -55,6 +56,10 @@ def to_format_3(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
     if LABELS not in own.data_vars:
         labels, count = tree["observed_data"].dataset["row"].values, own.sizes["training_row"]
         own[LABELS] = xr.Variable("training_row", labels if len(labels) == count else range(count))
+    if "sampler_state" in tree.children:
+        state, sampler = tree["sampler_state"].to_dataset(), about["diagnostics"]["sampler"]
+        names = sampler_state.new_names(sampler, list(map(str, state)))
+        tree["sampler_state"] = xr.DataTree(state.rename_vars(names))
 
     kind = "table" if saved["kind"] == "formula" else saved["kind"]
     fields = {

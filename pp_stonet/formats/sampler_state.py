@@ -4,7 +4,7 @@ An array's name is its path in the kernel's state, joined by dots. Each table be
 format 2 to today's, and with it all paths under it. Paths that it leaves out stay as they are.
 """
 
-import numpy as np
+from collections.abc import Collection
 
 _HMC = {
     "i": "warmup.i",
@@ -46,15 +46,15 @@ _LANGEVIN = {
 }
 
 
-def sampler_state_from_2(sampler: str, state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The same arrays under today's names. Those of NUTS, or of a user's kernel, keep theirs."""
+def new_names(sampler: str, names: Collection[str]) -> dict[str, str]:
+    """Today's name for each of format 2. Those of NUTS, or of a user's kernel, stay."""
     if sampler == "hmc":
-        paths = _HMC_WITH_ROW_LATENTS if "shared.i" in state else _HMC
+        paths = _HMC_WITH_ROW_LATENTS if "shared.i" in names else _HMC
     elif sampler == "langevin":
         paths = _LANGEVIN
     else:
         paths = {}
-    return {_renamed(name, paths): array for name, array in state.items()}
+    return {name: _renamed(name, paths) for name in names}
 
 
 def _renamed(name: str, paths: dict[str, str]) -> str:

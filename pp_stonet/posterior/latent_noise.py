@@ -29,7 +29,7 @@ _FLAT = 1e-12
 def following_sites(program: Program) -> list[str]:
     """The layers' noise, if it reaches the response through one output that is whitened."""
     whitened = any(site.role == "bias" for site in output_layer.replaced_sites(program))
-    if not whitened or program.blocks[0].outputs > 1 or program.two_parts:
+    if not whitened or program.blocks[0].outputs > 1 or program.two_parts or program.columns > 1:
         return []
     return [site.name for site in program.live_sites if site.role == "latent"]
 

@@ -59,7 +59,8 @@ def _choose(reading: Reading, family: str | None) -> Choice:
     if family:
         return Choice(family, table, suited=suited)
     unlogged = request.offset is not None or not all(logged)
-    if suited and unlogged and request.formula is not None:
+    # Beside a target, and so beside the formula that stands for it, offset= is in its units.
+    if suited and unlogged and not (reading.lone_net and all(logged)):
         raise ValueError(
             f"{table.target.name!r} {REASONS[suited]}, so the scale of the offset is not clear. "
             f"Pass family={suited!r} if it is a logarithm, or family='gaussian' if it is in the "
@@ -110,8 +111,8 @@ def _require_parameter(name: str, choice: Choice, *, by_default: bool) -> None:
         remedy = f"For {name!r}, choose a family that has it: {listing(having)}."
     raise ValueError(
         f"There is a formula for {name!r}, but the {'default ' * by_default}family "
-        f"{choice.family!r} has no such parameter. Beside the mean it has "
-        f"{listing(names) or 'none'}. {remedy}"
+        f"{choice.family!r} has no such parameter to give a formula. Those that "
+        f"take one are: {', '.join(['the mean', *map(repr, names)])}. {remedy}"
     )
 
 

@@ -147,7 +147,7 @@ class GroupEffects(Term):
 
     def decode(self, rows: Rows) -> Values:
         return {
-            own.title: pd.Categorical.from_codes(rows[self.entry_prefix + GROUP][:, k], own.labels)
+            own.title: np.take(own.labels, rows[self.entry_prefix + GROUP][:, k])
             for k, own in enumerate(self.groupings)
             if own.for_new_groups
         }

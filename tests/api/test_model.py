@@ -43,9 +43,20 @@ SHORT = {"penalty": 0.01, "chains": 2, "draws": 20, "progress": False}
         (TABLE.assign(age=TABLE["age"].mask(TABLE.index < 9)), {"missing": "model"}),
         (TABLE, {"treatment": "dose", "hidden": (4,)}),
         (COUNTS, {"exposure": "age"}),
+        (COUNTS, {"offset": "age"}),
         (clinics(6000), {"groups": "clinic"}),
     ],
-    ids=["numbers", "counts", "hurdle", "classes", "missing", "treatment", "exposure", "large"],
+    ids=[
+        "numbers",
+        "counts",
+        "hurdle",
+        "classes",
+        "missing",
+        "treatment",
+        "exposure",
+        "offset",
+        "large",
+    ],
 )
 def test_a_target_is_the_formula_with_one_net(table, arguments):
     by_target, rows = specified(table, "y", **arguments)
@@ -106,6 +117,8 @@ def test_in_the_numpyro_function_a_weight_of_two_is_a_repeated_row():
         function, arguments = ps.Model(table, formula="y ~ dose", weights=own).numpyro()
         densities.append(float(log_density(function, (), arguments, point)[0]))
     assert densities[0] == pytest.approx(densities[1], rel=1e-5)
+    with pytest.raises(ValueError, match="weights cannot be used with row latents"):
+        ps.Model(TABLE, formula="y ~ dose", weights=weights, measured={"dose": 1.0}).numpyro()
 
 
 def test_numpyro_renders_it_and_predicts_from_it():

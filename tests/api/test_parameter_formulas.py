@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpyro import handlers
 from scipy import optimize, stats
 from scipy.special import expit
@@ -170,6 +171,35 @@ def test_a_net_for_sigma_finds_the_input_that_drives_the_noise(tmp_path):
     np.testing.assert_allclose(covered, 0.9, atol=0.06)
     fit.report(tmp_path / "fit.html")
     assert "Importance for sigma" in (tmp_path / "fit.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_net_for_psi_finds_the_input_that_drives_the_zeros():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 2)), columns=["x", "other"])
+    chance = expit(0.5 + 2 * table["other"])
+    table["y"] = (rng.random(400) < chance) * rng.gamma(4, np.exp(1 + 0.5 * table["x"]) / 4)
+    formulas = ["y ~ x", "psi ~ net(.)"]
+    fit = ps.fit(table, formula=formulas, hidden=(4,), chains=2, draws=300, progress=False)
+    of_zeros, slope = fit.importance(of="psi"), fit.coefficients().loc["x"]
+    assert (fit.model.family, of_zeros["importance"].idxmax()) == ("hurdle_gamma", "other")
+    logistic = smf.logit("I(1 * (y > 0)) ~ x + other", table).fit(disp=False).params[of_zeros.index]
+    assert logistic.between(of_zeros["gradient_lower"], of_zeros["gradient_upper"]).all()
+    assert abs(slope["mean"] - 0.5) < 3 * slope["sd"] < 0.15
+    assert (fit.predict(table, of="psi")["mean"] - chance).abs().mean() < 0.05
+
+
+@pytest.mark.slow
+def test_a_formula_for_the_weibull_shape_recovers_it_from_censored_times():
+    rng = np.random.default_rng(0)
+    karno, end = rng.uniform(20, 100, 400), rng.uniform(0, 400, 400)
+    time = np.exp(3 + 0.02 * karno) * rng.weibull(np.exp(-0.5 + 0.015 * karno))
+    table = pd.DataFrame({"karno": karno, "time": np.minimum(time, end), "died": time < end})
+    fit = ps.fit(table, formula=["Surv(time, died) ~ karno", "alpha ~ karno"], progress=False)
+    found = fit.coefficients()
+    assert list(found.index) == ["Intercept", "karno", "alpha_Intercept", "alpha_karno"]
+    np.testing.assert_array_less(np.abs(found["mean"] - [3, 0.02, -0.5, 0.015]), 3 * found["sd"])
+    assert found.loc["alpha_karno", "sd"] < 0.003
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ def target_and_point(formula, family):
     [
         ("y ~ x + net(w) + (1 + x | g) + (1 | h)", "student", 1),
         pytest.param("n ~ x + net(w) + (1 | g)", "hurdle_gamma", 2, marks=pytest.mark.slow),
+        pytest.param(["y ~ net(w)", "sigma ~ x + (1 | g)"], None, 2, marks=pytest.mark.slow),
     ],
 )
 def test_the_jacobian_is_that_of_finite_differences(formula, family, outputs):

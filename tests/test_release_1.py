@@ -1,6 +1,7 @@
 """A program written against release 1 keeps working: its interface may grow, but never change.
 
 `interface_1.json` is what the functions below gave at release 1. Never regenerate it.
+`test_release_2.py` uses the same functions.
 """
 
 import dataclasses
@@ -22,8 +23,8 @@ HERE = Path(__file__).parent
 QUICK = {"hidden": (), "family": "gaussian", "penalty": 0.0, "chains": 2, "progress": False}
 
 
-def released(part):
-    return json.loads((HERE / "interface_1.json").read_text())[part]
+def released(part, release=1):
+    return json.loads((HERE / f"interface_{release}.json").read_text())[part]
 
 
 def plain(value):
@@ -50,8 +51,9 @@ def members(value):
 
 
 def assert_takes_the_same_calls(now, then, name):
-    # Chains now run until they converge, unless a call gives a number of draws.
-    now = [[*p[:2], "250"] if p[::2] == ["draws", "'auto'"] else p for p in now]
+    # Since release 2, chains run until they converge, unless a call gives a number of draws.
+    if ["draws", "KEYWORD_ONLY", "250"] in then:
+        now = [[*p[:2], "250"] if p[::2] == ["draws", "'auto'"] else p for p in now]
     positional = [p for p in then if p[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional, name
     assert [p for p in then if p not in now] == [], name
@@ -146,6 +148,30 @@ def assert_has_the_members(now, then, owner):
             assert_takes_the_same_calls(now[name], signature, f"{owner}.{name}")
 
 
+def assert_has_the_shape(result, then, name):
+    now = shape_of(result)
+    assert now.keys() == then.keys(), name
+    if "members" in then:
+        assert_has_the_members(now["members"], then["members"], name)
+    elif "keys" in then:
+        assert set(then["keys"]) <= set(now["keys"]), name
+    else:
+        assert now["columns"][: len(then["columns"])] == then["columns"], name
+
+
+def assert_has_the_flags(now, then):
+    assert {name: now.get(name) for name in then} == then
+    assert [name for name in now.keys() - then.keys() if now[name][3]] == []  # none is required
+
+
+def valid_values(argument):
+    """The values of one of `ps.fit`'s options, as its error lists them."""
+    table = pd.DataFrame({"x": np.cos(np.arange(20)), "y": np.sin(np.arange(20))})
+    with pytest.raises(ValueError, match="Use one of") as error:
+        ps.fit(table, "y", **{argument: "no such"})
+    return str(error.value).removesuffix(".").split(": ")[-1].split(", ")
+
+
 def test_every_name_is_still_exported():
     for module, names in released("exports").items():
         assert set(names) <= set(import_module(module).__all__)
@@ -166,28 +192,17 @@ def test_commands_keep_their_flags(command):
     now, then = flags(command), released("flags")[command]
     if "--formula" in now:  # which may stand in for --target
         now["--target"][3] = True
-    assert {name: now.get(name) for name in then} == then
-    assert [name for name in now.keys() - then.keys() if now[name][3]] == []  # none is required
+    assert_has_the_flags(now, then)
 
 
 @pytest.mark.slow
 def test_results_keep_their_columns_keys_and_members():
     found = results()
-    for name, then in released("results").items():
-        now = shape_of(found[name])
-        assert now.keys() == then.keys(), name
-        if "members" in then:
-            assert_has_the_members(now["members"], then["members"], name)
-        elif "keys" in then:
-            assert set(then["keys"]) <= set(now["keys"]), name
-        else:
-            assert now["columns"][: len(then["columns"])] == then["columns"], name
+    for release in (1, 2):  # in one test, so that the fits are made once
+        for name, then in released("results", release).items():
+            assert_has_the_shape(found[name], then, f"{name}, as of release {release}")
 
 
-@pytest.mark.parametrize("argument", ["family", "prior", "activation", "trainer", "sampler"])
+@pytest.mark.parametrize("argument", released("options"))
 def test_options_keep_their_values(argument):
-    table = pd.DataFrame({"x": np.cos(np.arange(20)), "y": np.sin(np.arange(20))})
-    with pytest.raises(ValueError, match="Use one of") as error:
-        ps.fit(table, "y", **{argument: "no such"})
-    valid = str(error.value).removesuffix(".").split(": ")[-1].split(", ")
-    assert set(released("options")[argument]) <= set(valid)
+    assert set(released("options")[argument]) <= set(valid_values(argument))

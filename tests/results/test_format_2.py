@@ -15,6 +15,7 @@ import pytest
 import xarray as xr
 
 import pp_stonet as ps
+from tests.test_release_1 import released
 
 # The chains are too short to be trusted, and some new rows are unlike the training rows.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -129,6 +130,21 @@ def assert_agrees(result, record, call):
     )
 
 
+def arviz_names(fit):
+    """By group, each variable with its axes."""
+    return {
+        group: [f"{key}({', '.join(x.dims)})" for key, x in node.data_vars.items()]
+        for group, node in fit.to_arviz().children.items()
+    }
+
+
+def assert_has_the_documented_names(fit, name):
+    now, then = arviz_names(fit), released("saved fits", 2)[name]
+    assert set(then["diagnostics"]) - fit.diagnostics.keys() == set()
+    for group, variables in then["arviz"].items():
+        assert set(variables) - set(now[group]) == set(), group
+
+
 @pytest.fixture(
     scope="module",  # so that the tests of one fit run together, and share its compiled code
     params=[pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in NAMES],
@@ -143,6 +159,7 @@ def test_it_gives_the_numbers_that_it_gave_when_saved(name):
     for call, record in then["results"].items():
         assert_agrees(now[call](), record, call)
     assert fit.selected == then["selected"]
+    assert_has_the_documented_names(fit, name)
 
 
 def test_it_stays_whole_when_saved_again(name, tmp_path):
@@ -156,8 +173,8 @@ def test_it_stays_whole_when_saved_again(name, tmp_path):
 
 def test_its_chains_go_on_from_where_they_stopped(name):
     fit, then = opened(name), recorded(name)
-    before, after = fit.to_arviz(), fit.extend(draws=10, progress=False).to_arviz()
-    count = fit.diagnostics["draws"]
+    longer, count = fit.extend(draws=10, progress=False), fit.diagnostics["draws"]
+    before, after = fit.to_arviz(), longer.to_arviz()
     for group in ("unconstrained_posterior", "sample_stats", "posterior"):
         draws = after[group].to_dataset()
         assert draws.sizes["draw"] == count + 10
@@ -167,6 +184,8 @@ def test_its_chains_go_on_from_where_they_stopped(name):
             # These integrate the latents out by simulation, which extending does afresh.
             old = old.drop_vars(["prediction", "probe_row", "total_log_likelihood"])
         xr.testing.assert_allclose(draws[list(old)].isel(draw=slice(count)), old, **TOLERANCE)
+    # A loaded fit's names come from its file, but an extended fit's come from today's code.
+    assert_has_the_documented_names(longer, name)
     if "next_lp" in then:
         # Rounding errors grow along a chain, so only its first new draw is compared.
         first = after["sample_stats"]["lp"].isel(draw=count)

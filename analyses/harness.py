@@ -21,7 +21,6 @@ QUICK_FIT: dict[str, Any] = {
     "penalty": 0.01,
     "chains": 2,
     "draws": 50,
-    "sampler": "langevin",
 }
 
 

@@ -17,7 +17,7 @@ from models import (
 from pp_stonet.results.fit import model_of
 
 # The Lasso network skips the latents' HMC, which is most of the compilation.
-QUICK = {"penalty": 0.005, "chains": 2, "draws": 150, "sampler": "langevin", "trainer": "lasso"}
+QUICK = {"penalty": 0.005, "chains": 2, "draws": 150, "trainer": "lasso"}
 
 
 def fitted(example, **options):
@@ -44,7 +44,7 @@ def test_regression():
 
 
 def test_classifier_and_its_sets():
-    fit, _, new, probabilities = fitted(classifier, sampler="hmc")
+    fit, _, new, probabilities = fitted(classifier)
     assert fit.selected == ["x0", "x1"]
     assert np.abs(fit.predict(new).filter(like="mean").to_numpy() - probabilities).mean() < 0.05
     held = classifier.simulate(np.random.default_rng(2), 1000)[0]

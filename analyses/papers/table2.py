@@ -25,7 +25,7 @@ NETWORKS = {
     "cifar10_wrn26_10_logits": 1,
     "cifar100_resnet110_logits": 1,
 }
-QUICK = {"hidden": (), "penalty": 0.001, "chains": 2, "draws": 50, "sampler": "langevin"}
+QUICK = {"hidden": (), "penalty": 0.001, "chains": 2, "draws": 50}
 SCALINGS = {
     "temperature": calibrators.temperature_scaling,
     "vector": calibrators.vector_scaling,

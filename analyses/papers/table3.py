@@ -33,7 +33,7 @@ TABLES = {
     "protein": (1, 300, 1000),
     "year": (1, 10, 200),
 }
-QUICK = {"hidden": (), "penalty": 0.001, "chains": 2, "draws": 50, "sampler": "langevin"}
+QUICK = {"hidden": (), "penalty": 0.001, "chains": 2, "draws": 50}
 _ADAM = optax.adam(1e-3)
 
 

@@ -71,12 +71,13 @@ def fit_model(
 
     Examples:
         >>> import numpyro, numpyro.distributions as dist
-        >>> def model(X, y=None):
+        >>> def regression(X, y=None):
         ...     net = ps.stonet("f", inputs=["bmi", "bp"], hidden=(4,))
         ...     with numpyro.plate("row", len(X)):
         ...         numpyro.sample("y", dist.Normal(net(X), 0.8), obs=y)
         >>> z = (train - train.mean()) / train.std()
-        >>> own = ps.fit_model(model, {"X": z[["bmi", "bp"]], "y": z["target"]}, progress=False)
+        >>> rows = {"X": z[["bmi", "bp"]], "y": z["target"]}
+        >>> own = ps.fit_model(regression, rows, progress=False)
         >>> own.importance().index[0]
         'bmi'
     """

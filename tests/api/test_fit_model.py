@@ -59,7 +59,7 @@ def test_what_it_cannot_answer_is_an_error(counts):
             fit.predict({"X": rows["X"][:1], "clinic": [unknown]})
     with pytest.raises(ValueError, match=r"lack \['clinic'\]"):
         fit.predict({"X": rows["X"]})
-    with pytest.raises(ValueError, match="Eve's law needs a model with one StoNet"):
+    with pytest.raises(ValueError, match="new observation needs normal or log-normal noise"):
         fit.predict(rows, method="eve")
     with pytest.raises(ValueError, match='trainer="iro" needs a model'):
         ps.fit_model(clinics_model, {**rows, "y": rows["clinic"]}, {"clinics": 4}, trainer="iro")

@@ -192,7 +192,7 @@ def test_groups_keep_the_contrasts_within_them():
 
 
 @pytest.mark.slow
-def test_the_default_for_amounts_stays_above_zero_and_keeps_the_released_calls():
+def test_the_default_for_amounts_stays_above_zero():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 900))
     table = pd.DataFrame({"a": a, "b": b, "y": (rng.random(900) < expit(2 * a - 1.5)) * 1.0})
@@ -200,14 +200,16 @@ def test_the_default_for_amounts_stays_above_zero_and_keeps_the_released_calls()
     fit, new = ps.fit(table[:400], "y", hidden=(), penalty=0.002, **QUICK), table[400:]
     found = fit.coefficients()["mean"]
     np.testing.assert_allclose(found[["psi_a", "b"]], [2, 0.3], rtol=0.3)
-    for method in ("posterior", "eve"):
-        band = fit.predict(new, method=method)
-        assert band["lower"].min() == 0
-        assert new["y"].between(band["lower"], band["upper"]).mean() > 0.87
+    band = fit.predict(new)
+    assert band["lower"].min() == 0
+    assert new["y"].between(band["lower"], band["upper"]).mean() > 0.87
+    with pytest.raises(ValueError, match="new observation.*family='gaussian'"):
+        fit.predict(new, method="eve")
     assert {"gradient", "gradient[psi]"} <= set(fit.importance())
     assert "sigma" in fit.to_arviz()["posterior"]
     assert "sigma" not in found
-    assert fit.edges(c=0.1).attrs["threshold"] > 0
+    with pytest.raises(ValueError, match="family='gaussian'"):
+        fit.edges(c=0.1)
 
 
 @pytest.mark.slow

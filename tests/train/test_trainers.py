@@ -1,7 +1,6 @@
 import jax
 import numpy as np
 import pytest
-from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 from sklearn.linear_model import Lasso, LogisticRegression
 
 import pp_stonet as ps
@@ -9,6 +8,7 @@ from analyses.simulated import TRUE_INPUTS, simulate
 from pp_stonet.results.fit import model_of
 from pp_stonet.train.iro import layer_penalty
 from pp_stonet.train.lasso import solve_lasso
+from tests.unfitted import specified
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 6)) + 0.7 * RNG.normal(size=(200, 1))
@@ -114,10 +114,8 @@ def test_the_schedules_of_lemma_a2_and_annealing():
         gamma_offset=4,
         anneal=0.5,
     )
-    table = prepare_for(None, X, Y)
-    program = describe_table(table, trainer, "gaussian", (3,), None, None, 0.0, 1.0).program(
-        table_rows(table)
-    )
+    description, rows = specified(X, Y, trainer=trainer, family="gaussian", hidden=(3,), noise=0.0)
+    program = description.program(rows)
     _, epsilon, _, gamma, threshold = trainer.schedule(program, 100)
     k = np.arange(1, 101)
     np.testing.assert_allclose(epsilon[:, 0], 1e-7 / (9 + k**0.6))

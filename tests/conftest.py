@@ -12,7 +12,8 @@ import pytest
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", tempfile.mkdtemp(prefix="pp-stonet-tests-"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 # The fits are small, so quicker compilation pays for slower code. XLA aborts on an unknown flag.
-_FLAGS = "--xla_backend_optimization_level=1"
+# The workers fill the cores, so nothing is gained by splitting a compilation among threads.
+_FLAGS = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
 if version("jaxlib").startswith("0.10."):
     _FLAGS += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)

@@ -160,6 +160,10 @@ def assert_has_the_shape(result, then, name):
 
 
 def assert_has_the_flags(now, then):
+    """A flag that could be given once may now be repeated."""
+    for name, (action, *_) in then.items():
+        if action == "_StoreAction" and now.get(name, [None])[0] == "_AppendAction":
+            now = now | {name: [action, *now[name][1:]]}
     assert {name: now.get(name) for name in then} == then
     assert [name for name in now.keys() - then.keys() if now[name][3]] == []  # none is required
 

@@ -1,8 +1,10 @@
 """`ps.Model`: a table's model with every default filled in, before anything is sampled."""
 
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,7 @@ import xarray as xr
 from numpyro import handlers
 
 from pp_stonet import checks
-from pp_stonet.api.pipeline import check_counting, fit_program
+from pp_stonet.api.pipeline import check_counting, fit_program, with_noise_prior
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.shape import NEGLIGIBLE_NOISE
 from pp_stonet.model.specification import regression
@@ -71,7 +73,8 @@ class Model:
         temperature: float = 1.0,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name != "self"}
-        self._request: Request | None = Request(**arguments)
+        # A copy, since `fit` may read it again, after the user has changed the table.
+        self._request: Request | None = Request(**copy.deepcopy(arguments))
         self._description: BuiltIn
         self._description, self._data = specify(self._request)
 
@@ -101,14 +104,14 @@ class Model:
             (1, 100, 342)
         """
         draws, seed = checks.whole("draws", draws, 1), checks.whole("seed", seed, 0)
-        self._run_pilots(progress=False)
-        return prior_predictive(self._description, self._data, draws, seed)
+        return prior_predictive(self._piloted, self._data, draws, seed)
 
     def numpyro(self) -> tuple[Callable[..., None], dict[str, Any]]:
         """The model as a plain NumPyro function, for NUTS, SVI or `render_model`.
 
         It is the posterior that `fit` samples, on the encoded rows. Its sites are standardised,
-        and `to_arviz` takes samples of them to the table's units.
+        and `to_arviz` takes samples of them to the table's units. With more inputs than rows, the
+        noise's prior comes from held-out rows, and is that of a fit with the default arguments.
 
         Returns:
             `function` and `arguments`, such that `function(**arguments)` runs the model.
@@ -121,7 +124,6 @@ class Model:
             >>> mcmc = MCMC(NUTS(function), num_warmup=100, num_samples=100, progress_bar=False)
             >>> mcmc.run(jax.random.key(0), **arguments)
         """
-        self._run_pilots(progress=False)
         description, rows = self._as_sampled(), self._data.rows
         check_counting(description, description.program(rows), self._data)
         fixed = description.specification.fixed
@@ -147,7 +149,6 @@ class Model:
             >>> line.to_arviz(mcmc.get_samples(group_by_chain=True))["posterior"]["bmi"].shape
             (1, 100)
         """
-        self._run_pilots(progress=False)
         return from_samples(self._as_sampled(), self._data, samples)
 
     def fit(
@@ -196,6 +197,8 @@ class Model:
         """`rule` chooses lambda, and `settings` are recorded beside the options."""
         self._run_pilots(progress=options.progress)
         description, data = self._description, self._data
+        if description.needs_noise_prior(data.rows):  # each fit sets its own
+            description = description.with_noise_prior(())
         program = description.program(data.rows)
         fitted = fit_program(
             description, program, data, options, rule, family=self.family, **settings
@@ -211,12 +214,21 @@ class Model:
             self._description, rows = self._description.with_terms(terms), rows | term.derive(rows)
         self._data = self._data._replace(rows=rows)
 
+    @cached_property
+    def _piloted(self) -> BuiltIn:
+        """With all that takes training to learn."""
+        self._run_pilots(progress=False)
+        description, data = self._description, self._data
+        if description.needs_noise_prior(data.rows) and not description.specification.noise.least:
+            return with_noise_prior(description, data)
+        return description
+
     def _as_sampled(self) -> BuiltIn:
         """Chains switch negligible latent noise off (Lemma 1)."""
-        noises = [term.network.noise for term in self._description.terms if isinstance(term, Net)]
+        noises = [term.network.noise for term in self._piloted.terms if isinstance(term, Net)]
         if any(isinstance(x, str) or np.max(x, initial=0) > NEGLIGIBLE_NOISE for x in noises):
-            return self._description
-        return self._description.with_net_noise(0.0)
+            return self._piloted
+        return self._piloted.with_net_noise(0.0)
 
 
 class _WeighRows(handlers.Messenger):

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,11 +22,12 @@ from pp_stonet.spec.description import Description
 from pp_stonet.spec.fitted_model import FittedModel
 from pp_stonet.spec.training import TrainingData
 from pp_stonet.train.design_effect import discount
-from pp_stonet.train.estimate import estimate
+from pp_stonet.train.estimate import estimate, search_for
 from pp_stonet.train.options import Options, as_trainer
 from pp_stonet.train.search import Rule, Search
 
 _LEAST_GROUPS = 3
+_Described = TypeVar("_Described", bound=Description)
 
 
 def fit_program(
@@ -48,10 +49,8 @@ def fit_program(
         if options.draws and not wide:
             compile_chains(program, _counted(rows, discounted, 0.0), options)
         hold_out = wide or groups is not None
-        kernel = kernel_for(program, count_rows(rows), options) if options.draws else None
-        if kernel and (kernel.starts_afresh(program) or program.live_sites):
-            options = replace(options, trainer=as_trainer(options.trainer).brief(count_rows(rows)))
-        dense = bool(kernel and kernel.starts_dense)
+        dense = bool(options.draws and kernel_for(program, count_rows(rows), options).starts_dense)
+        options = _briefer(options, program, rows)
         estimates = estimate(
             program, rows, options, rule or Rule(), groups, hold_out=hold_out, dense=dense
         )
@@ -72,6 +71,23 @@ def fit_program(
             fitted = with_posterior(fitted, rounds, data.coords)
     discard(folder)
     return fitted
+
+
+def with_noise_prior(description: _Described, data: TrainingData) -> _Described:
+    """The description as a default fit completes it, if its noise's prior needs held-out rows."""
+    rows, program = data.rows, description.program(data.rows)
+    options = _briefer(Options(progress=False), program, rows)
+    with diverged():
+        search = search_for(program, rows, options, Rule(), data.groups)
+    return description.with_noise_prior(_noise_prior(search))
+
+
+def _briefer(options: Options, program: Program, rows: Rows) -> Options:
+    """Some chains need no more than a rough start."""
+    kernel = kernel_for(program, count_rows(rows), options) if options.draws else None
+    if kernel and (kernel.starts_afresh(program) or program.live_sites):
+        return replace(options, trainer=as_trainer(options.trainer).brief(count_rows(rows)))
+    return options
 
 
 def _noise_prior(search: Search) -> tuple[float, ...]:

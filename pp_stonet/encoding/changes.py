@@ -53,6 +53,10 @@ class Changes:
         """The entries that make the model take some of a block's inputs as the rows have them."""
         return {}
 
+    def following(self, cases: Cases, inputs: Sequence[str]) -> Values:
+        """The rows, once all else that reads some of a block's inputs has their encoded values."""
+        return cases.rows
+
     def as_seen(self, cases: Cases) -> pd.DataFrame:
         """Their frame, without the values that stand in for missing cells."""
         return cases.frame

@@ -30,7 +30,11 @@ def require_blocks(fitted: FittedModel, of: str = MEAN) -> list[Layout]:
     if blocks := fitted.blocks_of(checks.one_of("of", of, fitted.description.parameter_names)):
         return blocks
     if of == MEAN:
-        raise NotApplicable("The formula has no net(...) term. Read fit.coefficients().")
+        others = [x for x in fitted.description.parameter_names if fitted.blocks_of(x)]
+        also = "".join(f", and importance(of={name!r})" for name in others)
+        raise NotApplicable(
+            f"The mean's formula has no net(...) term. Read fit.coefficients(){also}."
+        )
     raise NotApplicable(
         f"{of!r} has no net(...) term. Read fit.coefficients(), or add a formula such as "
         f"'{of} ~ net(.)'."

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet import checks
+from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.outputs import (
     both_classes,
     in_units,
@@ -143,8 +144,8 @@ def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int
     for argument, name in zip(("input", "other"), names, strict=False):
         if str(name) not in known:
             raise ValueError(
-                f"{argument}={name!r} is not an input of this fit. "
-                f"Use one of: {listing(list(known), 30)}; or for a coefficient, coefficients()."
+                f"{argument}={name!r} is not an input of a net for the mean. Use one of: "
+                f"{listing(list(known), 30)}; or for any other column, contrast or slope."
             )
     blocks, positions = zip(*(known[str(name)] for name in names), strict=True)
     if len(set(blocks)) > 1:
@@ -205,14 +206,16 @@ def _prediction(
     target = fitted.target
     mean = evaluate.rough_mean if fitted.program.live_sites else evaluate.mean
     at_chunk = partial(evaluate.on_grid, mean, fitted.program, draws)
-    given = {name: x for name, x in fitted.rows.items() if name != fitted.program.target}
-    given |= fitted.cell_draws | fitted.changes.as_exact(given, [block.inputs[k] for k in moved])
+    changes, names = fitted.changes, [block.inputs[k] for k in moved]
+    given, frame = fitted.training_cases(names)
+    given |= changes.as_exact(given, names)
 
     def means(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         # A row keeps its key as it moves, so that latent noise cancels in the differences.
         keys = np.stack([rows, np.zeros_like(rows)], axis=1).astype(np.uint32)
         own = take(given, rows)
         own[entry][:, fitted.description.columns(block)] = X
+        own = changes.following(Cases(own, frame.iloc[rows].reset_index(drop=True)), names)
         return evaluate.over_chunks(at_chunk, fitted.description.completed(own), keys, axis=1)
 
     def predict(X: np.ndarray, rows: np.ndarray) -> np.ndarray:

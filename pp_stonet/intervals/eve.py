@@ -6,6 +6,7 @@ the end points.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -13,7 +14,7 @@ from jax import Array
 from numpyro import distributions as dist
 from scipy.special import expit, logsumexp, ndtri, softmax
 
-from pp_stonet.intervals import output_neuron
+from pp_stonet.intervals import further_parameters, output_neuron
 from pp_stonet.intervals.neurons import Neuron, Regressions, fit_regressions
 from pp_stonet.intervals.output_neuron import LOCATION, LOGITS, WITH_LOCATION, Network, network_at
 from pp_stonet.intervals.posterior import Interval
@@ -23,6 +24,7 @@ from pp_stonet.model.distributions import innermost, is_categorical
 from pp_stonet.model.program import Program
 from pp_stonet.runtime.rows import (
     EXTRAPOLATION,
+    LINK,
     NEW_GROUP,
     TYPICAL_GROUP,
     Rows,
@@ -30,6 +32,7 @@ from pp_stonet.runtime.rows import (
     count_rows,
     evenly,
     take,
+    weights_of,
     without_weights,
 )
 
@@ -81,11 +84,12 @@ class Eve:
                 f"own, and whose response has a mean. {_USE_THE_POSTERIOR}"
             )
         self.program, self.response = program, innermost(response)
-        self.optimism = max(optimism, 1.0)
+        self.optimism, self.rows, self.varying_noise = max(optimism, 1.0), rows, varying_noise
         probe = take(without_weights(rows), evenly(count_rows(rows), _PROBED_ROWS))
         self.least_squares = not varying_noise and bool(
             output_neuron.is_least_squares(program, self.estimates[0], probe)
         )
+        self._covariances: dict[int, np.ndarray] = {}  # of the further parameters, by estimate
         self.regressions = [
             fit_regressions(
                 program,
@@ -109,19 +113,18 @@ class Eve:
         quantile = float(ndtri((1 + level) / 2))
 
         def averaged(chunk: Rows, _: Array) -> Interval:
-            pairs = zip(self.estimates, self.regressions, strict=True)
-            ends = np.mean([self._one(*pair, chunk, quantile, of) for pair in pairs], axis=0)
+            ends = np.mean(
+                [self._one(k, chunk, quantile, of) for k in range(len(self.estimates))], 0
+            )
             return Interval(*(ends[..., 0] if ends.shape[-1] == 1 else ends))
 
         # A new group gets no effects, and their variance instead.
         typical = {k: np.full_like(x, TYPICAL_GROUP) for k, x in rows.items() if NEW_GROUP in k}
         return evaluate.over_chunks(averaged, {**rows, **typical}, np.zeros(count_rows(rows)), 0)
 
-    def _one(
-        self, values: Values, regressions: Regressions, rows: Rows, quantile: float, of: str
-    ) -> np.ndarray:
-        """The fields of an `Interval`, each (row, component)."""
-        rows = dict(rows)
+    def _one(self, start: int, rows: Rows, quantile: float, of: str) -> np.ndarray:
+        """The fields of an `Interval`, each (row, component), from one sparse estimate."""
+        values, regressions, rows = self.estimates[start], self.regressions[start], dict(rows)
         far = np.asarray(rows.pop(EXTRAPOLATION, 0.0), float).reshape(-1, 1) ** 2
         network = network_at(self.program, values, rows, count_rows(rows))
         covariance = propagate(network.layers, network.slopes, regressions.neurons)
@@ -141,7 +144,7 @@ class Eve:
         value, cross, own = with_covariance(LOCATION if of == "observation" else of, covariance)
         variance = np.diagonal(own, axis1=1, axis2=2)
         if of == "observation":
-            return self._of_observation(values, regressions, rows, value, variance, quantile)
+            return self._of_observation(start, rows, value, variance, quantile)
         if self.least_squares:
             return _symmetric(value, quantile * np.sqrt(variance))
         if covariance.shape[1] == 1:
@@ -150,7 +153,21 @@ class Eve:
             moves = quantile * cross / np.sqrt(np.maximum(variance, 1e-300))[:, :, None]
             each = [self._image(values, rows, of, moves[:, k])[..., k] for k in range(len(value.T))]
             image = np.stack(each, axis=-1)
-        return np.stack([value, value, image.min(axis=0), image.max(axis=0)])
+        ends = np.stack([value, value, image.min(axis=0), image.max(axis=0)])
+
+        sites = further_parameters.trained_sites(self.program, values, network.linear)
+        slopes = further_parameters.jacobian(self.program, sites, of, values, rows) if sites else 0
+        if not np.any(slopes):
+            return ends
+        slopes = np.asarray(slopes, float)
+        added = ((slopes @ self._covariance_of(sites, start)) * slopes).sum(axis=2)
+        return further_parameters.widened(ends, quantile * np.sqrt(added), self._link_of(of))
+
+    def _link_of(self, of: str) -> str:
+        """The scale on which a quantity that depends on further parameters has no bounds."""
+        if of == LINK or isinstance(self.response, WITH_LOCATION):
+            return "identity"
+        return "logit" if is_categorical(self.response) else "log"
 
     def _image(self, values: Values, rows: Rows, of: str, half: np.ndarray) -> np.ndarray:
         """A quantity (step, row, component) across the outputs' interval of half-width `half`."""
@@ -158,22 +175,32 @@ class Eve:
         return np.asarray(output_neuron.moved(self.program, of, values, rows, moves), float)
 
     def _of_observation(
-        self,
-        values: Values,
-        regressions: Regressions,
-        rows: Rows,
-        location: np.ndarray,
-        variance: np.ndarray,
-        quantile: float,
+        self, start: int, rows: Rows, location: np.ndarray, variance: np.ndarray, quantile: float
     ) -> np.ndarray:
-        noise = regressions.residual_variance
+        values, noise = self.estimates[start], self.regressions[start].residual_variance
         if not self.least_squares:
             noise = np.asarray(output_neuron.noise_variance(self.program, values, rows), float)
+            noise = noise * (self._training_errors[start] if self.varying_noise else 1.0)
         ends = _symmetric(location, quantile * np.sqrt(variance + self.optimism * noise))
         if not isinstance(self.response, dist.LogNormal):
             return ends
         ends[0] += noise / 2
         return np.exp(ends)
+
+    @cached_property
+    def _training_errors(self) -> list[float]:
+        """Step (i) under noise of varying size: the mean square of the standardised residuals."""
+        rows, weights = without_weights(self.rows), weights_of(self.rows)
+        squares = (output_neuron.squared_residuals(self.program, x, rows) for x in self.estimates)
+        return [float(np.average(own, weights=weights)) for own in squares]
+
+    def _covariance_of(self, sites: tuple[str, ...], start: int) -> np.ndarray:
+        if start not in self._covariances:
+            values = self.estimates[start]
+            self._covariances[start] = further_parameters.covariance(
+                self.program, sites, values, self.rows
+            )
+        return self._covariances[start]
 
 
 def _symmetric(centre: np.ndarray, half: np.ndarray) -> np.ndarray:

@@ -34,11 +34,12 @@ class Network(NamedTuple):
     slopes: list[np.ndarray]  # of the activation, in each hidden layer
     output: np.ndarray  # (row, output): the net's own
     groups: dict[str, tuple[np.ndarray, np.ndarray]]  # by trained site: its design and the codes
+    linear: set[str]  # the sites of the linear terms that add to its outputs
 
 
 def network_at(program: Program, values: Values, rows: Rows, count: int) -> Network:
     """At the first `count` rows, in double precision. Latent noise that `values` lack is zero."""
-    layers, slopes, linear = jax.device_get(_layers(program, values, rows))
+    layers, slopes, linear, shared = jax.device_get(_layers(program, values, rows))
     layers = [
         Layer(x.design[:count], x.weight, x.bias, x.value[:count])
         for x in jax.tree.map(lambda x: np.asarray(x, float), list(layers))
@@ -55,7 +56,9 @@ def network_at(program: Program, values: Values, rows: Rows, count: int) -> Netw
             weight=np.vstack([last.weight, np.ones((beside.shape[1], last.weight.shape[1]))]),
             value=last.value + beside.sum(axis=1, keepdims=True),
         )
-    return Network(layers, [slope[:count] for slope in slopes], last.value, groups)
+    return Network(
+        layers, [slope[:count] for slope in slopes], last.value, groups, {*linear, *shared}
+    )
 
 
 @compiled(static=1)
@@ -64,7 +67,10 @@ def _layers(program: Program, values: Values, rows: Rows) -> tuple[Any, ...]:
     layers, psi = run.passes[block.name].layers, ACTIVATIONS[block.activation]
     slopes = [jax.jvp(psi, (x.value,), (jnp.ones_like(x.value),))[1] for x in layers[:-1]]
     trained = [x for x in run.linear.values() if not x.prefix and x.site in values]
-    return layers, slopes, {x.site: (x.design, x.group) for x in trained}
+    # A parameter that follows the mean has copies of these terms, and an output of its own.
+    shared = [x for x in run.linear.values() if x.output is not None and x.output < block.outputs]
+    linear = {x.site: (x.design, x.group) for x in trained}
+    return layers, slopes, linear, dict.fromkeys(x.site for x in shared)
 
 
 def _around_output(
@@ -79,7 +85,7 @@ def _around_output(
     return called.layers[-1].value, run_at
 
 
-def _quantity(run: Run, of: str) -> Array:
+def quantity(run: Run, of: str) -> Array:
     """(row, component)"""
     fn = innermost(unmasked(run.response))
     if of == LINK:
@@ -103,7 +109,7 @@ def _directions(output: Array) -> Array:
 def with_jacobian(program: Program, of: str, values: Values, rows: Rows) -> tuple[Array, Array]:
     """A quantity (row, component), and its derivatives (row, component, output)."""
     output, run_at = _around_output(program, values, rows)
-    value, change = jax.linearize(lambda x: _quantity(run_at(x), of), output)
+    value, change = jax.linearize(lambda x: quantity(run_at(x), of), output)
     return value, jax.vmap(change, out_axes=2)(_directions(output))
 
 
@@ -111,7 +117,7 @@ def with_jacobian(program: Program, of: str, values: Values, rows: Rows) -> tupl
 def moved(program: Program, of: str, values: Values, rows: Rows, moves: Array) -> Array:
     """A quantity (move, row, component), with each of `moves` (move, row, output) added."""
     output, run_at = _around_output(program, values, rows)
-    return jax.vmap(lambda move: _quantity(run_at(output + move), of))(moves)
+    return jax.vmap(lambda move: quantity(run_at(output + move), of))(moves)
 
 
 @compiled(static=1)
@@ -120,6 +126,15 @@ def noise_variance(program: Program, values: Values, rows: Rows) -> Array:
     fn = innermost(unmasked(program.run(values, rows).response))
     variance = fn.scale**2 if isinstance(fn, dist.LogNormal) else fn.variance
     return jnp.broadcast_to(variance, fn.shape()).reshape(count_rows(rows), -1)
+
+
+@compiled(static=1)
+def squared_residuals(program: Program, values: Values, rows: Rows) -> Array:
+    """(row,): each over the variance of its row's noise. They are 1 for a censored response."""
+    fn = program.run(values, rows).response
+    if not isinstance(fn, WITH_LOCATION):
+        return jnp.ones(count_rows(rows))
+    return (rows[program.target] - fn.loc) ** 2 / fn.variance
 
 
 @compiled(static=1)

@@ -32,13 +32,15 @@ def quantity_of(fitted: FittedModel, of: str) -> Quantity:
 def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: str) -> Interval:
     """A "posterior" or an "eve" interval, on the model's scale."""
     program, seed = fitted.program, fitted.seed
+    known = "observation", "mean", *[LINK] * (LINK in program.by_row)
+    if of not in known and (method == "eve" or not fitted.has_posterior):
+        raise ValueError(f'of={of!r} needs method="posterior", on a fit with draws.')
     if method == "posterior":
         draws: Rows = fitted.draws
         if of == "observation":
             draws = enough_draws(program, draws, rows, level, seed)
         return posterior_interval(program, draws, rows, level, quantity_of(fitted, of).at_row, seed)
-    known = "observation", "mean", *[LINK] * (LINK in program.by_row)
-    return fitted.eve.interval(rows, level, checks.one_of("of", of, known))
+    return fitted.eve.interval(rows, level, of)
 
 
 def interval_table(

@@ -16,10 +16,11 @@ def statement(description: BuiltIn, rows: Rows) -> str:
         "Formula": list(description.formula_lines()),
         "Family": [f"{family.name}, for {description.target.name} on {count_rows(rows):,} rows"],
     }
-    links = {MEAN: family.link} | {x.name: x.link for x in family.parameters}
-    for name, link in links.items():
+    sums = {MEAN: f"With the {family.link} link, the sum of:"}
+    sums |= {x.name: f"{x.linked} is the sum of:" for x in family.parameters}
+    for name, heading in sums.items():
         terms = [text for term in specification.terms_of(name) if (text := term.describe())]
-        lines[name] = [f"With the {link} link, the sum of:", *terms]
+        lines[name] = [heading, *terms]
         if parameter := None if terms else family.parameter(name):
             lines[name] = [
                 "Constant" if parameter.is_site else "Varies with the net's hidden units"

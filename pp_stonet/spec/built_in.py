@@ -91,6 +91,10 @@ class BuiltIn(Description):
     def parameter_names(self) -> tuple[str, ...]:
         return MEAN, *(parameter.name for parameter in self.family.parameters)
 
+    @property
+    def of_the_mean(self) -> tuple[str, ...]:
+        return self.family.of_the_mean
+
     def variable(self, block: Layout, name: str) -> str:
         parameter = self.term_of(block).parameter
         nets = [term for term in self.terms if term.blocks and term.parameter == parameter]

@@ -40,7 +40,11 @@ def choose_family(reading: Reading) -> Choice:
     """The family that is given or implied, or else the default. It has each formula's parameter."""
     request, formulas = reading.request, reading.formulas
     named = _implied(formulas.left, request.family)
-    choice = _choose(reading, named or ("gaussian" if "sigma" in formulas.sides else None))
+    if not named and "sigma" in formulas.sides:
+        # Text is read as classes. The fault is then the formula's, and not some cell's.
+        as_read = reading.prepared(None).target.classes or ()
+        named = None if any(isinstance(label, str) for label in as_read) else "gaussian"
+    choice = _choose(reading, named)
     for name in list(formulas.sides)[1:]:
         _require_parameter(name, choice, by_default=request.family is None)
     return choice._replace(by_default=True) if request.family_is_default else choice

@@ -78,6 +78,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
     if specification.replaced:
         _check_site_priors(specification, rows, list(priors.chosen))
     description = _description(specification, reading, choice, context, rows)
+    _check_further_formulas(description, rows)
     return description, _training_data(description, reading, table, rows)
 
 
@@ -158,7 +159,7 @@ def _learn_terms(
         terms += [term for kind in written for term in learnt(kind, context, name)]
     rows = with_entries(rows, terms, mean.columns)
     for name, side in sides.items():
-        _check_level(side, [x for x in terms if x.parameter == name], rows)
+        _check_level(name, side, [x for x in terms if x.parameter == name], rows)
 
     for kind in (kind for kind in term_classes() if kind.after_formulas):
         added = learnt(kind, replace(mean, earlier=tuple(terms), rows=rows), MEAN)
@@ -166,9 +167,10 @@ def _learn_terms(
     return tuple(terms), rows
 
 
-def _check_level(side: RightSide, terms: Sequence[Term], rows: Values) -> None:
-    if all(isinstance(term, Offset) for term in terms):
-        raise ValueError("The formula has no term. Write at least y ~ 1.")
+def _check_level(name: str, side: RightSide, terms: Sequence[Term], rows: Values) -> None:
+    if all(isinstance(term, Offset) and name == MEAN for term in terms):
+        left = "y" if name == MEAN else name
+        raise ValueError(f"The formula has no term to estimate. Write at least {left} ~ 1.")
     if side.has_intercept or not side.calls_of(Net.call):
         return
     for term in (term for term in terms if isinstance(term, Coefficients)):
@@ -263,6 +265,20 @@ def _description(
         tied=family.continuous and table.y.ndim == 1 and bool(is_tied(table.y, table.weights)),
         suited=choice.suited,
     )
+
+
+def _check_further_formulas(description: TableDescription, rows: Values) -> None:
+    if description.has_varying_noise and description.needs_noise_prior(rows):
+        raise ValueError(
+            "With more inputs than rows a net can pass through every row, so the residuals cannot "
+            "show how sigma varies. Leave out its formula, or give the nets fewer inputs."
+        )
+    for net in (term for term in description.terms if term.blocks and description.treatment):
+        if net.parameter in description.of_the_mean[1:]:
+            raise ValueError(
+                f"The mean depends on {net.parameter}, and treatment= cannot keep that parameter's "
+                f"net from shrinking the effect. Give {net.parameter} no net(...), or no formula."
+            )
 
 
 def _training_data(

@@ -144,6 +144,11 @@ class Description(ABC):
         """The parameters of the response that a block could add to."""
         return (MEAN,)
 
+    @property
+    def of_the_mean(self) -> tuple[str, ...]:
+        """Those on which the response's mean depends."""
+        return (MEAN,)
+
     def parameters_of(self, block: Layout) -> tuple[str, ...]:
         """Those that a block adds to. With several, it has an output for each."""
         return (MEAN,)
@@ -177,7 +182,7 @@ class Description(ABC):
         return ()
 
     def left_out_of_effect(self, name: str) -> list[str]:
-        """The terms that read a block's input too."""
+        """For an input that is computed from columns, what else the mean computes from those."""
         return []
 
     @abstractmethod

@@ -67,7 +67,12 @@ class FittedModel:
     def suits_eve(self) -> bool:
         """Whether Eve's law gives it intervals for a new response, or for classes."""
         values = take(self.estimates, 0)
-        return len(self.blocks) == 1 and predicts_responses(self.program, values, self.rows)
+        return self._has_one_net and predicts_responses(self.program, values, self.rows)
+
+    @property
+    def _has_one_net(self) -> bool:
+        nets = {x.name for own in self.description.of_the_mean for x in self.blocks_of(own)}
+        return len(nets) == len(self.blocks) == 1
 
     @property
     def blocks(self) -> list[Layout]:
@@ -172,9 +177,9 @@ class FittedModel:
 
     @cached_property
     def eve(self) -> Eve:
-        if len(self.blocks) != 1:
+        if not self._has_one_net:
             raise ValueError(
-                f"Eve's law is for a mean with one net, and this has {len(self.blocks)}. "
+                "Eve's law needs the mean to depend on just one net, which is in its own formula. "
                 'Use method="posterior", on a fit with draws.'
             )
         program, (settings, diagnostics, variances, _) = self.program, self.record

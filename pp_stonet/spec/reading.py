@@ -126,27 +126,35 @@ class Reading:
             raise ValueError("The formula has an offset, so leave offset= out.")
 
         taken = {*dropped, *self.error_columns, *self.by_role.values(), *formulas.left.columns}
-        taken |= {*self.target_columns, *columns_of(Offset.written_in(mean))}
-        taken |= {name for bar in mean.bars for name in bar.columns}
+        taken |= {*self.target_columns, *_groups_and_offsets(mean)}
+        elsewhere = {x: k for k, side in formulas.sides.items() for x in _groups_and_offsets(side)}
         sides = {}
         for parameter, side in formulas.sides.items():
             named = {*taken, *side.columns, *self._find(side.excluded, "formula")}
-            sides[parameter] = side.with_dot([x for x in self.frame.columns if x not in named])
+            rest = [x for x in self.frame.columns if x not in named]
+            for name in (x for x in rest if x in elsewhere and side.has_dot):
+                raise ValueError(
+                    f"{name!r} is a group or an offset in the formula for {elsewhere[name]}, so it "
+                    f"is not clear whether the dot for {parameter} includes it. Name it in that "
+                    f"formula, or take it out with '- {name}'."
+                )
+            sides[parameter] = side.with_dot(rest)
         if self.groups_column and request.has_chains:
-            sides[MEAN] = _with_intercepts(sides[MEAN], self.groups_column)
+            sides[MEAN] = _with_intercepts(sides, self.groups_column)
         return sides
 
     def _target_columns(self) -> list[str | None]:
         target = self.request.target
-        if isinstance(target, str) and "~" in target and target not in self.frame.columns:
+        first = target[0] if isinstance(target, list | tuple) and target else target
+        if isinstance(first, str) and "~" in first and first not in self.frame.columns:
             raise ValueError(f"The target looks like a formula. Pass it as formula={target!r}.")
         each = [] if target is None else split_targets(self.frame, target)
         return [self._named(one, "target") for one in each]
 
     def _check_overlaps(self) -> None:
         response, inputs = self.formulas.left.response, {x.name for x in self.wants.inputs}
-        read = set(columns_of([*self.wants.inputs, *self.wants.regressors]))
-        read |= {x.text for x in (*self.wants.inputs, *self.wants.regressors)}
+        parts = [*self.wants.inputs, *self.wants.regressors, *self.wants.known]
+        read = {*columns_of(parts), *(x.text for x in parts)}
         twice = inputs & set(self.by_role.values()) | read & {response and response.text}
         if twice:
             raise ValueError(
@@ -214,13 +222,24 @@ def _is_a_lone_net(formulas: Formulas, request: Request) -> bool:
     return plain and functions == [Net.call] and INTERCEPT not in stated
 
 
-def _with_intercepts(side: RightSide, name: str) -> RightSide:
-    """With an intercept for each group, unless it has one."""
-    bars = [bar for bar in side.bars if list(map(fold, bar.columns)) == [fold(name)]]
-    if any(() in bar.effects for bar in bars):
-        return side
-    added = Bar(effects=((),), factor=(Expression(name),), for_new_groups=not bars)
-    return side._replace(bars=(*side.bars, added))
+def _groups_and_offsets(side: RightSide) -> list[str]:
+    return [*columns_of(Offset.written_in(side)), *(x for bar in side.bars for x in bar.columns)]
+
+
+def _with_intercepts(sides: Mapping[str, RightSide], name: str) -> RightSide:
+    """The mean's side with an intercept for each group, unless it has one.
+
+    New rows belong to new groups, unless a formula has effects for these groups too.
+    """
+
+    def by_group(side: RightSide) -> list[Bar]:
+        return [bar for bar in side.bars if list(map(fold, bar.columns)) == [fold(name)]]
+
+    mean, written = sides[MEAN], any(map(by_group, sides.values()))
+    if any(() in bar.effects for bar in by_group(mean)):
+        return mean
+    added = Bar(effects=((),), factor=(Expression(name),), for_new_groups=not written)
+    return mean._replace(bars=(*mean.bars, added))
 
 
 def _all_wants(formulas: Formulas) -> Wants:

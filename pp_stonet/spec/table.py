@@ -25,7 +25,7 @@ from pp_stonet.model.families.base import use
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.user_priors import Named
-from pp_stonet.runtime.rows import DESIGN, EXTRAPOLATION, OFFSET, Rows, Values, count_rows
+from pp_stonet.runtime.rows import EXTRAPOLATION, OFFSET, Rows, Values, count_rows
 from pp_stonet.saved import saved
 from pp_stonet.spec.built_in import BuiltIn
 from pp_stonet.spec.default_family import REASONS
@@ -146,6 +146,7 @@ class TableDescription(BuiltIn):
             uncertain=self.uncertain,
             weights=self.named.get("weights"),
             treatment=self.treatment.name if self.treatment else None,
+            of_the_mean=self.of_the_mean,
         )
 
     def _column_units(self) -> dict[str, str]:
@@ -247,14 +248,14 @@ class TableDescription(BuiltIn):
         return jacobian[..., self.columns(block)], coefficients
 
     def left_out_of_effect(self, name: str) -> list[str]:
-        sources = set(self.inputs.sources(name))
-        designs = (x for term in self.specification.terms_of(MEAN) for x in term.designs.items())
-        regressors = (x for entry, own in designs if entry == DESIGN for x in own)
-        return list(dict.fromkeys(x.term for x in regressors if x.columns & sources))
+        sources = set(self.inputs.sources(name)) - {name}
+        terms = (x for own in self.of_the_mean for x in self.specification.terms_of(own))
+        read = (x for term in terms for x in term.expressions if sources & set(x.columns))
+        return list(dict.fromkeys(x.text for x in read))
 
     def units(self, parameter: str = MEAN) -> tuple[str, str]:
         if other := self.family.parameter(parameter):
-            return parameter, "log-odds" if other.link == "logit" else f"units of log({parameter})"
+            return parameter, "log-odds" if other.link == "logit" else f"units of {other.linked}"
         name = short_name(self.target.name)
         if self.target.classes is not None:
             return "probability", "log-odds"
@@ -268,7 +269,7 @@ class TableDescription(BuiltIn):
         net, (_, centre, unit, _) = self.term_of(block), self.scale(MEAN)
         each = (self.family.predictors(quoted(x.name), x.classes or ()) for x in self.target.each)
         sides = [side for own in each for side in own]
-        others = [f"{x.link}({x.name})" for x in self.family.parameters if x.name in net.followers]
+        others = [x.linked for x in self.family.parameters if x.name in net.followers]
         if net.centred:
             return [f"the net's part of {side}" for side in sides + others], 0.0, unit
         roles = [
@@ -302,7 +303,9 @@ class TableDescription(BuiltIn):
     # In words
 
     def named_priors(self) -> Mapping[str, Named]:
-        return self.priors
+        stated = any(site == "sigma" for site, *_ in self.specification.replaced)
+        by_the_pilot = self.specification.noise.median and not stated
+        return {k: x for k, x in self.priors.items() if not (k == "sigma" and by_the_pilot)}
 
     def formula_lines(self) -> Sequence[str]:
         return self.formulas or [f"{quoted(self.target.name)} ~ net(.)"]

@@ -42,9 +42,12 @@ class TableChanges(Changes):
         uncertain: UncertainInputs | None = None,
         weights: str | None = None,
         treatment: str | None = None,
+        of_the_mean: Sequence[str] = (MEAN,),
     ) -> None:
+        """`of_the_mean` are the parameters on which the response's mean depends."""
         self.encoder, self.inputs, self.terms = encoder, inputs, terms
         self.uncertain, self.weights, self.treatment = uncertain, weights, treatment
+        self.of_the_mean = of_the_mean
         self.grouping = frozenset(name for term in terms for name in term.grouping)
         self.encodings = dict(zip(inputs.names, inputs.encodings, strict=True))
         self.owner = np.array(inputs.names, object)[list(inputs.owner)]
@@ -73,10 +76,14 @@ class TableChanges(Changes):
         )
 
     def shrinks(self, name: str) -> bool:
-        nets = [term for term in self.terms if term.blocks and term.parameter == MEAN]
-        inputs = {x for net in nets for x in getattr(net, "inputs", ())}
-        in_a_net = any(name in self.inputs.sources(own) for own in inputs)
-        return in_a_net and not (self.readers(name).has_coefficient or name == self.treatment)
+        def shrunk_in(parameter: str) -> bool:
+            own = [term for term in self.terms if term.parameter == parameter]
+            inputs = {x for term in own if term.blocks for x in getattr(term, "inputs", ())}
+            designs = (x for term in own if not term.grouping for x in term.designs.values())
+            has_coefficient = any(x.columns == {name} for design in designs for x in design)
+            return any(name in self.inputs.sources(x) for x in inputs) and not has_coefficient
+
+        return name != self.treatment and any(map(shrunk_in, self.of_the_mean))
 
     def levels_of(self, name: str) -> Sequence[Any]:
         for expression in self.expressions:
@@ -114,6 +121,13 @@ class TableChanges(Changes):
         sources = [column for name in inputs for column in self.inputs.sources(name)]
         fixed = np.isin(list(self.scores), sources)
         return {DRAWN: rows[DRAWN] * ~fixed} if fixed.any() else {}
+
+    def following(self, cases: Cases, inputs: Sequence[str]) -> Values:
+        for name in (name for name in inputs if name in self.computed_from):
+            values = decoded(self.encodings[name], cases.rows["X"][:, self.owner == name])
+            rows = cases.rows | self.entries_at(cases, name, values, np.float32)
+            cases = Cases(rows, cases.frame.assign(**{name: values.to_numpy()}))
+        return cases.rows
 
     def as_seen(self, cases: Cases) -> pd.DataFrame:
         frame = cases.frame.copy(deep=False)

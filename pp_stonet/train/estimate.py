@@ -43,15 +43,12 @@ def estimate(
     estimates of their own, at the weakest penalty that the held-out rows allow.
     Raises FloatingPointError if a run diverged.
     """
-    trainer, seed, count = as_trainer(options.trainer), options.seed, round(weights_of(rows).sum())
-    if WEIGHT in rows:  # lambda stands beside the mean loss of one observation
-        rows = {**rows, WEIGHT: rows[WEIGHT] / rows[WEIGHT].mean()}
-    search, label = None, "choosing penalty" if options.progress else None
+    trainer, seed, search = as_trainer(options.trainer), options.seed, None
     if not program.blocks:  # nothing is penalised
         options, hold_out = replace(options, penalty=0.0), False
     if options.penalty == "auto" or hold_out:
-        rule = rule if options.penalty == "auto" else Rule([float(options.penalty)])
-        search = choose_penalty(program, rows, trainer, rule, seed, label, groups, count)
+        search = search_for(program, rows, options, rule, groups)
+    rows = _per_observation(rows)
     chosen, pool = search.chosen if search else float(options.penalty), np.arange(count_rows(rows))
     penalties = sorted({chosen, search.weakest if search and dense else chosen}, reverse=True)
     jobs = [Job(x, pool, (seed, _TRAIN, k)) for x in penalties for k in range(options.chains)]
@@ -60,6 +57,19 @@ def estimate(
     sparse = Trained(*(take(part, slice(options.chains)) for part in trained))
     starts = trained.split(len(penalties))[-1]
     return Estimates(sparse, starts, chosen, search, trainer.working_variances(program))
+
+
+def search_for(program: Program, rows: Rows, options: Options, rule: Rule, groups: Any) -> Search:
+    """Score held-out rows along `rule`'s values of lambda, or at the one that is given."""
+    rule = rule if options.penalty == "auto" else Rule([float(options.penalty)])
+    label, count = "choosing penalty" if options.progress else None, round(weights_of(rows).sum())
+    trainer, rows = as_trainer(options.trainer), _per_observation(rows)
+    return choose_penalty(program, rows, trainer, rule, options.seed, label, groups, count)
+
+
+def _per_observation(rows: Rows) -> Rows:
+    """Lambda stands beside the mean loss of one observation."""
+    return {**rows, WEIGHT: rows[WEIGHT] / rows[WEIGHT].mean()} if WEIGHT in rows else rows
 
 
 def require_converged(trained: Trained) -> None:

@@ -86,7 +86,7 @@ def test_it_prints_its_family_terms_priors_and_columns():
         "Family gaussian, for y on 96 rows",
         "net(.): a StoNet of 'age', with 16-48 tanh units",
         "(1 | clinic): normal effects for 8 groups",
-        "sigma With the log link, the sum of: Intercept + dose: coefficients",
+        "sigma log(sigma) is the sum of: Intercept + dose: coefficients",
         f"sigma_dose ~ Normal(loc=0, scale={2.5 / TABLE['dose'].std(ddof=0):.3g})",
         "f_w1 ~ SoftLaplace",
         "missing cells: 3.1%",
@@ -153,8 +153,10 @@ def test_nuts_on_the_numpyro_function_agrees_with_our_chains():
 
 
 def test_a_papers_trainer_and_a_fit_with_no_chains_bring_their_own_defaults():
-    model = ps.Model(COUNTS, "y")
+    model = ps.Model(table := COUNTS.copy(), "y")
+    table["y"] *= 1000
     fit = model.fit(trainer="lasso", penalty=0.01, chains=1, draws=0, progress=False)
+    np.testing.assert_allclose(fit.to_arviz()["observed_data"]["y"], COUNTS["y"], atol=1e-5)
     assert (model.family, fit.model.family) == ("negbinomial", "gaussian")
     assert "the laplace prior" in " ".join(str(fit.model).split())
 

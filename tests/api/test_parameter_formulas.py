@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import pp_stonet as ps
 from pp_stonet.cli import main
+from tests.unfitted import specified
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(10, 30, 60)
@@ -202,6 +203,51 @@ def test_a_formula_for_the_weibull_shape_recovers_it_from_censored_times():
     assert found.loc["alpha_karno", "sd"] < 0.003
 
 
+def test_an_effect_curve_moves_every_term_that_reads_its_input():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(1, 6, 400)})
+    buys = rng.random(400) < expit(3 - 2.5 * np.log(table["x"]))
+    table["y"] = buys * rng.gamma(30, np.exp(0.1 * table["x"]) / 30)
+    sparse = {"hidden": (), "penalty": 0.0, "chains": 1, "draws": 0, "progress": False}
+    fit = ps.fit(table, formula=["y ~ net(x)", "psi ~ log(x)"], family="hurdle_gamma", **sparse)
+    x = np.arange(1, 6)
+    truth = expit(3 - 2.5 * np.log(x)) * np.exp(0.1 * x)  # which falls, while the net rises
+    curve = fit.effect("x")["mean"]
+    np.testing.assert_allclose(curve - curve.mean(), truth - truth.mean(), atol=0.1)
+
+
+def test_an_offset_alone_gives_known_standard_errors():
+    table = noisy().assign(se=lambda t: np.exp(1 + 0.1 * t["x"]))
+    formulas = ["y ~ x", "sigma ~ 0 + offset(log(se))"]
+    found = ps.fit(table, formula=formulas, chains=2, draws=1000, progress=False).coefficients()
+    exact = smf.wls("y ~ x", table, weights=table["se"] ** -2).fit(cov_type="fixed scale")
+    np.testing.assert_array_less(np.abs(found["mean"] - exact.params), 0.15 * exact.bse)
+    np.testing.assert_allclose(found["sd"], exact.bse, rtol=0.1)
+
+
+def test_models_whose_answers_would_mislead_are_refused():
+    table = noisy().assign(arm=np.arange(300) % 2, amount=lambda t: t["y"] * (t["other"] > 0))
+    with pytest.raises(ValueError, match="treatment= cannot.*Give psi no net"):
+        ps.Model(table, formula=["amount ~ net(x, arm)", "psi ~ net(x, arm)"], treatment="arm")
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 30))).add_prefix("x")
+    with pytest.raises(ValueError, match="more inputs than rows.*how sigma varies"):
+        ps.Model(wide, formula=["x0 ~ net(.)", "sigma ~ 1"])
+    with pytest.raises(ValueError, match="formula for 'sigma'.*'categorical' has no such"):
+        ps.Model(table.assign(y=np.resize(list("abc"), 300)), formula=["y ~ x", "sigma ~ x"])
+    with pytest.raises(ValueError, match="looks like a formula"):
+        ps.Model(table, ["y ~ x", "sigma ~ x"])
+
+
+def test_a_contrast_is_shrunk_by_any_net_that_the_mean_depends_on():
+    def shrinks(other, family):
+        description = specified(noisy(), formula=["y ~ x", other], family=family)[0]
+        return description.changes().shrinks("x")
+
+    assert shrinks("sigma ~ net(x)", "lognormal")
+    assert not shrinks("sigma ~ net(x)", "gaussian")
+    assert not shrinks("sigma ~ x + net(x)", "lognormal")
+
+
 @pytest.mark.parametrize(
     ("formula", "family", "message"),
     [
@@ -212,6 +258,9 @@ def test_a_formula_for_the_weibull_shape_recovers_it_from_censored_times():
         (["y ~ x", "y ~ other"], None, "two formulas for the mean"),
         (["y ~ x", "log(sigma) ~ x"], None, "just a parameter's name"),
         (["y ~ x", "sigma ~ log(y)"], None, "'y' cannot be both in a term and the response"),
+        (["y ~ x", "sigma ~ offset(y)"], None, "'y' cannot be both in a term and the response"),
+        (["y ~ net(.)", "sigma ~ (1 | other)"], None, "not clear whether the dot.*'- other'"),
+        (["y ~ x", "sigma ~ 0"], None, "no term to estimate.*sigma ~ 1"),
         (["y ~ x", "sigma ~ xx"], None, "no formula column 'xx'"),
         (["y ~ sigma_x", "sigma ~ x"], None, "results would be named 'sigma_x'"),
         ([], None, "formula must be a text.*or a list"),

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy.special import expit, logit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pp_stonet as ps
 
@@ -66,10 +68,49 @@ def test_a_middle_class_has_its_peak_inside_its_interval():
         lower, mean, upper = (found[f"{end}[{label}]"] for end in ("lower", "mean", "upper"))
         assert (lower < mean).all()
         assert (mean <= upper).all()
-    assert found["upper[1]"].max() == pytest.approx(found["mean[1]"].max(), rel=0.01)
+    peak = found["mean[1]"].argmax()
+    assert (found["upper[1]"][peak - 1 : peak + 2] > found["mean[1]"].max()).all()
+
+
+def test_the_cutpoints_error_counts_in_a_middle_class():
+    table = TABLE.assign(y=np.digitize(TABLE["a"] + RNG.logistic(size=200), [-1, 1]))
+    fit = ps.fit(table[["a", "y"]], "y", family="ordinal", **SPARSE)
+    found = fit.predict(pd.DataFrame({"a": [0.0]}), method="eve").iloc[0]
+    exact = OrderedModel(table["y"], table[["a"]], distr="logit").fit(method="bfgs", disp=False)
+    draws = RNG.multivariate_normal(exact.params, exact.cov_params(), 4000)
+    middle = expit(draws[:, 1] + np.exp(draws[:, 2])) - expit(draws[:, 1])
+    width = np.diff(np.quantile(middle, [0.05, 0.95])).item()
+    assert found["upper[1]"] - found["lower[1]"] == pytest.approx(width, rel=0.1)
+
+
+def test_a_formula_for_psi_has_the_logistic_regressions_interval_and_widens_the_means():
+    table = TABLE.assign(y=(RNG.random(200) < expit(TABLE["a"])) * RNG.gamma(30, RATE / 30))
+    fit = ps.fit(table, formula=["y ~ net(a, b)", "psi ~ a"], family="hurdle_gamma", **SPARSE)
+    gate = smf.glm("I(1 * (y > 0)) ~ a", table, family=sm.families.Binomial()).fit()
+    chance = gate.get_prediction().conf_int(alpha=0.1)
+    link = fit.predict(table, of="link", method="eve")
+    assert_near(link.rename(columns=lambda name: name.removesuffix("[psi]")), logit(chance))
+    # The amounts have little noise, so most of the mean's error is psi's.
+    mean = fit.predict(table, of="mean", method="eve")
+    ratios = np.log(mean["upper"] / mean["lower"]) / np.diff(np.log(chance))[:, 0]
+    assert 1 < ratios.median() < 1.15
+    with pytest.raises(
+        ValueError, match="of='psi' needs method=\"posterior\", on a fit with draws"
+    ):
+        fit.predict(table, of="psi")
+
+
+@pytest.mark.parametrize("family", ["student", "mixture"])
+def test_under_a_formula_for_sigma_the_width_is_the_noises_whatever_the_family(family):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 1000))
+    table = pd.DataFrame({"a": a, "b": b, "y": rng.normal(a, np.exp(0.5 * b))})
+    fit = ps.fit(table, formula=["y ~ net(a)", "sigma ~ b"], family=family, **SPARSE)
+    band = fit.predict(table, method="eve")
+    assert ((band["upper"] - band["lower"]) / np.exp(0.5 * b)).mean() == pytest.approx(3.29, 0.05)
 
 
 def test_two_nets_are_refused():
     fit = ps.fit(TABLE.assign(y=RATE), formula="y ~ net(a) + net(b)", **SPARSE)
-    with pytest.raises(ValueError, match="one net, and this has 2"):
+    with pytest.raises(ValueError, match="just one net"):
         fit.predict(TABLE, method="eve")

@@ -14,6 +14,7 @@ from pp_stonet import registry
 from pp_stonet.model.block import Pass
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.sites import Factor, Information, tag
+from pp_stonet.model.summand import MEAN
 from pp_stonet.runtime.rows import Values
 from pp_stonet.saved import saved
 
@@ -69,6 +70,13 @@ class Parameter(NamedTuple):
     has_units: bool = False  # whether it is in the units of the mean's predictor, as sigma is
     follows: bool = False  # whether, with no formula, the mean's terms move it too
     is_site: bool = True  # whether, with no formula, the site of its name holds it
+    moves_mean: bool = False  # whether the response's mean depends on it
+    least: int = 0  # its link is of the excess over this
+
+    @property
+    def linked(self) -> str:
+        """What its terms add up to."""
+        return f"{self.link}({self.name}{f' − {self.least}' if self.least else ''})"
 
 
 SIGMA = Parameter("sigma", lambda response: response.scale, has_units=True)
@@ -95,6 +103,11 @@ class Family(registry.Registered, ABC):
     @abstractmethod
     def sample(self, setting: Setting) -> Response:
         """Sample the family's own parameters, and return its response."""
+
+    @property
+    def of_the_mean(self) -> tuple[str, ...]:
+        """The parameters on which the response's mean depends."""
+        return MEAN, *(x.name for x in self.parameters if x.moves_mean)
 
     def parameter(self, name: str) -> Parameter | None:
         return next((x for x in self.parameters if x.name == name), None)

@@ -7,7 +7,7 @@ from pp_stonet.model.families.base import SIGMA, Family, Response, Setting, nois
 
 class LogNormal(Family):
     support, link, predictor = "positive", "log", "log({})"
-    parameters, continuous = (SIGMA,), True
+    parameters, continuous = (SIGMA._replace(moves_mean=True),), True
     advice = {"shape": use("gamma", "weibull")}
 
     def sample(self, setting: Setting) -> Response:

@@ -83,7 +83,10 @@ class Mixture(Family):
 
 def _with_known_size(setting: Setting) -> Response:
     size = noise_size(setting)
-    level = per_target(setting, "noise_level", dist.Normal(0.0, 1.0), 0.0, 3 * _COMPONENTS)
+    with (holding := Holding()):
+        level = per_target(setting, "noise_level", dist.Normal(0.0, 1.0), 0.0, 3 * _COMPONENTS)
+    if holding.any:
+        return lambda run, predictor: dist.Normal(predictor, size(run))
     offsets, logs, logits = (tuple(level[first::3]) for first in range(3))
     shape = NormalMixture(jnp.zeros(()), offsets, tuple(map(jnp.exp, logs)), logits)
 

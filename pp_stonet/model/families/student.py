@@ -17,8 +17,8 @@ from pp_stonet.model.families.base import (
     use,
 )
 
-# A formula for `df` is of log(df - 2), whose usual value is the prior mean's.
-_DF = Parameter("df", lambda response: response.df, usual=lambda spread: math.log(10))
+# Its usual value is the mean of the prior that it has with no formula.
+_DF = Parameter("df", lambda response: response.df, usual=lambda spread: math.log(10), least=2)
 
 
 class Student(Family):

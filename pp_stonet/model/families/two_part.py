@@ -19,7 +19,9 @@ from pp_stonet.model.hurdle import Hurdle
 from pp_stonet.runtime.rows import Values
 
 BY_TERMS = {"zeros_by_terms": "Give psi those terms in a second formula, such as 'psi ~ x'."}
-_PSI = Parameter("psi", lambda response: expit(-response.gate_logits), "logit", follows=True)
+_PSI = Parameter(
+    "psi", lambda response: expit(-response.gate_logits), "logit", follows=True, moves_mean=True
+)
 
 
 class TwoPart(Family):

@@ -10,7 +10,10 @@ from pp_stonet.model.families.base import Family, Parameter, Response, Setting, 
 from pp_stonet.runtime.rows import Values
 
 _ALPHA = Parameter(
-    "alpha", lambda response: response.concentration, usual=lambda spread: -np.log(spread)
+    "alpha",
+    lambda response: response.concentration,
+    usual=lambda spread: -np.log(spread),
+    moves_mean=True,
 )
 
 

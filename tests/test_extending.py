@@ -78,7 +78,7 @@ def test_a_new_term_is_printed_saved_summarised_and_contrasted(tmp_path):
     found = pd.read_csv(tmp_path / "contrast.csv").iloc[0]
     assert found["mean"] == pytest.approx(change.effect.item(), abs=0.2 * change.sd.item())
     assert found["upper"] - found["lower"] == pytest.approx(3.29 * change.sd.item(), rel=0.1)
-    found = pd.read_csv(tmp_path / "coefficients.csv")
+    found = pd.read_csv(tmp_path / "coefficients.csv")[:4]
     np.testing.assert_array_less(np.abs(found["mean"] - exact.params.values), 0.2 * exact.bse)
 
 

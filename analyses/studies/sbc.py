@@ -81,6 +81,7 @@ def _from_prior(prior: str, key: jax.Array, X: jax.Array) -> tuple[jax.Array, ..
 def ranks(sampler: str, prior: str, draws: int, seed: int, **options: Any) -> dict[str, float]:
     """For one simulated data set, how many of the kept draws lie below each true value."""
     X = np.random.default_rng(seed).standard_normal((ROWS, 2))
+    default_model()  # made here, where no handler would record its sites
     simulated = _from_prior(prior, jax.random.key(seed), np.vstack([X, PROBES]))
     sigma, mean, y, densities = jax.device_get(simulated)
     rows = {"X": X, "y": y[:ROWS]}

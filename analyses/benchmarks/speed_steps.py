@@ -10,13 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from pp_stonet.descriptions.table_defaults import describe_table, prepare_for, table_rows
 
 import pp_stonet as ps
 from analyses import harness
 from analyses.peers.selection import lassonet_for
 from analyses.simulated import simulate
+from pp_stonet.encoding.preparation import prepare
 from pp_stonet.runtime.compiled import Compiled
+from pp_stonet.spec.defaults import specify
+from pp_stonet.spec.request import Request
 from pp_stonet.train import loop
 from pp_stonet.train.base import Job
 from pp_stonet.train.impute import LEAPFROG_STEPS
@@ -46,12 +48,13 @@ def steps(quick: bool, network: str) -> dict[str, float]:
     """Microseconds for one step of a single run, with all that the trainer does around it."""
     sizes, batch, count = NETWORKS[network]
     count = 100 if quick else count
-    table = prepare_for(None, simulate(9, 0, 1000, sizes[0])[0], "y")
-    rows, one = table_rows(table), [Job(0.001, np.arange(1000), (0,))]
+    model = {"family": "gaussian", "hidden": sizes[1:-1], "prior": "laplace", "noise": 0.001}
+    table = simulate(9, 0, 1000, sizes[0])[0]
+    description, data = specify(Request(data=table, target="y", **model))
+    rows, one = data.rows, [Job(0.001, np.arange(1000), (0,))]
     sghmc = ps.trainers.SGHMC(batch=batch, epochs=count * batch // 1000)
     hmc = ps.trainers.HMC(batch=batch, steps=count)
-    model = "gaussian", sizes[1:-1], "tanh", "laplace", 0.001, 1.0
-    program = describe_table(table, hmc, *model).program(table_rows(table))
+    program = description.program(rows)
     plan = loop.Plan(program.row_sites, None, count, batch, hmc.rate)
     rng = np.random.default_rng(0)
     layers = [
@@ -90,7 +93,7 @@ def path(quick: bool, model: int) -> dict[str, float]:
     if find_spec("lassonet") and not quick:
         import torch
 
-        data, threads = prepare_for(None, table, "y"), torch.get_num_threads()
+        data, threads = prepare(table, "y"), torch.get_num_threads()
         peer = lassonet_for(data, 0).set_params(lambda_start="auto", path_multiplier=1.02)
         torch.set_num_threads(threads)
         start = time.perf_counter()

@@ -77,7 +77,7 @@ def fit_model(
         ...         numpyro.sample("y", dist.Normal(net(X), 0.8), obs=y)
         >>> z = (train - train.mean()) / train.std()
         >>> rows = {"X": z[["bmi", "bp"]], "y": z["target"]}
-        >>> own = ps.fit_model(regression, rows, progress=False)
+        >>> own = ps.fit_model(regression, rows, penalty=0.01, chains=2, draws=200)
         >>> own.importance().index[0]
         'bmi'
     """

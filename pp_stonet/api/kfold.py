@@ -62,7 +62,7 @@ def kfold(
         A `CrossValidation`.
 
     Examples:
-        >>> ps.kfold(train, "target", k=2, hidden=(), progress=False).scores.index.tolist()
+        >>> ps.kfold(train, formula="target ~ bmi", k=2, progress=False).scores.index.tolist()
         ['coverage', 'width', 'interval_score', 'rmse', 'log_loss']
     """
     checks.whole("k", k, 2)

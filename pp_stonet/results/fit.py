@@ -116,9 +116,9 @@ class Fit:
             A set of labels for each row.
 
         Examples:
-            >>> by_sex = ps.fit(train, "sex", hidden=(), progress=False)
-            >>> sorted(by_sex.predict_set(test, level=0.999).iloc[0])
-            [1.0, 2.0]
+            >>> high = ps.fit(train[["bmi", "bp"]], train["target"] > 140, hidden=())
+            >>> sorted(high.predict_set(test, level=0.999).iloc[0])
+            [False, True]
         """
         fitted, level, target = self._fitted, checks.level(level), self._fitted.target
         if target.classes is None:
@@ -229,9 +229,9 @@ class Fit:
             The columns mean, sd, lower, upper, r_hat and (bulk) ess, by name.
 
         Examples:
-            >>> line = ps.fit(train, formula="target ~ bmi + C(sex)", progress=False)
-            >>> list(line.coefficients().index)
-            ['Intercept', 'bmi', 'C(sex)[2]', 'sigma']
+            >>> lines = ps.fit(train, formula="target ~ bmi * C(sex)", progress=False)
+            >>> list(lines.coefficients().index)
+            ['Intercept', 'bmi', 'C(sex)[2]', 'bmi:C(sex)[2]', 'sigma']
         """
         return coefficient_table(self._fitted, checks.level(level))
 
@@ -383,7 +383,7 @@ class Fit:
             The formula's text, with the method `evaluate(new)` and the starts' `agreement`.
 
         Examples:
-            >>> line = ps.fit(train[["bmi", "target"]], "target", hidden=(), progress=False)
+            >>> line = ps.fit(train[["bmi", "target"]], "target", hidden=(), draws=0)
             >>> print(line.formula())
             target = ...·bmi − ...
         """

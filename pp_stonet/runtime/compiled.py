@@ -71,9 +71,7 @@ class Compiled:
             with jax.default_matmul_precision("highest"):
                 return self.plain(*args)
 
-        flags = os.environ.get("XLA_FLAGS", "")  # the user's own come first
-        options = {name: value for name, value in _CPU_OPTIONS.items() if name not in flags}
-        options = options if jax.default_backend() == "cpu" else {}
+        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
         static = tuple(range(self._static))
         own = jax.jit(precise, static_argnums=static, compiler_options=options, **self._placement)
         KEPT.watch(own)

@@ -49,7 +49,9 @@ def test_explanations_of_the_same_draws(weighted):
     short, long = weighted, copy.copy(weighted)
     rows = dict(model_of(weighted).rows)
     repeats = rows.pop(WEIGHT).astype(int)
-    model_of(long).rows = take(rows, np.arange(len(repeats)).repeat(repeats))
+    repeated, fitted = np.arange(len(repeats)).repeat(repeats), model_of(long)
+    fitted.rows, fitted.tree = take(rows, repeated), fitted.tree.copy()
+    fitted.tree["pp_stonet"] = fitted.tree["pp_stonet"].isel(training_row=repeated)
     for inputs in (["arm"], ["age"], ["arm", "place"], ["age", "arm"]):
         expected = long.effect(*inputs, points=4)["mean"]
         np.testing.assert_allclose(short.effect(*inputs, points=4)["mean"], expected, atol=0.01)

@@ -16,6 +16,7 @@ from pp_stonet.runtime.compiled import Compiled, threads_share_code
 
 def test_a_table_with_a_row_fewer_compiles_nothing(linear, refit_linear):
     events = []
+    refit_linear(linear[1])  # whose code may have been dropped since the fixture was made
 
     def note(event, *_, **__):
         events.append(event)

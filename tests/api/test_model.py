@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 import xarray as xr
 from arviz_stats import mcse
-from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density
 from scipy import stats
 
 import pp_stonet as ps
 from pp_stonet.saved import to_json
+from tests.nuts import nuts_draws
 from tests.unfitted import specified
 
 
@@ -134,10 +134,8 @@ def test_numpyro_renders_it_and_predicts_from_it():
 def test_nuts_on_the_numpyro_function_agrees_with_our_chains():
     model = ps.Model(TABLE, **MIXED)
     function, arguments = model.numpyro()
-    nuts = NUTS(function, target_accept_prob=0.95, max_tree_depth=8)
-    mcmc = MCMC(nuts, num_warmup=400, num_samples=3000, progress_bar=False)
-    mcmc.run(jax.random.key(0), **arguments)
-    theirs = model.to_arviz(mcmc.get_samples(group_by_chain=True))["posterior"].dataset
+    drawn = nuts_draws(function, arguments, 400, 3000, target_accept_prob=0.95, max_tree_depth=8)
+    theirs = model.to_arviz(drawn)["posterior"].dataset
     ours = model.fit(penalty=0.01, chains=2, draws=3000, progress=False).to_arviz()["posterior"]
     names = ["Intercept", "dose", "sigma", "1|clinic_sigma", "1|clinic", "prediction"]
     ours, theirs = ours.dataset[names], theirs[names]
@@ -149,7 +147,7 @@ def test_nuts_on_the_numpyro_function_agrees_with_our_chains():
             assert np.abs(gap[name] / error[name]).max() < 4, (figure, name)
             assert (error[name] / theirs[name].std(["chain", "draw"])).max() < 0.1
     with pytest.raises(ValueError, match="group_by_chain=True"):
-        model.to_arviz(mcmc.get_samples())
+        model.to_arviz({site: x[0] for site, x in drawn.items()})
 
 
 def test_a_papers_trainer_and_a_fit_with_no_chains_bring_their_own_defaults():

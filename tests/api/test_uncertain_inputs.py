@@ -1,5 +1,7 @@
 """`missing="model"` and `measured=`."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,6 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from numpyro.infer import MCMC, NUTS
 
 import pp_stonet as ps
 from pp_stonet.api.kfold import fold_request
@@ -21,6 +22,7 @@ from pp_stonet.spec.default_family import choose_family
 from pp_stonet.spec.defaults import specify
 from pp_stonet.spec.reading import Reading
 from pp_stonet.spec.request import Request
+from tests.nuts import nuts_draws
 from tests.unfitted import specified
 
 FORMULA = "y ~ dose * age + sex"
@@ -69,9 +71,8 @@ def test_coefficients_slopes_and_contrasts_are_those_of_the_generating_model(sav
     seen = simulated(500, 0)[0]
     columns = seen["dose"] - 5, seen["dose_se"], (seen["age"] - 40) / 10
     columns += seen["sex"].map({"f": 0, "m": 1}), seen["y"]
-    mcmc = MCMC(NUTS(by_hand), num_warmup=300, num_samples=700, progress_bar=False)
-    mcmc.run(jax.random.key(0), *(x.to_numpy(float) for x in columns))
-    b, m, sd = (np.asarray(mcmc.get_samples()[name]) for name in ("b", "m", "sd"))
+    drawn = nuts_draws(partial(by_hand, *(x.to_numpy(float) for x in columns)), {}, 300, 700)
+    b, m, sd = (drawn[name][0] for name in ("b", "m", "sd"))
     table = saved.coefficients()[["mean", "sd"]]
     found = [table.loc["dose:age"] * 10, table.loc["sex[m]"], table.loc["sigma"]]
     for own in (saved.slope("dose", draws=True), saved.contrast("dose", 4, 5, draws=True)):

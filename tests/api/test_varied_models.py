@@ -27,9 +27,9 @@ def observe(mean, y):
         sample("y", dist.Normal(mean, sigma), obs=y)
 
 
-def correlated_slopes(X, g, y=None):
+def correlated_slopes(X, g, y=None, beside=0.0):
     own = sample("z", dist.Normal(0, 0.1).expand([6, 2])) @ sample("L", dist.LKJCholesky(2)).T
-    observe(block()(X) + own[g, 0] + own[g, 1] * X[:, 0], y)
+    observe(block()(X) + own[g, 0] + own[g, 1] * X[:, 0] + beside, y)
 
 
 def scoped(X, g, y=None):
@@ -41,24 +41,35 @@ def scoped(X, g, y=None):
 
 
 @handlers.reparam(config={"effect": LocScaleReparam(0)})
-def eight_schools(X, g, y=None):
+def eight_schools():
     spread = sample("spread", dist.HalfCauchy(0.1))
     with plate("school", 6):
-        effect = sample("effect", dist.Normal(0, spread))
-    observe(block()(X) + effect[g], y)
+        return sample("effect", dist.Normal(0, spread))
 
 
-def random_walk(X, g, y=None):
+def random_walk():
     def step(level, _):
         return (sample("level", dist.Normal(level, 0.1)),) * 2
 
-    observe(block()(X) + scan(step, 0.0, None, length=6)[1][g], y)
+    return scan(step, 0.0, None, length=6)[1]
 
 
-def gaussian_process(X, g, y=None):
+def gaussian_process():
     length, places = sample("length", dist.LogNormal()), jnp.arange(6.0)
     kernel = jnp.exp(-jnp.abs(places[:, None] - places) / length) / 100
-    observe(block()(X) + sample("season", dist.MultivariateNormal(0, kernel))[g], y)
+    return sample("season", dist.MultivariateNormal(0, kernel))
+
+
+def horseshoe():
+    local = sample("local", dist.HalfCauchy(jnp.ones(6)))
+    return numpyro.deterministic("shrunk", 0.02 * local * sample("u", dist.Normal(jnp.zeros(6))))
+
+
+def structured_effects(X, g, y=None):
+    """One model has them all, since each further one takes long to compile."""
+    effects = eight_schools() + random_walk() + gaussian_process() + horseshoe()
+    effects += sample("balanced", dist.ZeroSumNormal(0.1, (6,)))
+    correlated_slopes(X, g, y, beside=effects[g])
 
 
 def mixture(X, g, y=None):
@@ -71,30 +82,13 @@ def mixture(X, g, y=None):
         sample("y", dist.MixtureSameFamily(dist.Categorical(shares), parts), obs=y)
 
 
-def horseshoe(X, g, y=None):
-    local = sample("local", dist.HalfCauchy(jnp.ones(6)))
-    effect = numpyro.deterministic("effect", 0.02 * local * sample("z", dist.Normal(jnp.zeros(6))))
-    observe(block()(X) + effect[g], y)
-
-
-def truncated(X, g, y=None):
+def truncated_and_masked(X, g, y=None):
     sigma, mean = sample("sigma", dist.HalfNormal(1)), block()(X)
-    with plate("row", len(X)):
+    with plate("row", len(X)), handlers.mask(mask=g > 0):
         sample("y", dist.TruncatedNormal(mean, sigma, low=-4.0), obs=y)
 
 
-def masked(X, g, y=None):
-    sigma, mean = sample("sigma", dist.HalfNormal(1)), block()(X)
-    with plate("row", len(X)), handlers.mask(mask=g > 0):
-        sample("y", dist.Normal(mean, sigma), obs=y)
-
-
-def sum_to_zero(X, g, y=None):
-    observe(block()(X) + sample("effect", dist.ZeroSumNormal(0.1, (6,)))[g], y)
-
-
-MODELS = [eight_schools, random_walk, gaussian_process, mixture, horseshoe, truncated, masked]
-MODELS += [correlated_slopes, sum_to_zero]
+MODELS = [structured_effects, mixture, truncated_and_masked]
 
 
 @pytest.mark.filterwarnings("ignore:This fit cannot be trusted")

@@ -6,7 +6,7 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpyro import handlers
-from numpyro.infer import MCMC, NUTS, Predictive
+from numpyro.infer import Predictive
 from scipy.special import expit
 
 import pp_stonet as ps
@@ -14,6 +14,7 @@ from pp_stonet.model.priors.hierarchical import sharpen, unsharpen
 from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.train.base import random_start
+from tests.nuts import nuts_draws
 
 X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
 PSI = {
@@ -81,9 +82,8 @@ def test_numpyro_runs_it_unaided():
     assert prior["f_z1"].shape == (5, 30, 4)
     assert "f_z2" in numpyro.render_model(model, (X, y)).source
 
-    mcmc = MCMC(NUTS(model, max_tree_depth=6), num_warmup=150, num_samples=100, progress_bar=False)
-    mcmc.run(jax.random.key(0), X, y, hidden=(2,))
-    assert np.abs(np.asarray(mcmc.get_samples()["mean"]).mean(axis=0) - y).mean() < 0.15
+    drawn = nuts_draws(model, {"X": X, "y": y, "hidden": (2,)}, 150, 100, max_tree_depth=6)
+    assert np.abs(drawn["mean"][0].mean(axis=0) - y).mean() < 0.15
 
 
 @pytest.mark.parametrize(

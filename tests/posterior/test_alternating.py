@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from jax.flatten_util import ravel_pytree
 from numpyro.diagnostics import effective_sample_size
-from numpyro.infer import MCMC, NUTS
 from scipy import stats
 
 import pp_stonet as ps
@@ -17,6 +16,7 @@ from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.latent_noise import Line
 from pp_stonet.posterior.target import Target
+from tests.nuts import nuts_draws
 from tests.unfitted import specified
 
 SIGMA = 0.4
@@ -54,9 +54,7 @@ def test_weights_noise_and_latents_follow_the_exact_gaussian_posterior():
     y = (0.5 + X[:, 0] + rng.normal(0, 0.7, 60)).astype("f")
     rows = {"X": X, "y": y}
     fit = ps.fit_model(with_latents, rows, penalty=0.0, chains=2, draws=1000, progress=False)
-    mcmc = MCMC(NUTS(integrated), num_warmup=500, num_samples=3000, progress_bar=False)
-    mcmc.run(jax.random.key(0), X, y)
-    exact, tree = jax.device_get(mcmc.get_samples(True)), fit.to_arviz()
+    exact, tree = nuts_draws(integrated, rows, 500, 3000), fit.to_arviz()
     ours = {
         name: tree["posterior"][name].values for name in ("slope", "loading", "level", "f_noise")
     }

@@ -16,6 +16,7 @@ from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.adaptation import metric
 from pp_stonet.posterior.kernels.base import Target
 from pp_stonet.posterior.partial_centring import Pools
+from tests.nuts import nuts_draws
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(30, 3)).astype("f")
@@ -137,10 +138,8 @@ def test_a_likelihood_with_no_curvature_is_sampled():
 def test_a_block_in_ones_own_model_has_the_posterior_that_nuts_finds():
     fixed, options = {"response": "counts"}, {"penalty": 0.01, "chains": 2, "progress": False}
     fit = ps.fit_model(model, ROWS, fixed, sampler="hmc", draws=6000, **options)
-    nuts = numpyro.infer.NUTS(model, target_accept_prob=0.95)
-    run = numpyro.infer.MCMC(nuts, num_warmup=500, num_samples=4000, progress_bar=False)
-    run.run(jax.random.key(0), **ROWS, **fixed)
-    ours, theirs = fit.to_arviz()["unconstrained_posterior"], run.get_samples(group_by_chain=True)
+    ours = fit.to_arviz()["unconstrained_posterior"]
+    theirs = nuts_draws(model, ROWS | fixed, 500, 4000, target_accept_prob=0.95)
     for name in ("slope", "f_b3", "f_wskip", "f_input_scale", "f_scale1", "f_scale3"):
         own = ours[name]
         other = xr.DataArray(

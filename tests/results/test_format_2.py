@@ -9,12 +9,15 @@ import warnings
 from functools import cache, partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 import pp_stonet as ps
+from pp_stonet.results.fit import model_of
+from pp_stonet.runtime.rows import take
 from tests.test_release_1 import released
 
 # The chains are too short to be trusted, and some new rows are unlike the training rows.
@@ -63,6 +66,14 @@ ARGUMENTS = {
 }
 NAMES = list(ARGUMENTS)
 QUICK = {"no_net", "three_classes"}
+# Chains take long to compile. These have every kind of kernel state, and the default models.
+EXTENDED = ["no_net", "small_table", "large_table", "survival", "ordinal", "hurdle_groups"]
+EXTENDED += ["uncertain"]
+WITH_LATENTS = ["uncertain", "treated_uncertain"]
+
+
+def marked(names):
+    return [pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in names]
 
 
 @cache
@@ -145,15 +156,8 @@ def assert_has_the_documented_names(fit, name):
         assert set(variables) - set(now[group]) == set(), group
 
 
-@pytest.fixture(
-    scope="module",  # so that the tests of one fit run together, and share its compiled code
-    params=[pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in NAMES],
-)
-def name(request):
-    return request.param
-
-
-def test_it_gives_the_numbers_that_it_gave_when_saved(name):
+@pytest.mark.parametrize("name", marked(NAMES))
+def test_it_gives_the_numbers_that_it_gave_and_stays_whole_when_saved_again(name, tmp_path):
     fit, then = opened(name), recorded(name)
     now = calls(name, fit, then["new"])
     for call, record in then["results"].items():
@@ -161,9 +165,6 @@ def test_it_gives_the_numbers_that_it_gave_when_saved(name):
     assert fit.selected == then["selected"]
     assert_has_the_documented_names(fit, name)
 
-
-def test_it_stays_whole_when_saved_again(name, tmp_path):
-    fit, then = opened(name), recorded(name)
     fit.save(tmp_path / "again.nc")
     again = ps.load(tmp_path / "again.nc")
     xr.testing.assert_identical(again.to_arviz(), fit.to_arviz())
@@ -171,6 +172,20 @@ def test_it_stays_whole_when_saved_again(name, tmp_path):
     pd.testing.assert_frame_equal(after, before)
 
 
+@pytest.mark.parametrize("name", marked(x for x in NAMES if x not in EXTENDED + WITH_LATENTS))
+def test_todays_model_has_the_density_that_its_chains_recorded(name):
+    fitted = model_of(opened(name))
+
+    @jax.jit
+    def density(values):
+        run = fitted.program.run(values, fitted.rows)
+        return run.log_rows.sum() + sum(run.log_prior.values())
+
+    recorded_lp = fitted.tree["sample_stats"]["lp"].values[-1, -1]
+    assert float(density(take(fitted.draws, -1))) == pytest.approx(recorded_lp, abs=0.01)
+
+
+@pytest.mark.parametrize("name", marked(EXTENDED))
 def test_its_chains_go_on_from_where_they_stopped(name):
     fit, then = opened(name), recorded(name)
     longer, count = fit.extend(draws=10, progress=False), fit.diagnostics["draws"]

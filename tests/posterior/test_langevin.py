@@ -27,7 +27,10 @@ def test_it_samples_an_ill_scaled_correlated_gaussian():
     z = draws_of(lambda z, _: (z - mean) @ precision @ (z - mean) / 2, np.zeros(size), 500, 6000)
     z = (z - mean) / scale
     for moment, exact in ((z, 0), (z**2, 1), (z[:, 1:] * z[:, :-1], 0.7)):
-        se = moment.std(axis=0) / np.sqrt(np.minimum(effective_sample_size(moment[None]), len(z)))
+        # No better than independent draws. For antithetic ones the estimate can be negative.
+        se = moment.std(axis=0) * np.sqrt(
+            np.maximum(1 / effective_sample_size(moment[None]), 1 / len(z))
+        )
         assert np.all(np.abs(moment.mean(axis=0) - exact) < 4.5 * se)
     assert abs((z**2).mean() - 1) < 0.06
 

@@ -5,8 +5,9 @@ second block models the treatment, and the response is regressed on what X leave
 
     t = g(X) + noise,    y = effect * (t - g(X)) + f(X) + noise.
 
-An error in f then biases the effect only through its product with the error in g. As always, the
-effect is causal only if X holds every confounder.
+An error in f then biases the effect only through its product with the error in g. A sparser prior
+than "ard" drops the same weak confounders from both blocks, and that product is then large. As
+always, the effect is causal only if X holds every confounder.
 
 Run it with `python -m models.partially_linear`.
 """
@@ -24,7 +25,7 @@ EFFECT = 0.5
 
 
 def model(X: Array, t: Array, y: Array | None = None) -> None:
-    f, g = (ps.stonet(name, inputs=X.shape[1], hidden=(8,), skip=True) for name in "fg")
+    f, g = (ps.stonet(name, X.shape[1], hidden=(8,), prior="ard", skip=True) for name in "fg")
     effect = numpyro.sample("effect", dist.Normal(0, 2))
     sigma_t = numpyro.sample("sigma_t", dist.HalfNormal(1))
     sigma_y = numpyro.sample("sigma_y", dist.HalfNormal(1))

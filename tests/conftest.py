@@ -1,5 +1,6 @@
 """Fits that many tests share. Compiling takes most of the suite's time, so each is made once."""
 
+import gc
 import os
 import tempfile
 from importlib.metadata import version
@@ -18,11 +19,19 @@ if version("jaxlib").startswith("0.10."):
     _FLAGS += " --xla_cpu_use_fusion_emitters=false"
     _FLAGS += " --xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # pytest's stacks are deep
+os.environ.setdefault("JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS", "false")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
 os.environ.setdefault("MPLBACKEND", "agg")
 
 import pp_stonet as ps  # noqa: E402
+
+
+def pytest_collection_finish():
+    """Tracing makes millions of objects, and Python would walk through them again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 def linear_table(rows, seed):

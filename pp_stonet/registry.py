@@ -27,7 +27,7 @@ FAMILIES = (  # in model/families
     "hurdle_gamma",
     "hurdle_lognormal",
 )
-PRIORS = ("ard", "dense", "hierarchical", "laplace")  # in model/priors
+PRIORS = ("ard", "dense", "hierarchical", "laplace", "shares")  # in model/priors
 TERMS = (  # in terms
     "net",
     "coefficients",

@@ -13,25 +13,40 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_diabetes
 
 from analyses import harness
 from analyses.benchmarks import contestants
+from analyses.simulated import simulate
 
-TABLES = ["yacht", "energy", "concrete", "wine_red", "airfoil", "ames", "penguins", "mcycle"]
-TABLES += ["nhefs", "birthwt", "biochemists"]
+TABLES = ["diabetes", "penguins", "mcycle", "nhefs", "birthwt", "biochemists", "auto", "wine_red"]
+TABLES += ["model_8", "yacht", "energy", "concrete", "airfoil", "ames", "college", "quakes"]
+TABLES += ["meats", "chem_yield"]
 _LEVEL, _CURRENT = 0.9, "current"
 _RHAT, _ESS = 1.01, 400
 
 
+def read(data: Path, table: str) -> pd.DataFrame:
+    """By pandas, so that every version of the package gets the same frame."""
+    if table == "diabetes":
+        return load_diabetes(as_frame=True, scaled=False).frame
+    if table == "model_8":
+        return simulate(8, 0, rows=625)[0]
+    return pd.read_csv(data / f"{table}.csv.gz")
+
+
 def run(data: Path, options: dict[str, Any], most: int, table: str, split: int) -> dict[str, Any]:
     """One fit. Its draws are then doubled until they converge, while they stay within `most`."""
-    train, test = harness.split(contestants.read(data, table, contestants.US), split)
+    train, test = harness.split(read(data, table), split)
     test = test[test.iloc[:, -1].notna()]
     inputs, y, seconds = test.iloc[:, :-1], test.iloc[:, -1], dict[str, float]()
     with harness.timed(seconds, "fit"):
         model = contestants.Ours(train, _LEVEL, **options)
     found = model.mixing(inputs)
     figures = found | seconds | _scores(model, test, inputs, y)
+    diagnostics = model.fit.diagnostics
+    figures["converged"] = float(diagnostics["converged"])
+    figures["least_ess"] = min(diagnostics["min_ess"].values())
     if not most:
         return figures
     with harness.timed(seconds, "extend"):

@@ -26,7 +26,7 @@ def count(sizes: Mapping[str, tuple[int, int]]) -> pd.DataFrame:
         request = Request(data=simulate(9, 0, *size)[0], target="y", copies="keep", noise=0.0)
         description, training = specify(request)
         rows, options = training.rows, Options(chains=1, progress=False)
-        static, rounds = chains._plan(description.program(rows), size[0], options)
+        static, warmup, rounds = chains._plan(description.program(rows), size[0], options)
         data = chains._data(static, rows)
         state = chains._state_shapes(static, data, size[0])
         traced = jax.make_jaxpr(chains._chunk, static_argnums=0)(static, data, state, None)
@@ -39,7 +39,7 @@ def count(sizes: Mapping[str, tuple[int, int]]) -> pd.DataFrame:
                 "size": name,
                 "sampler": static.kernel.name,
                 "trainer_steps": trainer._plan(rows, ()).steps,
-                "chain_steps": (static.warmup + sum(rounds)) * static.steps,
+                "chain_steps": (warmup + sum(rounds)) * static.steps,
                 "rows_a_step": static.batch or size[0],
                 "operations_a_step": number,
                 "mflop_a_step": round(flops / 1e6, 1),

@@ -75,8 +75,8 @@ def fit(
             0 as no row.
         offset, exposure: By name or by value. The offset, and the log of the exposure, add to the
             linear predictor.
-        copies: What to do with rows that repeat an earlier row exactly: "keep", "drop", or "auto",
-            which drops those that chance cannot explain, unless there are `weights`.
+        copies: What to do with rows that repeat an earlier row exactly: "auto" keeps them with
+            a note, "keep" does so silently, and "drop" drops them.
         family: For numbers: "adaptive" (the default: noise may vary with the inputs, be skewed and
             have heavy tails), "mixture" (the default above 5,000 rows, unless inputs are imputed or
             measured: it may also have several modes), "gaussian" (the default if many rows share
@@ -88,11 +88,12 @@ def fit(
             classes: "bernoulli", "categorical" or "ordinal". Text, booleans and two-valued numbers
             are classes by default.
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's
-            network. The default has two layers, sized by the rows, and a linear path to the output;
-            under the papers' trainers it is a small network of the paper's form.
+            network. The default has one or two layers, sized to the data, and a linear path to
+            the output; under the papers' trainers it is a small network of the paper's form.
         activation: "tanh", "sigmoid", "relu", "silu" or "mixed". The default is "tanh", but
             "mixed" for the default network above 5,000 rows.
-        prior: "ard" (smooth Laplace weights with a scale for each input; the default),
+        prior: "shares" (smooth Laplace weights whose inputs share a total scale; the usual
+            default), "ard" (each input's scale is free; the default with `hidden`),
             "dense" (the same for the wide default network above 5,000 rows),
             "hierarchical" (a scale for each unit too) or "laplace"
             (plain l1; the default under the papers' trainers). A

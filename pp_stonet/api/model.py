@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ import xarray as xr
 from numpyro import handlers
 
 from pp_stonet import checks
-from pp_stonet.api.pipeline import check_counting, fit_program, with_noise_prior
+from pp_stonet.api.pilot import Pilot
+from pp_stonet.api.pipeline import check_counting, fit_program
 from pp_stonet.model.block import DEFAULT_NOISE
 from pp_stonet.model.shape import NEGLIGIBLE_NOISE
 from pp_stonet.model.specification import regression
@@ -110,8 +111,8 @@ class Model:
         """The model as a plain NumPyro function, for NUTS, SVI or `render_model`.
 
         It is the posterior that `fit` samples, on the encoded rows. Its sites are standardised,
-        and `to_arviz` takes samples of them to the table's units. With more inputs than rows, the
-        noise's prior comes from held-out rows, and is that of a fit with the default arguments.
+        and `to_arviz` takes samples of them to the table's units. The pilot that chooses the
+        default net's widths and the noise floor runs first.
 
         Returns:
             `function` and `arguments`, such that `function(**arguments)` runs the model.
@@ -197,12 +198,11 @@ class Model:
         """`rule` chooses lambda, and `settings` are recorded beside the options."""
         self._run_pilots(progress=options.progress)
         description, data = self._description, self._data
-        if description.needs_noise_prior(data.rows):  # each fit sets its own
-            description = description.with_noise_prior(())
         program = description.program(data.rows)
         fitted = fit_program(
             description, program, data, options, rule, family=self.family, **settings
         )
+        self._description = cast(BuiltIn, fitted.description)
         warn_if_untrusted(fitted.record.diagnostics)
         return Fit(fitted, model_behind)
 
@@ -218,10 +218,13 @@ class Model:
     def _piloted(self) -> BuiltIn:
         """With all that takes training to learn."""
         self._run_pilots(progress=False)
-        description, data = self._description, self._data
-        if description.needs_noise_prior(data.rows) and not description.specification.noise.least:
-            return with_noise_prior(description, data)
-        return description
+        program = self._description.program(self._data.rows)
+        pilot = Pilot(self._description, program, self._data, progress=False)
+        with checks.diverged():
+            pilot.choose_widths()
+            pilot.choose_noise_floor()
+        self._description = pilot.description
+        return self._description
 
     def _as_sampled(self) -> BuiltIn:
         """Chains switch negligible latent noise off (Lemma 1)."""

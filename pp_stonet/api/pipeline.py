@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 import pp_stonet
+from pp_stonet.api.pilot import Pilot, briefer
 from pp_stonet.checks import diverged
 from pp_stonet.model.program import Program
 from pp_stonet.model.validation import signature
@@ -22,12 +22,11 @@ from pp_stonet.spec.description import Description
 from pp_stonet.spec.fitted_model import FittedModel
 from pp_stonet.spec.training import TrainingData
 from pp_stonet.train.design_effect import discount
-from pp_stonet.train.estimate import estimate, search_for
-from pp_stonet.train.options import Options, as_trainer
-from pp_stonet.train.search import Rule, Search
+from pp_stonet.train.estimate import estimate
+from pp_stonet.train.options import Options
+from pp_stonet.train.search import Rule
 
 _LEAST_GROUPS = 3
-_Described = TypeVar("_Described", bound=Description)
 
 
 def fit_program(
@@ -44,22 +43,31 @@ def fit_program(
     check_counting(description, program, data)
     folder = None if options.checkpoint is None else Path(options.checkpoint).expanduser()
     fingerprint = _fingerprint(program, rows, groups, settings) if folder else ""
-    wide = description.needs_noise_prior(rows)
     with diverged(), checkpointing(folder, fingerprint):
-        if options.draws and not wide:
+        pilot = Pilot(description, program, data, progress=options.progress)
+        pilot.choose_widths()
+        program = pilot.program
+        if options.draws:
             compile_chains(program, _counted(rows, discounted, 0.0), options)
-        hold_out = wide or groups is not None
+        underdetermined = any(len(block.inputs) > count_rows(rows) for block in program.blocks)
         dense = bool(options.draws and kernel_for(program, count_rows(rows), options).starts_dense)
-        options = _briefer(options, program, rows)
+        options, rule = briefer(options, program, rows), rule or Rule()
         estimates = estimate(
-            program, rows, options, rule or Rule(), groups, hold_out=hold_out, dense=dense
+            program,
+            rows,
+            options,
+            rule,
+            groups,
+            hold_out=groups is not None or bool(description.noise_floor and underdetermined),
+            dense=dense,
+            search=pilot.search_serving(options, rule),
         )
-        starts = estimates.starts
-        if wide and estimates.search:
-            sizes = _noise_prior(estimates.search)
-            description = description.with_noise_prior(sizes)
-            if "sigma" in starts:  # the trained noise is that of rows that were interpolated
-                starts = starts | {"sigma": np.full(starts["sigma"].shape, np.log(sizes))}
+        if options.draws:
+            pilot.choose_noise_floor()
+        description, starts = pilot.description, estimates.starts
+        if any(description.noise_floor):  # the trained noise may be that of interpolated rows
+            least = np.log(np.maximum(description.noise_floor, 1e-6)).squeeze()
+            starts = starts | {"sigma": np.maximum(starts["sigma"], least)}
             program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
@@ -71,33 +79,6 @@ def fit_program(
             fitted = with_posterior(fitted, rounds, data.coords)
     discard(folder)
     return fitted
-
-
-def with_noise_prior(description: _Described, data: TrainingData) -> _Described:
-    """The description as a default fit completes it, if its noise's prior needs held-out rows."""
-    rows, program = data.rows, description.program(data.rows)
-    options = _briefer(Options(progress=False), program, rows)
-    with diverged():
-        search = search_for(program, rows, options, Rule(), data.groups)
-    return description.with_noise_prior(_noise_prior(search))
-
-
-def _briefer(options: Options, program: Program, rows: Rows) -> Options:
-    """Some chains need no more than a rough start."""
-    kernel = kernel_for(program, count_rows(rows), options) if options.draws else None
-    if kernel and (kernel.starts_afresh(program) or program.live_sites):
-        return replace(options, trainer=as_trainer(options.trainer).brief(count_rows(rows)))
-    return options
-
-
-def _noise_prior(search: Search) -> tuple[float, ...]:
-    """Each target's m in: variance = m^2 + sigma^2, where sigma is log-normal with median m.
-
-    More inputs than rows can be interpolated, so the training rows do not bound the noise from
-    below, and its prior must. The median variance is half the held-out squared error; the rest is
-    put down to the unknown weights. Without the shift, repeated rows would outweigh the prior.
-    """
-    return tuple(float(f"{np.sqrt(max(error, 1e-12) / 4):.2g}") for error in search.error)
 
 
 def _counted(rows: Rows, groups: np.ndarray | None, correlation: float) -> Rows:

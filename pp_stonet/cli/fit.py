@@ -30,7 +30,7 @@ def configure(parser: ArgumentParser) -> None:
     for role, text in _ROLES.items():
         parser.add_argument(f"--{role}", metavar="COLUMN", help=text)
     parser.add_argument(
-        "--copies", help="rows that repeat others: keep, drop, or auto (drop unless by chance)"
+        "--copies", help="rows that repeat others: auto (keep, with a note), keep or drop"
     )
     parser.add_argument("--missing", help="indicator (the default), or model, which imputes cells")
     parser.add_argument(

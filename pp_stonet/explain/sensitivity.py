@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_stonet.explain.differences import Pairs, choose_pairs, slopes_between
 from pp_stonet.model.evaluate import is_categorical, map_draws
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
 from pp_stonet.runtime.compiled import compiled
-from pp_stonet.runtime.rows import Rows, Values, sample_of
+from pp_stonet.runtime.rows import Rows, Values, sample_of, take
 from pp_stonet.spec.description import Description
 
 # Averages over rows use an evenly spaced subset of at most this many.
@@ -37,23 +38,24 @@ def sensitivity(
 ) -> Sensitivity:
     """The average gradient, and an importance that does not cancel for effects such as x^2.
 
-    With g the gradient of the output in an input's columns, and C their covariance over rows,
-
-        importance = sqrt(mean over rows of g' C g).
-
-    In a linear model this is the standard deviation of the input's term, for a number and for a
+    The importance is the root of the variance that is due to an input, as `differences.py` says.
+    In a linear model that is the standard deviation of the input's term, for a number and for a
     set of levels alike. Several outputs are averaged, unless one `output` is named, and the
     logits of classes are centred first.
-    Data at two values say nothing of a derivative, so there g is the slope between the two.
-    An input with a vector for each value also gets the variance that those add.
+    Data at two values say nothing of a derivative, so there the gradient is the slope between them.
     """
     fewer = _FEWER_ROWS // (1 + (block.outputs > 2))
     sample, share = sample_of(rows, fewer if block.prior.starts_afresh else _MOST_ROWS)
     beside = description.slopes_beside(block, draws, jax.device_get(sample))
-    pairs = _two_valued(description, block, rows)
-    found = _sensitivity(
-        program, block, output, dict(draws), sample, jnp.asarray(share), pairs, beside
-    )
+    two_valued, pairs = _two_valued(description, block, rows), None
+    if block.hidden:
+        if description.inputs_entry:
+            X = np.asarray(sample[description.inputs_entry])[:, description.columns(block)]
+        else:
+            X = np.asarray(_inputs(program, block, take(draws, 0), sample))
+        pairs = choose_pairs(X, share, np.array(block.owner))
+    given = dict(draws), sample, jnp.asarray(share), pairs, two_valued, beside
+    found = _sensitivity(program, block, output, *given)
     return Sensitivity(*(np.asarray(value, float) for value in found))
 
 
@@ -68,6 +70,11 @@ def _two_valued(description: Description, block: Layout, rows: Rows) -> Any:
     return (columns, low[columns], high[columns]) if 0 < len(columns) <= _MOST_TWO_VALUED else None
 
 
+@compiled(static=2)
+def _inputs(program: Program, block: Layout, values: Values, rows: Rows) -> Array:
+    return program.run(values, rows, draw=program.own_row_sites).passes[block.name].inputs
+
+
 @compiled(static=3)
 def _sensitivity(
     program: Program,
@@ -76,12 +83,11 @@ def _sensitivity(
     draws: Rows,
     rows: Rows,
     share: Array,
-    pairs: Any,
+    pairs: Pairs | None,
+    two_valued: Any,
     beside: Any,
 ) -> tuple[Array, Array]:
-    owner = np.array(block.owner)
-    sizes = np.bincount(owner)
-    jacobian, coefficients = beside or (None, None)
+    owner, (jacobian, coefficients) = np.array(block.owner), beside or (None, None)
 
     def at_draw(draw: tuple[Values, Any]) -> tuple[Array, Array]:
         run = program.run(draw[0], rows, draw=program.own_row_sites)
@@ -89,7 +95,7 @@ def _sensitivity(
 
         def relative(value: Array) -> Array:
             logits = is_categorical(run.response) and block.outputs > 1
-            return value - value.mean(1, keepdims=True) if logits else value
+            return value - value.mean(-1, keepdims=True) if logits else value
 
         def outputs(x: Array) -> Array:
             return relative(run.output_at(block, x))
@@ -98,37 +104,41 @@ def _sensitivity(
             column, low, high = pair
             now = called.inputs[:, column]
             other = jnp.where(now == low, high, low)
-            return (outputs(called.inputs.at[:, column].set(other)) - value) / (other - now)[
-                :, None
-            ]
-
-        def of_single_values(column: Array) -> Array:
-            """Their variance. The very next number is a new value, whose vector is the prior's."""
-            x = called.inputs[:, column]
-            moved = called.inputs.at[:, column].set(x + 1e-6 * (1 + jnp.abs(x)))
-            return share @ ((outputs(moved) - value) ** 2).mean(axis=1) / 2
+            moved = outputs(called.inputs.at[:, column].set(other))
+            return (share / (other - now)) @ (moved - value)
 
         value, pull_back = jax.vjp(outputs, called.inputs)
+        directions = jnp.eye(block.outputs, dtype=value.dtype)
+        gradient = jax.lax.map(lambda x: pull_back(jnp.outer(share, x))[0].sum(0), directions).T
+        if two_valued:
+            secants = jax.lax.map(secant, two_valued)
+            gradient = gradient.at[two_valued[0]].set(secants.astype(gradient.dtype))
+        linear = jnp.einsum("rkc,ko->rco", jacobian, relative(draw[1])) if beside else None
+        total = gradient if linear is None else gradient + jnp.tensordot(share, linear, 1)
+
         centred = called.inputs - share @ called.inputs
-        secants = pairs and jax.lax.map(secant, pairs)
-
-        def for_output(direction: Array) -> tuple[Array, Array]:
-            g = pull_back(jnp.broadcast_to(direction, value.shape))[0]
-            if pairs:
-                g = g.at[:, pairs[0]].set((secants @ direction).T.astype(g.dtype))
-            if beside:
-                g += jnp.einsum("rkc,k->rc", jacobian, relative(draw[1]) @ direction)
-            squares = jax.ops.segment_sum((share @ g**2) * (share @ centred**2), owner, len(sizes))
-            for i in np.flatnonzero(sizes > 1):
-                own, x = g[:, owner == i], centred[:, owner == i]
-                squares = squares.at[i].set((((own.T * share) @ own) * ((x.T * share) @ x)).sum())
-            return squares, share @ g
-
-        squares, gradient = jax.lax.map(for_output, jnp.eye(block.outputs, dtype=value.dtype))
-        squares = squares.mean(axis=0) if output is None else squares[output]
-        if block.embedded and block.embedded.by_value:
-            columns = np.array([column for column, _ in block.embedded.by_value])
-            squares = squares.at[owner[columns]].add(jax.lax.map(of_single_values, columns))
-        return jnp.sqrt(jnp.maximum(squares, 0)), gradient.T
+        if pairs is None:
+            slopes = gradient[None] if linear is None else gradient + linear
+            squares = _of_slopes(slopes, centred, share, owner)
+        else:
+            variance = jax.ops.segment_sum(share @ centred**2, owner, len(block.inputs))
+            slopes = relative(slopes_between(run, called, pairs, linear))
+            squares = variance[:, None] * (slopes**2).mean(axis=1)
+        squares = squares.mean(axis=1) if output is None else squares[:, output]
+        return jnp.sqrt(jnp.maximum(squares, 0)), total
 
     return map_draws(at_draw, (draws, coefficients))
+
+
+def _of_slopes(slopes: Array, centred: Array, share: Array, owner: np.ndarray) -> Array:
+    """(input, output): the mean of g' C g, with g an input's `slopes` and C its covariance.
+
+    `slopes` are (row, column, output), where one row stands for all.
+    """
+    sizes, by_row = np.bincount(owner), share if len(slopes) > 1 else jnp.ones(1, share.dtype)
+    by_column = jnp.tensordot(by_row, slopes**2, 1) * (share @ centred**2)[:, None]
+    squares = jax.ops.segment_sum(by_column, owner, len(sizes))
+    for i in np.flatnonzero(sizes > 1):
+        g, x = slopes[:, owner == i], centred[:, owner == i]
+        squares = squares.at[i].set(jnp.einsum("r,rao,ab,rbo->o", by_row, g, (x.T * share) @ x, g))
+    return squares

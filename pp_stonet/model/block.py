@@ -18,6 +18,7 @@ from pp_stonet.model.activations import ACTIVATIONS
 from pp_stonet.model.embedding import Embedded, features
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.priors import PRIORS
+from pp_stonet.model.ranks import Blend
 from pp_stonet.model.sites import tag
 
 DEFAULT_NOISE, LEARN = 1e-3, "learn"
@@ -47,6 +48,15 @@ class Pass(NamedTuple):
         value = self.layers[-1].value
         return value[:, 0] if self.net.layout.outputs == 1 else value
 
+    def units(self, layer: int) -> Array:
+        """What a layer passes on (row, unit), where layer 0 is the inputs.
+
+        It is also a slice of the next layer's design, but XLA is slow at a slice's gradient.
+        """
+        if layer == 0:
+            return self.inputs
+        return ACTIVATIONS[self.net.layout.activation](self.layers[layer - 1].value)
+
     def with_output(self, output: Array) -> "Pass":
         last = self.layers[-1]
         last = last._replace(value=output.reshape(last.value.shape))
@@ -62,6 +72,7 @@ class StoNet:
     biases: tuple[Array, ...]
     origin: Array | None = None  # of a centred block: the output layer's mean regressors
     noise: Array | None = None  # (layer,), if it is learnt
+    blend: Blend | None = None
 
     def __call__(self, X: ArrayLike) -> Array:
         """Sample each row's latent layers and return the output layer, before its own noise."""
@@ -90,30 +101,45 @@ class StoNet:
         # The message has no name, so NumPyro's own handlers pass over it.
         return apply_stack({"type": MESSAGE, "value": self.forward(inputs, offsets)})["value"]
 
-    def forward(self, inputs: Array, offsets: dict[int, Array] | None = None) -> Pass:
-        """Equation (2) with `offsets[i]` as e_i; with none, the network of equation (1)."""
+    def forward(
+        self, inputs: Array, offsets: dict[int, Array] | None = None, first: Array | None = None
+    ) -> Pass:
+        """Equation (2) with `offsets[i]` as e_i; with none, the network of equation (1).
+
+        `first` stands in for the first layer's values.
+        """
         layout = self.layout
         activation = ACTIVATIONS[layout.activation]
         layers: list[Layer] = []
         for layer, bias in enumerate(self.biases, 1):
-            sources = [activation(layers[-1].value) if layers else inputs]
+            sources = [activation(layers[-1].value) if layers else self.read(inputs)]
             weights = [self.weights[path.weight] for path in layout.into(layer)]
             sources += [inputs] * (len(weights) - 1)
             value = bias[None, :]
             for source, weight in zip(sources, weights, strict=True):
                 # As in runtime/compiled.py, for a block that runs under a user's own sampler.
                 value = value + jnp.matmul(source, weight, precision=jax.lax.Precision.HIGHEST)
-            if layer == 1 and layout.embedded and layout.embedding.weight in self.weights:
-                value = value + self._from_embeddings(layout.embedded, inputs)
+            if layer == 1 and (found := self.embedded(inputs)) is not None:
+                weight = self.weights[layout.embedding.weight]
+                value = value + jnp.matmul(found, weight, precision=jax.lax.Precision.HIGHEST)
+            if layer == 1 and first is not None:
+                value = first
             if offsets and layer in offsets:
                 value = value + offsets[layer]
             layers.append(Layer(jnp.hstack(sources), jnp.vstack(weights), bias, value))
         return Pass(self, inputs, tuple(layers))
 
-    def _from_embeddings(self, embedded: Embedded, inputs: Array) -> Array:
-        own = {name.removeprefix(f"{self.layout.name}_"): x for name, x in self.weights.items()}
-        found, weight = features(embedded, inputs, own), self.weights[self.layout.embedding.weight]
-        return jnp.matmul(found, weight, precision=jax.lax.Precision.HIGHEST)
+    def read(self, inputs: Array) -> Array:
+        """The inputs as the first layer reads them."""
+        return self.blend(inputs) if self.blend else inputs
+
+    def embedded(self, inputs: Array) -> Array | None:
+        """The features (row, feature) that enter the first layer beside the inputs, if any do."""
+        layout = self.layout
+        if not (layout.embedded and layout.embedding.weight in self.weights):
+            return None
+        own = {name.removeprefix(f"{layout.name}_"): x for name, x in self.weights.items()}
+        return features(layout.embedded, inputs, own)
 
 
 def add_to_output(block: Layout, part: Callable[[Pass], Array]) -> None:
@@ -162,8 +188,8 @@ def stonet(
         noise: The standard deviation of the latent noise, for all hidden layers or for each.
             "learn" gives each layer's the prior HalfNormal(0.5), as the site `{name}_noise`.
         prior: "hierarchical" (a scale for each input and unit), "ard" (smooth, with a scale for
-            each input; exact HMC mixes best under it), "dense" (the same for wide networks on
-            large tables) or "laplace" (plain l1).
+            each input), "shares" (those scales share a total; exact HMC mixes best under these
+            two), "dense" (like "ard", for wide networks on large tables) or "laplace" (plain l1).
         skip: Whether the inputs also enter the output layer directly.
         centre: Rows (row, column) over which the output is to average zero, so that the block
             leaves the level to your own intercept. Every step evaluates them, so give a few hundred
@@ -213,7 +239,9 @@ def layout_of(
     )
 
 
-def sample_block(layout: Layout, centre: ArrayLike | None = None) -> StoNet:
+def sample_block(
+    layout: Layout, centre: ArrayLike | None = None, blend: Blend | None = None
+) -> StoNet:
     sizes = *layout.hidden, layout.outputs
     priors = [dist.Normal(jnp.zeros(units), 1.0).to_event(1) for units in sizes]
     with (seen := _LastName()):
@@ -223,7 +251,8 @@ def sample_block(layout: Layout, centre: ArrayLike | None = None) -> StoNet:
         )
     scope = seen.name.removesuffix(layout.bias(len(biases)))
     weights = {scope + site: weight for site, weight in layout.prior.sample(layout).items()}
-    net = StoNet(replace(layout, name=scope + layout.name, scope=scope), weights, biases)
+    scoped = replace(layout, name=scope + layout.name, scope=scope)
+    net = StoNet(scoped, weights, biases, blend=blend)
     if layout.learns_noise:
         prior = dist.HalfNormal(_NOISE_SCALE).expand((layout.depth,)).to_event(1)
         net = replace(net, noise=numpyro.sample(layout.noise_site, prior, infer=tag("noise")))

@@ -76,8 +76,11 @@ class Run:
 
     def output_at(self, block: Layout, X: Array) -> Array:
         """A block's output (row, output) at other columns, without latent noise."""
-        called = self.passes[block.name].net.forward(X)
-        value, part = called.layers[-1].value, self._added.get(block.name)
+        return self.output_of(self.passes[block.name].net.forward(X))
+
+    def output_of(self, called: Pass) -> Array:
+        """(row, output), with what the family adds to it."""
+        value, part = called.layers[-1].value, self._added.get(called.net.layout.name)
         return value + part(called).reshape(value.shape) if part else value
 
     @cached_property

@@ -1,10 +1,11 @@
 """The built-in model: a family, and a sum of terms for each of its parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 from jax import Array
 
@@ -78,16 +79,21 @@ class Specification:
     @property
     def fixed(self) -> Values:
         """The arguments of `regression` beside the rows."""
-        numbers = next((term.numbers for term in self.terms if term.numbers is not None), None)
-        return {"specification": self} | ({} if numbers is None else {NUMBERS: numbers})
+        of_terms = tuple(term.numbers for term in self.terms)
+        floor = {name: getattr(self.noise, name) for name in ("least", "median")}
+        floor = {name: np.array(sizes, np.float32) for name, sizes in floor.items() if sizes}
+        without_floor = replace(self, noise=self.noise._replace(least=(), median=()))
+        return {"specification": without_floor, NUMBERS: {"terms": of_terms, "floor": floor}}
 
 
 def regression(y: Array | None = None, *, specification: Specification, **rows: Any) -> None:
     """The NumPyro model of a specification, for an encoded response `y` and the terms' entries."""
+    noise = specification.noise._replace(**rows[NUMBERS]["floor"])
+    specification, numbers = replace(specification, noise=noise), rows.pop(NUMBERS)["terms"]
     with ReplacePriors(specification.replaced), (called := Recorder()):
-        for term in specification.terms:
-            rows |= term.true_rows(rows)
-        predictors = _linear_predictors(specification, rows)
+        for term, own in zip(specification.terms, numbers, strict=True):
+            rows |= term.true_rows(rows | {NUMBERS: own})
+        predictors = _linear_predictors(specification, rows, numbers)
         nets = [name for term in specification.terms_of(MEAN) for name in term.blocks]
         first_pass = called.passes[nets[0]] if nets else None
         mean = predictors.pop(MEAN)
@@ -101,10 +107,13 @@ def regression(y: Array | None = None, *, specification: Specification, **rows: 
         numpyro.sample("y", response, obs=y)
 
 
-def _linear_predictors(specification: Specification, rows: Rows) -> Values:
+def _linear_predictors(specification: Specification, rows: Rows, numbers: Sequence[Any]) -> Values:
     """By parameter: its terms' sum (row, ...), on the scale of its link."""
     count, columns = len(rows["X"]), _regressions(specification)
-    functions = [term.sample(_slot(specification, term, columns)) for term in specification.terms]
+    functions = [
+        term.sample(_slot(specification, term, columns)._replace(numbers=own))
+        for term, own in zip(specification.terms, numbers, strict=True)
+    ]
     standard: Values = {}
     for predictor in specification.predictors:
         standard[predictor.parameter] = jnp.full(

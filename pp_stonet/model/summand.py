@@ -25,6 +25,7 @@ class Slot(NamedTuple):
     shape: tuple[int, ...]  # of one row's value: (), or (output,) for classes and several targets
     column: int | None  # for `linear.announce`
     followers: tuple["Slot", ...] = ()
+    numbers: Any = None  # the term's own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +56,7 @@ class Summand(ABC):
 
     @property
     def numbers(self) -> Any:
-        """Arrays that compiled code takes as data, and hands back as `rows[NUMBERS]`."""
+        """Arrays that compiled code takes as data, and hands back in the slot and the rows."""
         return None
 
     def true_rows(self, rows: Rows) -> Values:

@@ -36,7 +36,8 @@ from pp_stonet.train.options import Options
 _CHUNK_DRAWS = 10
 _LATENTS_A_DRAW = 7000  # values that are kept, on average: 34 MB in 1,200 draws
 LEAST_WARMUP = 100
-_SAMPLE, _GO_ON = 3, 8
+_BRIEF_WARMUP, _BRIEF_DRAWS = 60, 40  # for each hidden layer
+_SAMPLE, _GO_ON, _BRIEF = 3, 8, 9
 
 
 class Chains(NamedTuple):
@@ -57,7 +58,7 @@ class Chains(NamedTuple):
 class _Static:
     program: Program
     kernel: Kernel
-    warmup: int
+    warmup: int | None  # None if the kernel's state holds it, so that all lengths share code
     steps: int  # gradients for each draw
     batch: int | None
 
@@ -76,7 +77,7 @@ def sample_chains(
     `draws` is one round. A chain that fails in the first is run again from a sound one's estimate.
     Raises FloatingPointError if one still is not finite.
     """
-    static, (draws, *later) = _plan(program, count_rows(rows), options)
+    static, warmup, (draws, *later) = _plan(program, count_rows(rows), options)
     numbers, afresh = np.arange(count_rows(estimates)), static.kernel.starts_afresh(program)
     held = rows_to_hold_out(rows, program.target, options.seed) if static.batch else None
     data, size = _data(static, rows), len(numbers) // superchains(len(numbers))
@@ -90,12 +91,12 @@ def sample_chains(
             if attempt or chain % size == 0:
                 rng = np.random.default_rng(key)
                 z = chain_start(program, take(estimates, start), rows, rng, afresh)
-            states.append(_first_state(static, data, z, key))
+            states.append(_first_state(static, data, z, key, warmup))
         if held is None:
-            return *_run(_loops(static, data, states), static.warmup, draws, label)[:4], {}
-        checked = _CHUNK_DRAWS * round(CHECKED_SHARE * static.warmup / _CHUNK_DRAWS)
+            return *_run(_loops(static, data, states), warmup, draws, label)[:4], {}
+        checked = _CHUNK_DRAWS * round(CHECKED_SHARE * warmup / _CHUNK_DRAWS)
         work = _loops(static, _data(static, rows, held), states)
-        early, *_, last = _run(work, static.warmup - checked, checked, label and "warming up")
+        early, *_, last = _run(work, warmup - checked, checked, label and "warming up")
         states = [jax.tree.map(itemgetter(chain), last) for chain in range(len(states))]
         return *_run(_loops(static, data, states), 0, draws, label)[:4], early
 
@@ -109,7 +110,7 @@ def sample_chains(
         if not _finite(values, stats).all():
             raise FloatingPointError("a posterior chain stopped being finite, twice")
     counts = int(failed.sum()), int(_failed(program, values, stats, rows).sum())
-    chains = Chains(values, stats, static.kernel.name, *counts, static.warmup, state, None, latents)
+    chains = Chains(values, stats, static.kernel.name, *counts, warmup, state, None, latents)
     yield chains if held is None else chains._replace(held_out=HeldOut(held, early))
     for draws in later:
         chains = extend_chains(program, rows, chains, draws, options.seed, options.progress)
@@ -133,9 +134,9 @@ def extend_chains(
             key = raw_key(seed, _GO_ON, done, chain)
             last = {name: x[chain, -1] for name, x in chains.draws.items()}
             z = with_row_latents(program, last, rows, np.random.default_rng(key))
-            states.append(_first_state(static, data, z, key))
+            states.append(_first_state(static, data, z, key, chains.warmup))
     work, label = _loops(static, data, states), "more draws" if progress else None
-    *more, latents, state, _ = _run(work, 0 if known else static.warmup, draws, label)
+    *more, latents, state, _ = _run(work, 0 if known else chains.warmup, draws, label)
     values, stats = jax.tree.map(lambda *x: np.hstack(x), [chains.draws, chains.stats], more)
     if not _finite(values, stats).all():
         raise FloatingPointError("a posterior chain stopped being finite")
@@ -144,9 +145,28 @@ def extend_chains(
     return chains._replace(draws=values, stats=stats, failed=failed, state=state, latents=latents)
 
 
+def brief_chains(
+    program: Program,
+    rows: Rows,
+    starts: Sequence[Values],
+    pools: Sequence[np.ndarray],
+    label: str | None = None,
+) -> Values:
+    """Draws (pool, draw, ...) of a short exact chain on each pool of rows, from its start."""
+    depth = max([1, *(block.depth for block in program.blocks)])
+    warmup, draws = _BRIEF_WARMUP * depth, _BRIEF_DRAWS * depth
+    static = _static(program, KERNELS["hmc"], warmup, count_rows(rows))
+    data, states = _data(static, rows), []
+    weights = [np.isin(np.arange(len(data.weight)), x).astype(data.weight.dtype) for x in pools]
+    for chain, (z, weight) in enumerate(zip(starts, weights, strict=True)):
+        own = data._replace(weight=jnp.asarray(weight))
+        states.append(_first_state(static, own, z, raw_key(0, _BRIEF, chain), warmup))
+    return _run(_loops(static, data, states, weights), warmup, draws, label)[0]
+
+
 def compile_chains(program: Program, rows: Rows, options: Options) -> None:
     """Begin to compile the loop of `sample_chains`, while the trainer does its work."""
-    static, _ = _plan(program, count_rows(rows), options)
+    static, *_ = _plan(program, count_rows(rows), options)
     # Several processes must compile in one order.
     if cores() == 1 or jax.process_count() > 1 or not threads_share_code():
         return
@@ -170,16 +190,17 @@ def kernel_for(program: Program, count: int, options: Options) -> Kernel:
     return kernel
 
 
-def _plan(program: Program, count: int, options: Options) -> tuple[_Static, tuple[int, ...]]:
-    """What the loop is compiled for, and the draws in each round."""
+def _plan(program: Program, count: int, options: Options) -> tuple[_Static, int, tuple[int, ...]]:
+    """What the loop is compiled for, the length of warm-up, and the draws in each round."""
     kernel = kernel_for(program, count, options)
     rounds = kernel.rounds(program, count) if isinstance(options.draws, str) else (options.draws,)
     warmup = _CHUNK_DRAWS * math.ceil(max(rounds[0], LEAST_WARMUP) / _CHUNK_DRAWS)
-    return _static(program, kernel, warmup, count), rounds
+    return _static(program, kernel, warmup, count), warmup, rounds
 
 
 def _static(program: Program, kernel: Kernel, warmup: int, count: int) -> _Static:
-    return _Static(program, kernel, warmup, kernel.steps(program, count), kernel.batch(count))
+    fixed = None if kernel.warmup_in_state else warmup
+    return _Static(program, kernel, fixed, kernel.steps(program, count), kernel.batch(count))
 
 
 def _data(static: _Static, rows: Rows, held_out: np.ndarray | None = None) -> _Data:
@@ -197,8 +218,12 @@ def _data(static: _Static, rows: Rows, held_out: np.ndarray | None = None) -> _D
     return _Data(pad(without_weights(rows), size), jnp.asarray(ends, float))
 
 
-def _loops(static: _Static, data: _Data, states: Sequence[Any]) -> Loops:
-    return Loops(_chunk, static, data, states, lambda *_: None)
+def _loops(static: _Static, data: _Data, states: Sequence[Any], weights: Any = None) -> Loops:
+    """`weights` (chain, row) stand in for the data's."""
+    shared = np.asarray(data.weight) if static.batch is None else None
+    return Loops(
+        _chunk, static, data, states, lambda chain, _: shared if weights is None else weights[chain]
+    )
 
 
 def _run(work: Loops, warmup: int, draws: int, label: str | None) -> tuple[Any, ...]:
@@ -214,7 +239,7 @@ def _state_shapes(static: _Static, data: _Data, count: int) -> Any:
         site.name: np.zeros((count,) * site.per_row + site.shape, jnp.result_type(float))
         for site in (*static.program.global_sites, *static.program.live_sites)
     }
-    return _first_state.jitted.eval_shape(static, data, start, raw_key(0))
+    return _first_state.jitted.eval_shape(static, data, start, raw_key(0), LEAST_WARMUP)
 
 
 def _name(path: Any) -> str:
@@ -236,13 +261,14 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
 
 
 @compiled(static=1)
-def _first_state(static: _Static, data: _Data, start: Values, key: Array) -> Any:
-    return _kernel(static, data).init(key, static.warmup, start, (), {})
+def _first_state(static: _Static, data: _Data, start: Values, key: Array, warmup: int) -> Any:
+    return _kernel(static, data).init(key, static.warmup or warmup, start, (), {})
 
 
-def _chunk(static: _Static, data: _Data, state: Any, _: None) -> tuple[Any, Any]:
-    kernel = _kernel(static, data)
-    kernel.init(state.rng_key, static.warmup, state.z, (), {})  # NUTS builds its step here
+def _chunk(static: _Static, data: _Data, state: Any, weight: Array | None) -> tuple[Any, Any]:
+    kernel = _kernel(static, data if weight is None else data._replace(weight=weight))
+    if static.warmup:  # NUTS builds its step here
+        kernel.init(state.rng_key, static.warmup, state.z, (), {})
 
     program, (kept, stride) = static.program, _kept_latents(static.program, len(data.weight))
 

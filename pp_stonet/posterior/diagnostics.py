@@ -15,6 +15,7 @@ from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
 from pp_stonet.runtime.rows import Values, evenly
 
 LOO_LEVEL = 0.9
+MOST_HIGH_K = 0.05  # a greater share of such rows could hide a shortfall in that level
 MOST_LEFT_OUT = 5000  # rows, which measure a coverage to within half a point
 # The thresholds of Vehtari et al. (2021), which ArviZ uses.
 RHAT_GOAL, ESS_GOAL = 1.01, 400

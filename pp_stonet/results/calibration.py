@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from pp_stonet.posterior.chains import Chains
-from pp_stonet.posterior.diagnostics import MOST_LEFT_OUT, coverage, leave_one_out
+from pp_stonet.posterior.diagnostics import MOST_HIGH_K, MOST_LEFT_OUT, coverage, leave_one_out
 from pp_stonet.posterior.pointwise import Pointwise, pointwise
 from pp_stonet.posterior.pooling import pooled_error, within_chains
+from pp_stonet.posterior.refits import refit_coverage
 from pp_stonet.results.family_check import family_figures
 from pp_stonet.results.row_order import in_a_run, serial_correlation
 from pp_stonet.runtime.compiled import together
@@ -50,6 +51,10 @@ def calibration_figures(
         return held | within | {"relative_efficiency": efficiency, "serial_correlation": serial}
     temperature = record.settings.get("temperature", 1.0) if independent else None
     figures, weights = leave_one_out(by_row, y, posterior, temperature)
+    figures["refit_rows"] = None
+    unsure = figures["loo_coverage"] is not None and figures["high_pareto_k"] > MOST_HIGH_K
+    if unsure and not program.live_sites:
+        figures |= refit_coverage(program, rows, chains.draws, fitted.seed)
     if weights is not None and ordered and len(y) == count_rows(rows):
         serial = serial_correlation(by_row.mean, y, weights)
     else:

@@ -330,8 +330,8 @@ class Fit:
         Returns:
             A row for each input (and block, if there are several), the most important first.
 
-            - importance, lower, upper: the root mean square change of the output for one standard
-              deviation of the input, in the target's units or on the link's scale.
+            - importance, lower, upper: the standard deviation of the output as the input alone
+              varies over its values, in the target's units or on the link's scale.
             - gradient: the paper's average output gradient, for one unit, or from the first of two
               levels to the second; NaN for more. Its interval is gradient_lower, gradient_upper.
             - prob_relevant: the probability that the importance exceeds `threshold`, by default

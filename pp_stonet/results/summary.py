@@ -198,9 +198,10 @@ def _posterior(diagnostics: Mapping[str, Any], settings: Mapping[str, Any]) -> l
             f"On {held:,} rows that the chains saw only after warm-up{known}, {found}"
         ] * checked
     elif diagnostics["loo_coverage"] is not None:
+        how = "by brief refits" if diagnostics.get("refit_rows") else "an estimate that errs high"
         lines.append(
             f"90% intervals cover about {diagnostics['loo_coverage']:.0%} of left-out training "
-            "rows (an estimate that errs high)"
+            f"rows ({how})"
         )
     if (error := diagnostics.get("log_likelihood_error")) is not None:
         lines.append(f"Log likelihoods integrate the row latents out, with an error of {error:.2f}")

@@ -46,7 +46,7 @@ def summarise_estimates(
         "constant_target": bool(np.ptp(rows[program.target].astype(float), axis=0).min() == 0),
         "inputs": max((len(block.inputs) for block in program.blocks), default=0),
         "data_cautions": list(description.data_cautions),
-        "noise_floor": description.needs_noise_prior(rows),
+        "noise_floor": any(description.noise_floor),
         "weights_left": int(np.median(trained.trace["weights_left"][:, -1])),
     }
     dispersion = max(figures["optimism"] or 1.0, 1.0) / settings.get("temperature", 1.0)

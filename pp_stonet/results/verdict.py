@@ -13,6 +13,7 @@ import numpy as np
 from pp_stonet.posterior.diagnostics import (
     ESS_GOAL,
     LOO_LEVEL,
+    MOST_HIGH_K,
     MOST_LEFT_OUT,
     RHAT_GOAL,
     meets_goals,
@@ -203,15 +204,17 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         text = f"Log likelihoods integrate the latents out with an error of {error:.2f} a row, so"
         found.append((False, f"{text} leave-one-out scores are too low. {remedies.check}"))
     coverage = figures["loo_coverage"]
-    left_out = figures.get("held_out_rows") or _left_out(figures)
+    left_out = figures.get("held_out_rows") or figures.get("refit_rows") or _left_out(figures)
     allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / left_out)
     if coverage is not None and coverage < _LEAST_COVERAGE - allowance:
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
         found.append((True, f"{text} {_CONFORMALIZE}"))
-    # So many unreliable rows could hide the shortfall that the check above looks for.
-    elif (figures["high_pareto_k"] or 0) > LOO_LEVEL - _LEAST_COVERAGE:
+    elif (figures["high_pareto_k"] or 0) > MOST_HIGH_K:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"
-        text += f", so leave-one-out cannot check the intervals. {remedies.check}"
+        lost = (
+            "scores are unreliable" if figures.get("refit_rows") else "cannot check the intervals"
+        )
+        text += f", so leave-one-out {lost}. {remedies.check}"
         if "shape" in remedies.family and figures["inputs"]:
             text += f" A net may be following outliers. {remedies.family['shape']}"
         found.append((False, text))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pp_stonet.runtime.rows import WEIGHT, Rows, count_rows
+from pp_stonet.runtime.rows import WEIGHT, Rows
 
 _LEAST_CELLS = 10
 
@@ -34,13 +34,22 @@ def training_pools(folds: list[np.ndarray], count: int) -> list[np.ndarray]:
 
 
 def independent_units(rows: Rows, target: str) -> np.ndarray:
-    """The unit of each row where there are no groups: itself, or under weights its inputs.
+    """The unit of each row where there are no groups: with its copies, or under weights its inputs.
 
+    Where most rows are repeats, the columns are just coarse, and each row is its own unit.
     A frequency table has a row for each response at the same inputs. A fit that saw only some of
     them would be misled on the others.
     """
     if WEIGHT not in rows:
-        return np.arange(count_rows(rows))
+        units = equal_rows(rows)
+        return units if 2 * (units.max() + 1) >= len(units) else np.arange(len(units))
     inputs = [x.reshape(len(x), -1) for name, x in rows.items() if name not in (target, WEIGHT)]
     units = np.unique(np.hstack(inputs), axis=0, return_inverse=True)[1].ravel()
     return units if units.max() >= _LEAST_CELLS - 1 else np.arange(len(units))
+
+
+def equal_rows(rows: Rows) -> np.ndarray:
+    """A number that each row shares with its copies, in the order of their first appearance."""
+    whole = np.hstack([np.reshape(x, (len(x), -1)) for x in rows.values()])
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in whole])

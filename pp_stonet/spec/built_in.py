@@ -22,6 +22,8 @@ from pp_stonet.terms.coefficients import Coefficients
 from pp_stonet.terms.labels import Sample, Scale, Variable, with_prefix
 from pp_stonet.terms.net import Net
 
+PILOTS_MEDIAN = 0.5  # of a log-normal sigma, until the noise floor is known
+
 
 def scale_of(predictor: Predictor, family: Family, target: TargetEncoder) -> Scale:
     """What takes a parameter's standardised terms to its link, in the table's units."""
@@ -40,6 +42,7 @@ class BuiltIn(Description):
     specification: Specification
     # Whether `posterior` holds the response's root mean square noise as its sigma.
     sigma_by_rows: bool
+    wider: Specification | None = None  # for a sharp truth, until a pilot has chosen
 
     @property
     def family(self) -> Family:
@@ -68,8 +71,22 @@ class BuiltIn(Description):
 
         return self.with_terms([changed(x) if isinstance(x, Net) else x for x in self.terms])
 
-    def with_noise_prior(self, sizes: tuple[float, ...]) -> Self:
-        noise = self.specification.noise._replace(least=sizes, median=sizes)
+    @property
+    def awaits_widths(self) -> bool:
+        return self.wider is not None
+
+    def sized(self, *, widen: bool) -> Self:
+        chosen = self.wider if widen and self.wider else self.specification
+        return replace(self, specification=chosen, wider=None)
+
+    @property
+    def noise_floor(self) -> tuple[float, ...]:
+        return self.specification.noise.least
+
+    def with_noise_floor(self, sizes: tuple[float, ...]) -> Self:
+        noise = self.specification.noise
+        median = noise.median and tuple(size or PILOTS_MEDIAN for size in sizes)
+        noise = noise._replace(least=sizes, median=median)
         return replace(self, specification=replace(self.specification, noise=noise))
 
     @property

@@ -1,5 +1,6 @@
 """The network that a model's nets get, where the user leaves it to us."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,13 +16,14 @@ from pp_stonet.runtime.rows import LARGE_TABLE, evenly
 from pp_stonet.spec.reading import Reading
 from pp_stonet.terms.context import Network
 
-_SMALL_WIDTHS = 16, 48
+_SMALL_WIDTHS, _SHARP_WIDTHS, _SIMPLE_WIDTHS = (16, 48), (32, 48), (32,)
 _EXACT_WIDTHS = 8, 16  # with which chains can read every row of a large table
 _MOST_FIRST_WEIGHTS, _LEAST_FIRST_WIDTH = 2**15, 8
 _WIDTH_UNIT, _LEAST_WIDTH, _MOST_WIDTH = 32, 64, 128
 _FEW_VALUES, _MOST_PERIODIC, _ROWS_FOR_KNOTS = 10, 16, 50_000
 # A network can tell fewer values apart by itself, and with fewer repeats a vector is just noise.
 _MANY_VALUES, _LEAST_REPEATS = 32, 4
+_NET_SITE = re.compile(r"(\w+_)?(f|net\d+)_(w|b|scale|input_scale|unit_scale|sparsity)(\d*|skip)")
 _MOST_VALUES = 2000  # of all inputs together, as every draw holds their vectors
 
 
@@ -36,7 +38,7 @@ def default_network(reading: Reading, table: Prepared) -> Network:
     if prior is None:
         prior = request.trainer.prior
         if prior == "hierarchical" and not (wide and request.hidden is not None):
-            prior = "dense" if wide else "ard"
+            prior = "dense" if wide else "shares" if is_piloted(reading, table) else "ard"
     activation = request.activation or ("mixed" if ours and wide else "tanh")
 
     noise = noise_by_layer(request.noise, len(widths))
@@ -59,14 +61,45 @@ def is_wide(reading: Reading, table: Prepared) -> bool:
 
     Effects and row latents need exact chains, and so keep a network that those can afford.
     """
-    request = reading.request
-    noisy = max(noise_by_layer(request.noise, np.size(request.noise)), default=0) > NEGLIGIBLE_NOISE
-    exact = not reading.lone_net or request.treatment is not None or reading.completion or noisy
-    return len(table.y) > LARGE_TABLE and not exact
+    return len(table.y) > LARGE_TABLE and _is_plain(reading)
+
+
+def is_piloted(reading: Reading, table: Prepared) -> bool:
+    """Whether held-out rows choose the widths of the model's nets.
+
+    A user's priors for weights, and a noise for each layer, presume sites that are known.
+    """
+    request, rows = reading.request, len(table.y)
+    stated = request.prior if isinstance(request.prior, Mapping) else {}
+    own_prior = isinstance(request.prior, str) or any(
+        name == "weights" or _NET_SITE.fullmatch(str(name)) for name in stated
+    )
+    left_to_us = request.hidden is None and not (own_prior or np.ndim(request.noise))
+    by_chains = request.has_chains and not request.by_a_papers_method
+    small = len(table.inputs.names) <= rows <= LARGE_TABLE
+    plain = request.treatment is None and not _has_row_latents(reading)
+    return left_to_us and by_chains and small and plain
+
+
+def simple_network(sharp: Network) -> Network:
+    """The network for a simple truth, which the pilot tries first."""
+    noise = noise_by_layer(np.max(sharp.noise), len(_SIMPLE_WIDTHS))
+    return sharp._replace(hidden=_SIMPLE_WIDTHS, noise=noise)
+
+
+def _is_plain(reading: Reading) -> bool:
+    """Whether the model is one net, with no effect to estimate and no row latents."""
+    return reading.lone_net and reading.request.treatment is None and not _has_row_latents(reading)
+
+
+def _has_row_latents(reading: Reading) -> bool:
+    noise = reading.request.noise
+    noisy = max(noise_by_layer(noise, np.size(noise)), default=0) > NEGLIGIBLE_NOISE
+    return noisy or bool(reading.completion)
 
 
 def _widths(reading: Reading, table: Prepared) -> tuple[int, ...]:
-    first, last = _SMALL_WIDTHS
+    first, last = _SHARP_WIDTHS if is_piloted(reading, table) else _SMALL_WIDTHS
     # A row's effect has the errors of two means, so a treatment's one net is always narrow.
     treated = reading.lone_net and reading.request.treatment is not None
     if is_wide(reading, table):

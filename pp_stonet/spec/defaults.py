@@ -4,14 +4,14 @@ Every rule reads the training rows alone. The rules for the family and the netwo
 their own.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
-from pp_stonet.encoding.copies import without_copies
+from pp_stonet.encoding.copies import under_rule
 from pp_stonet.encoding.left_side import censoring_notes, require_both_sides
 from pp_stonet.encoding.preparation import Prepared
 from pp_stonet.model.families import FAMILIES
@@ -19,10 +19,11 @@ from pp_stonet.model.families.base import Family, Noise
 from pp_stonet.model.specification import Predictor, Specification
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.user_priors import Replacements, as_replacements
-from pp_stonet.runtime.rows import TRIALS, WEIGHT, Values, take
-from pp_stonet.spec.built_in import scale_of
+from pp_stonet.runtime.folds import equal_rows
+from pp_stonet.runtime.rows import LARGE_TABLE, TRIALS, WEIGHT, Values, take, without_weights
+from pp_stonet.spec.built_in import PILOTS_MEDIAN, scale_of
 from pp_stonet.spec.default_family import Choice, choose_family, is_tied
-from pp_stonet.spec.default_network import default_network, is_wide
+from pp_stonet.spec.default_network import default_network, is_piloted, is_wide, simple_network
 from pp_stonet.spec.reading import Reading
 from pp_stonet.spec.request import Request
 from pp_stonet.spec.table import TableDescription
@@ -41,10 +42,8 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
     reading = Reading(request)
     choice = choose_family(reading)
     family, formulas = FAMILIES[choice.family], reading.formulas
-    copies = (
-        "keep" if request.copies == "auto" and not choice.table.inputs.names else request.copies
-    )
-    table = without_copies(choice.table, copies, reading.beside_inputs)
+    bars = formulas.sides[MEAN].bars if family.support in ("real", "positive", "unit") else ()
+    table = under_rule(choice.table, request.copies, [bar.columns for bar in bars])
     rows = _first_rows(reading, table)
     _check_family(family, reading, table)
 
@@ -61,6 +60,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
         network=default_network(reading, table),
         lone_net=reading.lone_net,
         mini_batches=is_wide(reading, table),
+        piloted=is_piloted(reading, table),
         treatment=request.treatment,
         completion=reading.completion,
     )
@@ -70,7 +70,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
         family=choice.family,
         predictors=_with_followers(predictors, terms, reading.lone_net),
         terms=terms,
-        noise=_noise(terms, context, noise_has_formula="sigma" in formulas.sides),
+        noise=_noise(terms, context, family, rows, has_formula="sigma" in formulas.sides),
         classes=len(table.target.classes or ()),
         temperature=float(request.temperature),
         replaced=_site_priors(context, family, reading),
@@ -78,7 +78,12 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
     if specification.replaced:
         _check_site_priors(specification, rows, list(priors.chosen))
     description = _description(specification, reading, choice, context, rows)
-    _check_further_formulas(description, rows)
+    _check_further_formulas(description)
+    if context.piloted and specification.term(Net) is not None:
+        network = simple_network(context.network)
+        simple = _with_nets(specification, lambda net: replace(net, network=network))
+        sharp = _with_nets(specification, lambda net: net.with_ranks(table.X))
+        description = replace(description, specification=simple, wider=sharp)
     return description, _training_data(description, reading, table, rows)
 
 
@@ -192,12 +197,38 @@ def _with_followers(
     return mean, *followers, *others
 
 
-def _noise(terms: Sequence[Term], context: Context, *, noise_has_formula: bool) -> Noise:
-    """Unless a formula says what the noise depends on, missing cells and a treatment move it."""
-    noise = Noise(steady_shape=not context.mini_batches, varying_tail=context.mini_batches)
-    if noise_has_formula:
+def _noise(
+    terms: Sequence[Term],
+    context: Context,
+    family: Family,
+    rows: Values,
+    *,
+    has_formula: bool,
+) -> Noise:
+    """Unless a formula says what the noise depends on, missing cells and a treatment move it.
+
+    It has a floor where the likelihood would reward a net without limit for passing through rows.
+    """
+    large = context.mini_batches
+    noise = Noise(steady_shape=not large, varying_tail=large, anchored=context.piloted)
+    table, is_real = context.table, family.support == "real"
+    underdetermined = is_real and len(table.inputs.names) > len(table.y)
+    if has_formula and underdetermined:
+        raise ValueError(
+            "With more inputs than rows a net can pass through every row, so the residuals cannot "
+            "show how sigma varies. Leave out its formula, or give the nets fewer inputs."
+        )
+    if has_formula:
         return noise
     nets = [term for term in terms if isinstance(term, Net) and term.parameter == MEAN]
+    flexible = bool(nets and context.network.hidden) and len(table.y) <= LARGE_TABLE
+    # Group effects and row latents add to the held-out error, which then says little of the noise.
+    plain = not (any(term.grouping for term in terms) or context.completion)
+    bounded = plain and "sigma" not in context.priors.stated and context.piloted
+    if underdetermined or (is_real and flexible and (bounded or (plain and _has_copies(rows)))):
+        targets = len(table.target.each)
+        median = (PILOTS_MEDIAN,) * targets * underdetermined
+        noise = noise._replace(least=(0.0,) * targets, median=median)
     if len(nets) == 1:
         positions = np.arange(context.table.X.shape[1])[nets[0].index]
         gaps = np.flatnonzero(np.isin(positions, context.table.inputs.gaps))
@@ -205,6 +236,15 @@ def _noise(terms: Sequence[Term], context: Context, *, noise_has_formula: bool) 
     for term in (term for term in terms if isinstance(term, Treatment) and term.levels):
         noise = noise._replace(arms=term.counts[0])
     return noise
+
+
+def _has_copies(rows: Values) -> bool:
+    return bool(equal_rows(without_weights(rows)).max() + 1 < len(rows["y"]))
+
+
+def _with_nets(specification: Specification, changed: Callable[[Net], Net]) -> Specification:
+    terms = tuple(changed(x) if isinstance(x, Net) else x for x in specification.terms)
+    return replace(specification, terms=terms)
 
 
 def _site_priors(context: Context, family: Family, reading: Reading) -> Replacements:
@@ -267,12 +307,7 @@ def _description(
     )
 
 
-def _check_further_formulas(description: TableDescription, rows: Values) -> None:
-    if description.has_varying_noise and description.needs_noise_prior(rows):
-        raise ValueError(
-            "With more inputs than rows a net can pass through every row, so the residuals cannot "
-            "show how sigma varies. Leave out its formula, or give the nets fewer inputs."
-        )
+def _check_further_formulas(description: TableDescription) -> None:
     for net in (term for term in description.terms if term.blocks and description.treatment):
         if net.parameter in description.of_the_mean[1:]:
             raise ValueError(

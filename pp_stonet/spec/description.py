@@ -226,12 +226,22 @@ class Description(ABC):
         """The model for Eve's law, given a trainer's own working variances."""
         return self
 
-    def needs_noise_prior(self, rows: Rows) -> bool:
-        """Whether the chains' model takes the size of its noise from held-out rows."""
+    @property
+    def awaits_widths(self) -> bool:
+        """Whether a pilot has yet to choose between the model's net and a wider one."""
         return False
 
-    def with_noise_prior(self, sizes: tuple[float, ...]) -> Self:
-        """The model with each target's least noise, if it `needs_noise_prior`."""
+    def sized(self, *, widen: bool) -> Self:
+        """The model with that choice made."""
+        return self
+
+    @property
+    def noise_floor(self) -> tuple[float, ...]:
+        """Each target's least noise, which is 0 until a pilot sets it; or none."""
+        return ()
+
+    def with_noise_floor(self, sizes: tuple[float, ...]) -> Self:
+        """The model with another `noise_floor`."""
         return self
 
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:

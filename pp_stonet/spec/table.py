@@ -208,9 +208,6 @@ class TableDescription(BuiltIn):
         depth = len(self.terms[0].network.hidden)
         return self.with_net_noise(tuple(np.sqrt(variances[:depth]).tolist()))
 
-    def needs_noise_prior(self, rows: Rows) -> bool:
-        return len(self.inputs.names) > count_rows(rows) and self.family.support == "real"
-
     @property
     def remedies(self) -> Remedies:
         advice = {**self.family.advice, **({"shape": _IF_TIED} if self.tied else {})}

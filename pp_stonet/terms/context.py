@@ -79,6 +79,7 @@ class Context:
     # Whether the model is one net, whose own bias is the intercept.
     lone_net: bool = False
     mini_batches: bool = False  # whether its chains will draw mini-batches of rows
+    piloted: bool = False  # whether held-out rows will choose its nets' widths
     cautions: list[str] = field(default_factory=list)
 
     # For the terms that come after the formulas: theirs, and the arguments of `ps.Model`.

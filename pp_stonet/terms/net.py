@@ -5,7 +5,7 @@ net has the net's own bias instead.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import jax
@@ -18,6 +18,7 @@ from pp_stonet.io.cells import listing
 from pp_stonet.model.block import layout_of, sample_block
 from pp_stonet.model.embedding import VALUES
 from pp_stonet.model.evaluate import output_layers
+from pp_stonet.model.ranks import rank_knots, sample_blend
 from pp_stonet.model.specification import Predictor, Specification
 from pp_stonet.model.summand import AtRows, Slot
 from pp_stonet.runtime.rows import take
@@ -27,6 +28,7 @@ from pp_stonet.terms.labels import Sample, Variable, by_term
 from pp_stonet.terms.side import Call, RightSide
 
 SINGLE = "f"  # the name of a formula's only net
+_FEW_VALUES = 3  # as in a level's column: in it, not in it, and missing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ class Net(Term):
     positions: tuple[int, ...] | None = None  # of those columns in X, if it does not read them all
     network: Network
     centred: bool = False
+    ranked: tuple[int, ...] = ()  # those of its columns that are blended with their ranks
+    knots: np.ndarray | None = field(default=None, compare=False)  # of those ranks
 
     @classmethod
     def check_call(cls, call: Call) -> None:
@@ -82,10 +86,22 @@ class Net(Term):
         """Of its columns in X."""
         return slice(None) if self.positions is None else np.array(self.positions)
 
+    def with_ranks(self, X: np.ndarray) -> Self:
+        """The net that blends its columns of many values with their ranks in X."""
+        own = X[:, self.index]
+        many = [j for j, x in enumerate(own.T) if len(np.unique(x)) > _FEW_VALUES]
+        return replace(self, ranked=tuple(many), knots=rank_knots(own[:, many])) if many else self
+
+    @property
+    def numbers(self) -> np.ndarray | None:
+        return self.knots
+
     def sample(self, slot: Slot) -> AtRows:
         outputs = slot.shape[0] if slot.shape else 1 + len(slot.followers)
         layout = layout_of(self.name, self.inputs, outputs=outputs, **self.network._asdict())
-        block = sample_block(layout, np.zeros((1, len(self.inputs))) if self.centred else None)
+        blend = sample_blend(self.name, self.ranked, slot.numbers) if self.ranked else None
+        centre = np.zeros((1, len(self.inputs))) if self.centred else None
+        block = sample_block(layout, centre, blend)
         return lambda rows: block(rows["X"] if self.positions is None else rows["X"][:, self.index])
 
     def variables(self, sample: Sample) -> dict[str, Variable]:
@@ -111,6 +127,7 @@ class Net(Term):
         hidden, activation, prior, skip, noise, embedded = self.network
         parts = [f"{'-'.join(map(str, hidden))} {activation} units" if hidden else "linear"]
         parts += ["a skip path"] * bool(skip and hidden) + ["embeddings"] * bool(embedded)
+        parts += ["inputs blended with their ranks"] * bool(self.ranked)
         parts += ["learnt latent noise"] * isinstance(noise, str) + [f"the {prior} prior"]
         inputs = listing(list(dict.fromkeys(self.inputs)))
         return f"{self.text or 'net'}: a StoNet of {inputs}, with {', '.join(parts)}"

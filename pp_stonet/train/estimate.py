@@ -11,7 +11,9 @@ from pp_stonet.train.base import Job, Trained
 from pp_stonet.train.options import Options, as_trainer
 from pp_stonet.train.search import Rule, Search, choose_penalty
 
-_TRAIN = 2
+# The search also settles parts of the model, which must not depend on the user's seed.
+_SEARCH_SEED = 0
+_TRAIN, _ON_POOLS = 2, 10
 # A loss that ends this far above its start has diverged, though it may still be finite.
 _DIVERGED = 1e3
 
@@ -36,27 +38,32 @@ def estimate(
     *,
     hold_out: bool = False,
     dense: bool = False,
+    search: Search | None = None,
 ) -> Estimates:
     """Choose lambda by `rule` if the penalty is "auto", then train from each start.
 
-    With `hold_out`, held-out rows are scored at a given lambda too. With `dense`, the chains get
-    estimates of their own, at the weakest penalty that the held-out rows allow.
+    With `hold_out`, held-out rows are scored at a given lambda too. With `dense`, every other chain
+    starts from an estimate at the weakest penalty that the held-out rows allow. A `search`
+    that has already run is taken as it is.
     Raises FloatingPointError if a run diverged.
     """
-    trainer, seed, search = as_trainer(options.trainer), options.seed, None
+    trainer, seed = as_trainer(options.trainer), options.seed
     if not program.blocks:  # nothing is penalised
         options, hold_out = replace(options, penalty=0.0), False
-    if options.penalty == "auto" or hold_out:
+    if search is None and (options.penalty == "auto" or hold_out):
         search = search_for(program, rows, options, rule, groups)
     rows = _per_observation(rows)
     chosen, pool = search.chosen if search else float(options.penalty), np.arange(count_rows(rows))
-    penalties = sorted({chosen, search.weakest if search and dense else chosen}, reverse=True)
-    jobs = [Job(x, pool, (seed, _TRAIN, k)) for x in penalties for k in range(options.chains)]
+    jobs = [Job(chosen, pool, (seed, _TRAIN, k)) for k in range(options.chains)]
+    starts = np.arange(options.chains)
+    if search and dense and search.weakest < chosen:
+        jobs += [job._replace(penalty=search.weakest) for job in jobs[::2]]
+        starts[::2] = np.arange(options.chains, len(jobs))
     trained = trainer.run(program, rows, jobs, "training" if options.progress else None)
     require_converged(trained)
     sparse = Trained(*(take(part, slice(options.chains)) for part in trained))
-    starts = trained.split(len(penalties))[-1]
-    return Estimates(sparse, starts, chosen, search, trainer.working_variances(program))
+    variances = trainer.working_variances(program)
+    return Estimates(sparse, take(trained.values, starts), chosen, search, variances)
 
 
 def search_for(program: Program, rows: Rows, options: Options, rule: Rule, groups: Any) -> Search:
@@ -64,7 +71,17 @@ def search_for(program: Program, rows: Rows, options: Options, rule: Rule, group
     rule = rule if options.penalty == "auto" else Rule([float(options.penalty)])
     label, count = "choosing penalty" if options.progress else None, round(weights_of(rows).sum())
     trainer, rows = as_trainer(options.trainer), _per_observation(rows)
-    return choose_penalty(program, rows, trainer, rule, options.seed, label, groups, count)
+    return choose_penalty(program, rows, trainer, rule, _SEARCH_SEED, label, groups, count)
+
+
+def on_pools(
+    program: Program, rows: Rows, options: Options, penalty: float, pools: list[np.ndarray]
+) -> Values:
+    """A quick estimate (pool, ...) from each pool of rows."""
+    jobs = [Job(penalty, pool, (_SEARCH_SEED, _ON_POOLS, k)) for k, pool in enumerate(pools)]
+    trained = as_trainer(options.trainer).search(program, _per_observation(rows), jobs, None)
+    require_converged(trained)
+    return trained.values
 
 
 def _per_observation(rows: Rows) -> Rows:

@@ -46,8 +46,8 @@ class Search(NamedTuple):
     chosen: float
     weakest: float  # the least lambda whose loss is within two standard errors of the best
     optimism: float  # at the chosen lambda: held-out over in-sample squared error
+    weights_left: float  # at the chosen lambda: the median over the folds
     correlation: float | None = None  # at the chosen lambda: of held-out residuals within a group
-    error: tuple[float, ...] = ()  # at the chosen lambda: each target's held-out squared error
 
 
 class _Scores(NamedTuple):
@@ -57,6 +57,7 @@ class _Scores(NamedTuple):
     residual: np.ndarray
     training_error: np.ndarray  # of the estimate that did not see the row
     optimism: np.ndarray
+    weights_left: np.ndarray
     normal: np.ndarray  # whether `loss` leaves out a normal target's own term
 
 
@@ -106,11 +107,11 @@ def choose_penalty(
         miss = np.abs(((scores.residual**2).sum(axis=2) <= reach) @ share - rule.coverage)
         chosen = np.argmin(np.where(np.isfinite(loss), miss, np.inf))
     within = None if groups is None else correlation(scores.residual[chosen], unit)
-    error = tuple((share @ scores.residual[chosen] ** 2).tolist())
     optimism = float(scores.optimism[chosen])
+    left = float(scores.weights_left[chosen])
     weakest = min(chosen, np.flatnonzero(loss <= loss.min() + 2 * se)[0])
     largest, least = penalties[[chosen, weakest]].tolist()
-    return Search(penalties, loss, se, largest, least, optimism, within, error)
+    return Search(penalties, loss, se, largest, least, optimism, left, within)
 
 
 def _comparable(scores: _Scores, share: np.ndarray) -> np.ndarray:
@@ -143,7 +144,9 @@ def _cross_validate(
         for k, pool in enumerate(pools)
         for penalty in penalties
     ]
-    by_fold = trainer.search(program, rows, jobs, progress).split(len(folds))
+    trained = trainer.search(program, rows, jobs, progress)
+    by_fold = trained.split(len(folds))
+    left = np.median(trained.trace["weights_left"][:, -1].reshape(len(folds), -1), axis=0)
     parts, is_held, weights = [], [], []
     for fold, pool, own in zip(folds, pools, by_fold, strict=True):
         held = fold[:_MOST_SCORED]
@@ -157,7 +160,7 @@ def _cross_validate(
     own_fold = [x[2][:, ~m].mean(axis=1) for x, m in zip(parts, is_held, strict=True)]
     training = np.repeat(np.transpose(own_fold), [m.sum() for m in is_held], axis=1)
     optimism = outside / np.maximum(inside, 1e-30)
-    return _Scores(loss[:, out], residual[:, out], training, optimism, normal[:, 0])
+    return _Scores(loss[:, out], residual[:, out], training, optimism, left, normal[:, 0])
 
 
 def _score_row(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, ...]:

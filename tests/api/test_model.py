@@ -70,7 +70,7 @@ def test_a_target_its_formula_the_model_and_a_loaded_model_give_the_same_draws(t
     fit = ps.fit(TABLE, "y", **SHORT)
     fit.save(tmp_path / "fit.nc")
     loaded = ps.load(tmp_path / "fit.nc").model
-    assert str(loaded) == str(ps.Model(TABLE, "y")) == str(pickle.loads(pickle.dumps(fit)).model)
+    assert str(loaded) == str(fit.model) == str(pickle.loads(pickle.dumps(fit)).model)
     for again in (ps.Model(TABLE, formula="y ~ net(.)").fit(**SHORT), loaded.fit(**SHORT)):
         for group in ("posterior", "unconstrained_posterior", "constant_data"):
             xr.testing.assert_identical(again.to_arviz()[group], fit.to_arviz()[group])
@@ -84,7 +84,8 @@ def test_it_prints_its_family_terms_priors_and_columns():
     text = " ".join(str(model).split())
     for part in (
         "Family gaussian, for y on 96 rows",
-        "net(.): a StoNet of 'age', with 16-48 tanh units",
+        "net(.): a StoNet of 'age', with 32 tanh units",
+        "sharp truth, a net gets 32-48 tanh units, a skip path, inputs blended with their ranks",
         "(1 | clinic): normal effects for 8 groups",
         "sigma log(sigma) is the sum of: Intercept + dose: coefficients",
         f"sigma_dose ~ Normal(loc=0, scale={2.5 / TABLE['dose'].std(ddof=0):.3g})",

@@ -195,6 +195,8 @@ def test_its_chains_go_on_from_where_they_stopped(name):
         assert draws.sizes["draw"] == count + 10
         assert [key for key, x in draws.items() if not np.isfinite(x).all()] == []
         old = before[group].to_dataset()
+        if group == "posterior":  # format 2 held derivatives, and extending takes differences
+            old = old.drop_dims("input", errors="ignore")
         if group == "posterior" and "row_latents" in before.children:
             # These integrate the latents out by simulation, which extending does afresh.
             old = old.drop_vars(["prediction", "probe_row", "total_log_likelihood"])

@@ -5,8 +5,13 @@ skew and on large tables the tails are linear in the output layer's regressors; 
 much more slowly. The priors shrink towards the Gaussian family. The trainer holds them there: a
 noise scale that is free from the first step explains the mean away.
 
+If the noise is anchored, the log scale is measured from that of the average row, and the size of
+its slopes is log-normal. Chains then need not trade `sigma` against the slopes.
+
 Under a formula for `sigma`, that alone gives the standard deviation, and the shape is constant.
 """
+
+import math
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
@@ -30,6 +35,7 @@ _LEAST_TAIL, _TAIL_RANGE = 0.05, 1.25
 # Heavier tails come with a sharper peak. On a small table a chain can then interpolate most rows
 # and call the rest outliers, and each chain picks its own.
 _STEADY_TAIL_RANGE = 0.75
+_SLOPES = 0.3  # the usual size of the log scale's slopes, all together
 
 
 class Adaptive(Family):
@@ -52,9 +58,10 @@ class Adaptive(Family):
         layer, sources = paths[0].source, sum(len(path.owner) for path in paths)
         size = noise_size(setting)
         tail, skew = _shape(setting)
-        scale = per_target(
-            setting, "noise_scale", dist.HalfCauchy(0.3 * sources**-0.5), 0.03, traits
-        )
+        usual = _SLOPES * sources**-0.5
+        bounded = setting.noise.anchored
+        by_trait = dist.LogNormal(math.log(usual / 2), 1.0) if bounded else dist.HalfCauchy(usual)
+        scale = per_target(setting, "noise_scale", by_trait, 0.03, traits)
         reach = _STEADY_TAIL_RANGE if setting.noise.steady_shape else _TAIL_RANGE
         unit = (dist.SoftLaplace if setting.noise.steady_shape else dist.Laplace)(0.0, 1.0)
         slopes = scale[None] * per_target(
@@ -69,8 +76,14 @@ class Adaptive(Family):
             )
             by_arm = jnp.tensordot(setting.arms, own, 1)
 
+        def read(run: Pass) -> Array:
+            return run.units(layer) if len(paths) == 1 else run.layers[layer].design
+
         def respond(run: Pass, predictor: Array) -> dist.Distribution:
-            shift = jnp.tensordot(run.layers[layer].design[:, :sources], slopes, 1)
+            design = read(run)
+            if setting.noise.anchored:
+                design = design - read(run.net.forward(jnp.zeros((1, len(layout.owner)))))
+            shift = jnp.tensordot(design, slopes, 1)
             # Both are bounded, so that an extreme row cannot overflow.
             factor = jnp.exp(5 * jnp.tanh(shift[:, 0] / 5))
             if by_arm is not None:  # a treatment's network has a steady shape

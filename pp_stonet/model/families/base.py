@@ -37,9 +37,10 @@ class Noise(NamedTuple):
     gaps: tuple[int, ...] = ()  # the net's columns that are positive where a cell is missing
     arms: int = 0  # a treatment's first columns, each of which moves the noise's size
     steady_shape: bool = False  # whether only the noise's size may depend on x
+    anchored: bool = False  # whether sigma is the noise's size at the average row
     varying_tail: bool = False  # whether there are rows enough to learn tails that depend on x
-    least: tuple[float, ...] = ()  # for each target, the lower end of the noise's prior
-    median: tuple[float, ...] = ()  # for each target, the median of a log-normal sigma
+    least: Any = ()  # for each target, the noise floor, if there is one; 0 until a pilot sets it
+    median: Any = ()  # for each target, the median of a log-normal sigma
     least_dispersion: float = 1e-9  # of counts; none up to their limit can tell it from 0
 
 
@@ -174,7 +175,8 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     An input with missing cells adds a variance of its own to the rows that lack it.
     """
     gaps = setting.noise.gaps
-    least = np.maximum(setting.noise.least or 0.0, _LEAST_NOISE).squeeze()
+    floor = setting.noise.least
+    least = jnp.maximum(floor, _LEAST_NOISE).squeeze() if len(floor) else _LEAST_NOISE
     sigma = rate(setting.predicted["sigma"]) if "sigma" in setting.predicted else _sigma(setting)
     if gaps:
         added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(gaps))
@@ -195,8 +197,8 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
 
 def _sigma(setting: Setting) -> Array:
     prior = dist.HalfNormal(1.0)
-    if setting.noise.median:
-        prior = dist.LogNormal(np.log(setting.noise.median).squeeze(), _NOISE_SPREAD)
+    if len(setting.noise.median):
+        prior = dist.LogNormal(jnp.log(setting.noise.median).squeeze(), _NOISE_SPREAD)
     infer = tag("parameter", most=_OF_LOG_SIGMA)
     return numpyro.sample("sigma", prior.expand(setting.shape).to_event(), infer=infer)
 

@@ -53,8 +53,7 @@ class Mixture(Family):
         unit = per_target(setting, "noise_w", unit, 0.0, sources, traits, scale="noise_scale")
 
         def mixture(run: Pass, loc: Array) -> NormalMixture:
-            hidden = run.layers[-1].design[:, :sources]
-            found = level[None] + jnp.tensordot(hidden, scale[None] * unit, 1)
+            found = level[None] + jnp.tensordot(run.units(layout.depth), scale[None] * unit, 1)
             offsets, logs, logits = (
                 tuple(found[:, k] for k in range(first, traits, 3)) for first in range(3)
             )

@@ -56,6 +56,10 @@ class Prior(registry.Registered, ABC):
         """The same for a chain that trains its own network."""
         return self.start(block, values, rng)
 
+    def repays_patience(self, block: Shape) -> bool:
+        """Whether exact chains mostly converge if they get longer trajectories and more draws."""
+        return False
+
     def is_linear(self, block: Shape) -> bool:
         """Whether each weight of the output layer is just its site times the site's factors."""
         return False

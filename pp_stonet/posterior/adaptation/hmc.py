@@ -14,6 +14,7 @@ from pp_stonet.posterior.reparameterisation import Reparameterisation
 from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.rows import Values
 
+STEPS_A_QUARTER = 16  # the most that a quarter of a period may take
 _FIRST_STEP_SIZE = 0.02
 _TARGET_ACCEPT_PROB = 0.9  # high, since a rejection reverses the chain's direction
 _STEP_SIZE_GAIN = 2
@@ -64,8 +65,12 @@ def step_size(state: State, warmup: Warmup) -> Array:
 
 
 def num_steps(state: State, max_num_steps: int) -> Array:
-    """A quarter of a period, pi / 2, takes a standard normal variable to an independent draw."""
-    return jnp.minimum(jnp.ceil(jnp.pi / 2 / state.step_size), max_num_steps).astype(int)
+    """A quarter of a period, pi / 2, takes a standard normal variable to an independent draw.
+
+    A net's scales are slower, and get further quarters if `max_num_steps` has room for them.
+    """
+    length = jnp.pi / 2 * max(max_num_steps // STEPS_A_QUARTER, 1)
+    return jnp.minimum(jnp.ceil(length / state.step_size), max_num_steps).astype(int)
 
 
 def persistence(state: State, warmup: Warmup, pools: Pools) -> Array:

@@ -18,6 +18,7 @@ class Kernel(registry.Registered, ABC):
     exact = True  # whether the posterior is its stationary distribution
     row_latents = True  # whether it can draw them
     starts_dense = False  # whether its chains start from estimates at a weaker penalty
+    warmup_in_state = False  # whether the length of its warm-up may be a traced number
 
     @abstractmethod
     def build(self, target: Target) -> MCMCKernel:

@@ -6,16 +6,17 @@ from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.program import Program
 from pp_stonet.posterior import output_layer
+from pp_stonet.posterior.adaptation.hmc import STEPS_A_QUARTER
 from pp_stonet.posterior.kernels.base import Kernel, Target
 from pp_stonet.posterior.kernels.composition import alternating, hmc
 from pp_stonet.posterior.kernels.nuts import is_small
 from pp_stonet.runtime.rows import LARGE_TABLE, Values
 
-_MOST_STEPS = 16
 # A gradient costs about as much as its rows and 400 more. The budget is of draws times that cost.
 _OVERHEAD = 400
 _BUDGET = 360_000
 _ROUND = 150
+_MORE_DRAWS = 4  # times that budget, where longer chains mostly converge
 _LEAST_ROUNDS = 2  # after one, half of the time would have gone to warm-up
 _ROUNDS_WITHOUT_BLOCKS = (250, 250, 500, 500)  # a draw then takes a few cheap gradients
 _MOST_FOR_ROUNDS = 20_000  # rows; beyond, one round already takes minutes
@@ -28,6 +29,7 @@ class Hamiltonian(Kernel):
     title = "exact HMC"
     # Its chains soon shed structure that the data do not support, but are slow to find any.
     starts_dense = True
+    warmup_in_state = True
 
     def build(self, target: Target) -> MCMCKernel:
         if target.program.live_sites:
@@ -52,10 +54,11 @@ class Hamiltonian(Kernel):
             return _ROUNDS_WITHOUT_BLOCKS
         if count > (LARGE_TABLE if program.live_sites else _MOST_FOR_ROUNDS):
             return (_SHORT_ROUND,)
-        return (_ROUND,) * max(round(_BUDGET / (count + _OVERHEAD) / _ROUND), _LEAST_ROUNDS)
+        draws = (_MORE_DRAWS if _is_patient(program) else 1) * _BUDGET / (count + _OVERHEAD)
+        return (_ROUND,) * max(round(draws / _ROUND), _LEAST_ROUNDS)
 
     def steps(self, program: Program, count: int) -> int:
-        return _MOST_STEPS
+        return STEPS_A_QUARTER * (2 if _is_patient(program) else 1)
 
     def stats(self, state: hmc.Chain | alternating.Chain) -> Values:
         if isinstance(state, alternating.Chain):
@@ -68,3 +71,7 @@ class Hamiltonian(Kernel):
             "acceptance_rate": state.stats.accept_prob,
             "n_steps": state.stats.num_steps,
         }
+
+
+def _is_patient(program: Program) -> bool:
+    return bool(program.blocks) and all(x.prior.repays_patience(x) for x in program.blocks)

@@ -1,0 +1,103 @@
+"""The pilot that sets the noise floor m, in: variance = m^2 + sigma(x)^2.
+
+A net can pass through its training rows, above all if they are few or some are repeated, so they
+do not bound the noise from below, and its prior must. As BART does (Chipman, George and McCulloch,
+2010), we take the bound from a rough fit: m is half the error of brief chains on rows that they
+did not see. If it is smaller at the rows where they expect least noise, it is taken there.
+"""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.stats import chi2, norm
+
+from pp_stonet.model import evaluate
+from pp_stonet.model.censored import EXACT
+from pp_stonet.model.program import Program
+from pp_stonet.posterior.chains import brief_chains
+from pp_stonet.posterior.start import chain_start
+from pp_stonet.runtime.folds import equal_rows, make_folds, training_pools
+from pp_stonet.runtime.rows import (
+    CENSORING,
+    LARGE_TABLE,
+    Rows,
+    Values,
+    count_rows,
+    take,
+    weights_of,
+    without_weights,
+)
+from pp_stonet.train.estimate import on_pools
+from pp_stonet.train.options import Options
+
+_SHARE = 0.5  # of the held-out error; the rest may be due to the unknown weights
+_FOLDS, _MOST_FOLDS, _ENOUGH_ROWS = 5, 4, 400
+_PARTS, _ALPHA = np.array([1 / 2, 1 / 4, 1 / 8, 1 / 16]), 0.05
+_FARTHEST = 3  # robust standard deviations, beyond which a residual counts no more
+
+
+def noise_floor(
+    program: Program, rows: Rows, options: Options, penalty: float
+) -> tuple[float, ...]:
+    """Each target's m. The chains start from estimates at `penalty`."""
+    count, plain = count_rows(rows), without_weights(rows)
+    folds = make_folds(equal_rows(plain), _FOLDS, np.random.default_rng(0))
+    folds = folds[: min(math.ceil(_ENOUGH_ROWS / len(folds[0])), _MOST_FOLDS)]
+    if len(folds) == 1 and len(folds[0]) == count:  # all rows are equal, so none can be held out
+        return (0.0,) * rows[program.target][0].size
+    pools = training_pools(folds, count)
+    estimates = on_pools(program, rows, options, penalty, pools)
+    if count <= LARGE_TABLE and not program.live_sites:
+        rng = np.random.default_rng(0)
+        starts = [chain_start(program, take(estimates, k), rows, rng) for k in range(len(pools))]
+        draws = brief_chains(program, rows, starts, pools, "pilot" if options.progress else None)
+    else:
+        draws = {name: x[:, None] for name, x in estimates.items()}
+    found = [
+        evaluate.evaluate(_moments, program, take(draws, k), take(plain, fold))
+        for k, fold in enumerate(folds)
+    ]
+    held = take(rows, np.concatenate(folds))
+    mean, variance = (
+        np.concatenate([np.median(own, axis=0) for own in each]).reshape(count_rows(held), -1)
+        for each in zip(*found, strict=True)
+    )
+    residuals = held[program.target].reshape(mean.shape) - mean
+    weights = weights_of(held) * (held[CENSORING] == EXACT if CENSORING in held else 1)
+    orders = np.argsort(variance, axis=0, kind="stable").T
+    errors = [
+        least_error(own[at], weights[at]) for own, at in zip(residuals.T, orders, strict=True)
+    ]
+    return tuple(float(f"{_SHARE * error:.2g}") for error in errors)
+
+
+def least_error(residuals: np.ndarray, weights: np.ndarray) -> float:
+    """The residuals' size, or less if the first ones show beyond doubt that theirs is less.
+
+    The first half, quarter and so on each give an upper confidence bound on their own size.
+    """
+    known = (weights > 0) & np.isfinite(residuals)
+    if not known.any():
+        return 0.0
+    sizes, weights = np.abs(residuals[known]).astype(float), weights[known]
+    variances = [_mean_square(sizes, weights)]
+    for count in 1 + np.searchsorted(np.cumsum(weights), _PARTS * weights.sum()):
+        own = weights[:count]
+        effective = own.sum() ** 2 / (own @ own)
+        margin = effective / chi2.ppf(_ALPHA / len(_PARTS), effective)
+        variances.append(margin * _mean_square(sizes[:count], own))
+    return math.sqrt(min(variances))
+
+
+def _mean_square(sizes: np.ndarray, weights: np.ndarray) -> float:
+    usual = np.quantile(sizes, 0.8, weights=weights, method="inverted_cdf") / norm.ppf(0.9)
+    return float(np.average(np.minimum(sizes, _FARTHEST * usual) ** 2, weights=weights))
+
+
+def _moments(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, ...]:
+    run = evaluate.run_row(program, values, row, key)
+    response = evaluate.unmasked(run.response)
+    variance = jnp.broadcast_to(response.variance, response.shape())[0]
+    return evaluate.mean(program, values, row, key, run), variance

@@ -1,0 +1,85 @@
+"""The noise floor, and the choice between the networks for simple and for sharp truths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpyro import handlers
+from numpyro.distributions import Exponential
+
+import pp_stonet as ps
+from pp_stonet.api.noise_floor import least_error
+from pp_stonet.runtime.folds import independent_units
+
+NOISE = np.random.default_rng(0).normal(size=400)
+
+
+def test_even_noise_keeps_its_size_whatever_the_outliers():
+    sizes = [least_error(x, np.ones(100)) for x in np.random.default_rng(1).normal(size=(200, 100))]
+    assert np.mean(sizes) == pytest.approx(1, abs=0.02)
+    wild = np.where(np.arange(400) % 50, NOISE, 1e5)
+    assert least_error(wild, np.ones(400)) == pytest.approx(1, abs=0.12)
+
+
+def test_quiet_rows_that_come_first_set_the_size():
+    assert 0.01 < least_error(NOISE * np.where(np.arange(400) < 60, 0.01, 1), np.ones(400)) < 0.015
+
+
+def test_rows_of_no_weight_do_not_count():
+    weights = np.arange(400) % 2.0
+    assert least_error(NOISE * 100 ** (1 - weights), weights) == pytest.approx(1, abs=0.12)
+
+
+def test_copies_are_held_out_together_unless_the_columns_are_just_coarse():
+    x = np.array([3.0, 1, 3, 2, 1, 1])
+    assert independent_units({"X": x[:, None], "y": x}, "y").tolist() == [0, 1, 0, 2, 1, 1]
+    assert independent_units({"X": x[:, None] > 1, "y": x > 1}, "y").tolist() == list(range(6))
+
+
+def table(noise, mean):
+    rng = np.random.default_rng(0)
+    found = pd.DataFrame(rng.uniform(-2, 2, (300, 3)), columns=["a", "b", "c"])
+    return found.assign(y=rng.normal(mean(found), noise))
+
+
+def sites(model):
+    function, arguments = model.numpyro()
+    return handlers.trace(handlers.seed(function, 0)).get_trace(**arguments)
+
+
+@pytest.mark.slow
+def test_a_simple_truth_gets_one_layer_and_a_floor_that_copies_do_not_lower():
+    once = table(1.0, lambda x: 2 * np.tanh(x["a"]))
+    model = ps.Model(pd.concat([once[:150]] * 2), "y")
+    assert "sharp truth" in repr(model)
+    fit = model.fit(chains=2, draws=150, progress=False)
+    assert "sharp truth" not in repr(model)
+    assert sites(model)["f_w2"]["value"].shape == (32, 1)
+    assert 0.8 < fit.coefficients()["mean"]["sigma"] < 1.1
+    band, new = fit.predict(once[150:]), once[150:]
+    assert 0.8 < new["y"].between(band["lower"], band["upper"]).mean() < 0.96
+
+
+@pytest.mark.slow
+def test_a_sharp_truth_gets_two_layers():
+    sharp = table(0.02, lambda x: np.sin(2 * x["a"] * x["b"]) + np.cos(3 * x["c"] * x["a"]))
+    found = sites(ps.Model(sharp, "y"))
+    assert found["f_w2"]["value"].shape == (32, 48)
+    assert found["f_input_ranks"]["value"].shape == (3,)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "piloted", "floored"),
+    [
+        ({"formula": "y ~ a + net(b)"}, True, True),
+        ({"formula": "y ~ net(a) + (1 | g)"}, True, False),
+        ({"formula": ["y ~ net(a)", "sigma ~ b"]}, True, False),
+        ({"target": "y", "prior": {"sigma": Exponential(1.0)}}, True, False),
+        ({"target": "y", "prior": {"f_scale2": Exponential(1.0)}}, False, False),
+        ({"target": "y", "hidden": (4,)}, False, False),
+        ({"formula": "y ~ a"}, False, False),
+    ],
+)
+def test_the_pilot_chooses_only_what_is_left_to_it(arguments, piloted, floored):
+    given = table(1.0, lambda x: x["a"]).assign(g=list("uvwxyz") * 50)
+    text = " ".join(str(ps.Model(given, **arguments)).split())
+    assert ("sharp truth" in text, "floor" in text) == (piloted, floored)

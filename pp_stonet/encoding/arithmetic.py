@@ -25,6 +25,7 @@ _STANDARDISED = ("center", "scale", "standardize")
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _OPERATORS |= {"**": operator.pow, "<": operator.lt, "<=": operator.le, ">": operator.gt}
 _OPERATORS |= {">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+_OPERATORS |= {"&": np.logical_and, "|": np.logical_or}
 
 
 class Source(Protocol):

@@ -3,6 +3,7 @@
 The library formulae parses them. Nothing runs as Python, so a formula from a file is safe to read.
 """
 
+import re
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from pp_stonet.saved import saved
 DOT = "."  # every column that the formula does not name
 FACTORS = ("C", "T")
 Node = Any  # of formulae's syntax tree
+_WITH_EXPONENT = re.compile(r"(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 
 
 @saved
@@ -64,16 +66,46 @@ class Expression(NamedTuple):
 
     def comparisons(self, column: str) -> list[Node]:
         """Those within it that read a column."""
-        return [node for node in _comparisons_in(self.node) if column in columns_in(node)]
+        return [node for node in comparisons_in(self.node) if column in columns_in(node)]
+
+    @property
+    def compared(self) -> list[str]:
+        """The columns that it compares with a level."""
+        nodes = (node for node in comparisons_in(self.node) if compared_level(node) is not None)
+        return [str(column_name(node.left)) for node in nodes]
 
 
 Product = tuple[Expression, ...]  # a term of coefficients; () is the intercept
 
 
+class _Scanner(Scanner):
+    """Also reads & and numbers such as 1e-3."""
+
+    current: int
+
+    def scan_token(self) -> None:
+        if number := _WITH_EXPONENT.match(self.code, self.current):
+            self.current = number.end()
+            self.add_token("NUMBER", float(number[0]))
+        elif self.match("&"):
+            self.add_token("AND")
+        else:
+            super().scan_token()
+
+
+class _Parser(Parser):
+    def comparison(self) -> Node:
+        """As in R, & binds less tightly than a comparison, and more tightly than |."""
+        node = super().comparison()
+        while self.match("AND"):
+            node = expr.Binary(node, self.previous(), super().comparison())
+        return node
+
+
 @cache
 def tree_of(text: str) -> Node:
-    tokens = Scanner(text).scan(add_intercept=False)
-    parser = Parser([Token("IDENTIFIER", DOT) if x.kind == "PERIOD" else x for x in tokens])
+    tokens = _Scanner(text).scan(add_intercept=False)
+    parser = _Parser([Token("IDENTIFIER", DOT) if x.kind == "PERIOD" else x for x in tokens])
     tree = parser.parse()
     if not parser.at_end():
         raise ParseError(f"{parser.peek().lexeme!r} is out of place")
@@ -136,6 +168,10 @@ def _children_of(node: Node) -> list[Node]:
     return getattr(node, "args", inner)
 
 
-def _comparisons_in(node: Node) -> list[Node]:
-    compares = isinstance(node, expr.Binary) and node.operator.lexeme[0] in "<>=!"
-    return [node] * compares + [x for child in _children_of(node) for x in _comparisons_in(child)]
+def is_comparison(node: Node) -> bool:
+    return isinstance(node, expr.Binary) and node.operator.lexeme[0] in "<>=!"
+
+
+def comparisons_in(node: Node) -> list[Node]:
+    within = [x for child in _children_of(node) for x in comparisons_in(child)]
+    return [node] * is_comparison(node) + within

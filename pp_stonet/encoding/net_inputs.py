@@ -53,7 +53,7 @@ def _encoding(columns: Columns, candidate: Expression, may_be_counter: bool) -> 
     name = candidate.name
     declared = candidate.as_levels or name in columns.encoder.categorical
     if may_be_counter and not declared and is_row_names(columns.frame, name):
-        raise SetAside("R's row names (rename it to keep it)")
+        raise SetAside("the rows' names (rename it to keep it)")
     if columns.is_factor(candidate):
         return _levels(columns, name)
 
@@ -127,14 +127,16 @@ def _is_identifier(name: str, values: np.ndarray) -> bool:
 
 
 def is_row_names(frame: pd.DataFrame, name: str) -> bool:
-    """Whether a column is R's row names: whole, distinct, and under the name that R makes up."""
+    """Whether a column holds row names: whole, distinct, and under a name that R or pandas made."""
     lone_x = re.fullmatch(r"X(\.\d+)?", name) and not {"Y", "Y.1"} & set(frame.columns)
-    if not (re.fullmatch(r"\.\.\.\d+", name) or (lone_x and name in frame.columns[:2])):
+    if not (
+        re.fullmatch(r"(\.\.\.|Unnamed: )[\d.]+", name) or (lone_x and name in frame.columns[:2])
+    ):
         return False
     values = frame[name]
-    whole = Column(name, values).is_numeric and bool(((values % 1 == 0) & (values > 0)).all())
+    whole = Column(name, values).is_numeric and bool(((values % 1 == 0) & (values >= 0)).all())
     # X is also the name of real inputs, so it must hold nearly every number from 1.
-    return whole and values.is_unique and (not lone_x or values.max() <= 1.1 * len(values))
+    return whole and values.is_unique and (not lone_x or values.between(1, 1.1 * len(values)).all())
 
 
 def _is_counter(name: str, values: np.ndarray) -> bool:

@@ -1,28 +1,30 @@
-"""Formulas as terms. The library formulae parses each, and expands its operators."""
+"""Formulas as terms. The library formulae parses each, and `expansion.py` expands it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from formulae import expr
 from formulae.parser import ParseError
-from formulae.resolver import Resolver, ResolverError
 from formulae.scanner import ScanError
-from formulae.terms import Term, Variable
 
 from pp_stonet.encoding.expressions import (
+    DOT,
     Expression,
     Node,
     Product,
     callee,
-    column_name,
+    comparisons_in,
+    is_comparison,
     text_of,
     tree_of,
 )
 from pp_stonet.encoding.left_side import LeftSide
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.summand import MEAN
+from pp_stonet.spec.expansion import Expansion
 from pp_stonet.terms.base import term_classes
-from pp_stonet.terms.side import Bar, Call, RightSide
+from pp_stonet.terms.net import Net
+from pp_stonet.terms.side import Call, RightSide
 
 _LONGEST = 20_000
 _EXAMPLE = "'y ~ x + net(a, b) + (1 | group)'"
@@ -63,6 +65,8 @@ def parse_formulas(formula: Any) -> Formulas:
             f"['y ~ net(x)', 'sigma ~ x'], not {formula!r:.80}."
         )
     (left, first), *others = map(parse, texts)
+    for own, side in [(left, first), *others]:
+        _require_plain(side, own)
     sides, written = {MEAN: first}, {MEAN: texts[0]}
     for text, (own, side) in zip(texts[1:], others, strict=True):
         name = own.response.text if own.response else ""
@@ -82,16 +86,19 @@ def parse_formulas(formula: Any) -> Formulas:
     return Formulas(tuple(texts), left, sides)
 
 
-def parse(text: str) -> tuple[LeftSide, RightSide]:
+def parse(
+    text: str, meanings: Mapping[str, Sequence[str]] | None = None
+) -> tuple[LeftSide, RightSide]:
+    """`meanings` are as in `Expansion`. Without them, a dot is left as it is."""
     try:
         if len(text) > _LONGEST:
             raise ParseError("it is too long")
         tree = tree_of(text)
         if not isinstance(tree, expr.Binary) or tree.operator.kind != "TILDE":
             raise ParseError("it needs a response, then ~, then the terms")
-        right = _right(tree.right)
+        right = _right(tree.right, meanings or {})
         return _left(tree.left), right
-    except (ParseError, ScanError, ResolverError) as error:
+    except (ParseError, ScanError) as error:
         reason = str(error).rstrip(".")
     except (TypeError, ValueError, IndexError, AttributeError, RecursionError, NameError):
         reason = "its terms or its quotes do not fit together"
@@ -118,9 +125,9 @@ def _left(node: Node) -> LeftSide:
     return LeftSide(**dict(zip(roles, map(Expression.of, node.args), strict=True)))
 
 
-def _right(node: Node) -> RightSide:
-    resolver = _Resolver(node)
-    products, bars = resolver.terms(node), tuple(resolver.bars)
+def _right(node: Node, meanings: Mapping[str, Sequence[str]]) -> RightSide:
+    found = Expansion(node, meanings)
+    products, bars = found.products, tuple(found.bars)
     effects = [(set(effect), set(bar.factor)) for bar in bars for effect in bar.effects]
     if any(own in effects[:k] for k, own in enumerate(effects)):
         raise ParseError("an effect varies by one factor twice; (0 + x | g) has no intercept")
@@ -133,13 +140,15 @@ def _right(node: Node) -> RightSide:
         product: _as_call(product[0]) for product in products if len(product) == 1
     }
     side = RightSide(
-        products=tuple(sorted((x for x in products if not calls.get(x)), key=len)),
+        products=tuple(x for x in products if not calls.get(x)),
         bars=bars,
         calls=tuple(filter(None, calls.values())),
-        excluded=tuple(product[0].text for product in resolver.absent),
+        excluded=tuple(x[0].text for x in found.absent if len(x) == 1 and not x[0].computed),
     )
-    for product in resolver.absent:
-        if not side.has_dot or len(product) > 1 or product[0].computed:
+    if any(part.text == DOT for product in within_bars for part in product):
+        raise ParseError("the effects of a group cannot hold a dot; name their columns")
+    for product in () if side.has_plain_dot else found.absent:
+        if not (side.has_dot or meanings) or len(product) > 1 or product[0].computed:
             text = ":".join(part.text for part in product)
             raise ParseError(f"it takes away {text}, which it does not hold")
     return side
@@ -158,63 +167,18 @@ def _as_call(part: Expression) -> Call | None:
     return None
 
 
-class _Resolver(Resolver):
-    """Leaves calls as they are. It adds and subtracts by itself, so that nothing is passed over."""
-
-    def __init__(self, tree: Node) -> None:
-        super().__init__(tree)
-        self.calls: dict[str, Expression] = {}
-        self.bars: list[Bar] = []
-        self.absent: list[Product] = []  # taken away, though not there
-
-    def terms(self, node: Node) -> list[Product]:
-        """Those of a sum, which starts with an intercept. Its bars go to `bars`."""
-        found: dict[frozenset[Expression], Product] = {frozenset(): ()}
-        for adds, summand in _summands(node, adds=True):
-            inner = summand.expression if isinstance(summand, expr.Grouping) else None
-            if adds and isinstance(inner, expr.Binary) and inner.operator.kind == "PIPE":
-                effects = tuple(sorted(self.terms(inner.left), key=len))
-                if not effects:
-                    raise ParseError(f"nothing varies in {text_of(summand)}")
-                self.bars += [Bar(effects, factor) for factor in self._products(inner.right)]
-            elif isinstance(summand, expr.Literal) and summand.value in (0, 1):
-                found.pop(frozenset(), None)
-                found = {frozenset(): (), **found} if adds == summand.value else found
-            elif adds:
-                for product in self._products(summand):
-                    found.setdefault(frozenset(product), product)
-            else:
-                removed = self._products(summand)
-                self.absent += [x for x in removed if not found.pop(frozenset(x), None)]
-        return list(found.values())
-
-    def _products(self, node: Node) -> list[Product]:
-        resolved = node.accept(self)
-        terms = getattr(resolved, "common_terms", [resolved])
-        names = [[part.name for part in getattr(term, "components", ())] for term in terms]
-        if not all(own and all(isinstance(name, str) for name in own) for own in names):
-            raise ParseError(f"{text_of(node)} holds a number where a column should be")
-        return [tuple(self.calls.get(name, Expression(name)) for name in own) for own in names]
-
-    def visitCallExpr(self, node: Node) -> Term:
-        self.calls[text_of(node)] = Expression.of(node)
-        return Term(Variable(text_of(node)))
-
-    def visitVariableExpr(self, node: Node) -> Term:
-        return Term(Variable(column_name(node)))
-
-    def visitBinaryExpr(self, node: Node) -> Any:
-        kind = node.operator.kind
-        if kind == "STAR_STAR" and not isinstance(node.left, expr.Grouping):
-            raise ParseError(f"a power must stand in I(), as I({text_of(node)})")
-        if kind == "PIPE":
-            raise ParseError(f"({text_of(node)}) must be added as a term by itself")
-        return super().visitBinaryExpr(node)
-
-
-def _summands(node: Node, *, adds: bool) -> list[tuple[bool, Node]]:
-    sign = node.operator.kind if isinstance(node, expr.Binary | expr.Unary) else None
-    if sign not in ("PLUS", "MINUS"):
-        return [(adds, node)]
-    before = _summands(node.left, adds=adds) if isinstance(node, expr.Binary) else []
-    return before + _summands(node.right, adds=adds == (sign == "PLUS"))
+def _require_plain(side: RightSide, left: LeftSide) -> None:
+    """Refuse what R would not read as we compute it. Only old saved fits may hold these."""
+    for call in (call for call in side.calls if call.function == Net.call):
+        for node in (x.node for x in call.arguments if isinstance(x.node, expr.Binary)):
+            raise ValueError(
+                f"{call.text} is ambiguous. Separate its columns by commas, or for one computed "
+                f"input write I({text_of(node)})."
+            )
+    for part in (*side.parts, *filter(None, left)):
+        for node in (x for x in comparisons_in(part.node) if is_comparison(x.left)):
+            second = f"{text_of(node.left.right, False)} {node.operator.lexeme}"
+            raise ValueError(
+                f"{text_of(node)} compares the result of a comparison. For a range, write "
+                f"{text_of(node.left)} & {second} {text_of(node.right, False)}."
+            )

@@ -11,14 +11,15 @@ import pandas as pd
 from pp_stonet.encoding.completion import Completion, complete, missing_advice, read_errors
 from pp_stonet.encoding.design import INTERCEPT
 from pp_stonet.encoding.encoder import Columns, Encoder
-from pp_stonet.encoding.expressions import Expression
+from pp_stonet.encoding.expressions import DOT, Expression
+from pp_stonet.encoding.net_inputs import is_row_names
 from pp_stonet.encoding.preparation import Needs, Prepared, as_names, is_aligned, prepare
 from pp_stonet.encoding.roles import column_for, read_weights, split_targets
 from pp_stonet.io.cells import fold, listing
 from pp_stonet.io.frames import as_frame, find_columns, with_missing
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.summand import MEAN
-from pp_stonet.spec.grammar import Formulas, parse_formulas
+from pp_stonet.spec.grammar import Formulas, parse, parse_formulas
 from pp_stonet.spec.request import Request
 from pp_stonet.terms.base import Wants, term_classes
 from pp_stonet.terms.net import Net
@@ -38,6 +39,7 @@ class Reading:
         self.errors = read_errors(self.frame, request.measured or {})
         self.by_role = {role: self._named(given, role) for role, given in request.roles.items()}
 
+        self.notes: list[str] = []
         self.named = formulas.columns  # those that are written out, and not stood for by a dot
         self.target_columns = self._target_columns()  # None for one that came as values
         self.lone_net = _is_a_lone_net(formulas, request)
@@ -87,7 +89,7 @@ class Reading:
         return replace(
             table,
             columns=columns,
-            notes=(*table.notes, *notes),
+            notes=(*table.notes, *dict.fromkeys(self.notes), *notes),
             cautions=(*table.cautions, *cautions),
         )
 
@@ -129,8 +131,9 @@ class Reading:
         taken |= {*self.target_columns, *_groups_and_offsets(mean)}
         elsewhere = {x: k for k, side in formulas.sides.items() for x in _groups_and_offsets(side)}
         sides = {}
-        for parameter, side in formulas.sides.items():
-            named = {*taken, *side.columns, *self._find(side.excluded, "formula")}
+        for at, (parameter, side) in enumerate(formulas.sides.items()):
+            excluded = self._find(side.excluded, "formula")
+            named = {*taken, *side.columns, *excluded}
             rest = [x for x in self.frame.columns if x not in named]
             for name in (x for x in rest if x in elsewhere and side.has_dot):
                 raise ValueError(
@@ -138,10 +141,24 @@ class Reading:
                     f"is not clear whether the dot for {parameter} includes it. Name it in that "
                     f"formula, or take it out with '- {name}'."
                 )
+            if side.has_plain_dot:
+                meanings = {x: [own] for x, own in zip(side.excluded, excluded, strict=True)}
+                meanings[DOT] = self._for_coefficients(side, taken)
+                side = parse(formulas.texts[at], meanings)[1]
             sides[parameter] = side.with_dot(rest)
         if self.groups_column and request.has_chains:
             sides[MEAN] = _with_intercepts(sides, self.groups_column)
         return sides
+
+    def _for_coefficients(self, side: RightSide, taken: set[str | None]) -> list[str]:
+        """As in R, a dot holds columns that other coefficients read too, unless as levels."""
+        others = columns_of(part for call in side.calls for part in call.arguments)
+        others += [part.name for part in side.parts if part.as_levels]
+        names = [x for x in self.frame if x not in {*taken, *others, *_groups_and_offsets(side)}]
+        unnamed = (x for x in names if x not in (*side.columns, *self.categorical))
+        if labels := [x for x in unnamed if is_row_names(self.frame, x)]:
+            self.notes.append(f"The dot leaves out the rows' names, {listing(labels)}.")
+        return [x for x in names if x not in labels]
 
     def _target_columns(self) -> list[str | None]:
         target = self.request.target
@@ -163,7 +180,11 @@ class Reading:
             )
 
     def _encoder(self, moments: Any = None) -> Encoder:
-        exact = tuple(dict.fromkeys(self.wants.factors))
+        parts = [x for side in self.formulas.sides.values() for x in side.parts]
+        compared = (
+            x for part in (*parts, *filter(None, self.formulas.left)) for x in part.compared
+        )
+        exact = tuple(dict.fromkeys([*self.wants.factors, *compared]))
         return Encoder(categorical=self.categorical, exact=exact, moments=dict(moments or {}))
 
     def _inputs(self) -> list[Expression]:

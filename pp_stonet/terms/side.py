@@ -41,31 +41,36 @@ class RightSide(NamedTuple):
 
     @property
     def has_dot(self) -> bool:
-        return (_DOT,) in self.products or any(_DOT in call.arguments for call in self.calls)
+        return _DOT in self.parts
+
+    @property
+    def has_plain_dot(self) -> bool:
+        """Whether a dot stands for coefficients."""
+        return any(_DOT in product for product in self.products)
+
+    @property
+    def parts(self) -> list[Expression]:
+        products = *self.products, *(x for bar in self.bars for x in (*bar.effects, bar.factor))
+        parts = [part for product in products for part in product]
+        return parts + [part for call in self.calls for part in call.arguments]
 
     @property
     def columns(self) -> list[str]:
         """Those that it names."""
-        products = *self.products, *(x for bar in self.bars for x in (*bar.effects, bar.factor))
-        parts = [part for product in products for part in product]
-        parts += [part for call in self.calls for part in call.arguments]
-        return [name for name in columns_of(parts) if name != DOT]
+        return [name for name in columns_of(self.parts) if name != DOT]
 
     def calls_of(self, function: str | None) -> list[Call]:
         return [call for call in self.calls if call.function == function]
 
     def with_dot(self, names: Sequence[str]) -> Self:
-        """With these columns in the dot's place."""
+        """With these columns in place of the dot in its calls."""
         rest = [Expression(name) for name in names]
 
         def expanded(call: Call) -> Call:
             arguments = (x for own in call.arguments for x in (rest if own == _DOT else [own]))
             return call._replace(arguments=tuple(arguments))
 
-        products = [product for product in self.products if product != (_DOT,)]
-        if (_DOT,) in self.products:
-            products = sorted(products + [(part,) for part in rest], key=len)
-        return self._replace(products=tuple(products), calls=tuple(map(expanded, self.calls)))
+        return self._replace(calls=tuple(map(expanded, self.calls)))
 
 
 def columns_of(expressions: Iterable[Expression]) -> list[str]:

@@ -160,7 +160,7 @@ def test_the_order_of_day_and_month_is_never_guessed():
         ("v", [None], "empty"),
         ("v", [f"P-{i}" for i in range(N)], "identifier-like"),
         ("patientID", np.arange(N)[::-1] * 37, "identifier-like"),
-        ("Unnamed: 0", np.arange(N), "identifier-like"),
+        ("Unnamed: 0", np.arange(N), "the rows' names"),
         ("sample", np.arange(N) + 1, "a row counter"),
     ],
 )

@@ -18,7 +18,7 @@ from pp_stonet.model.censored import EXACT
 from pp_stonet.model.program import Program
 from pp_stonet.posterior.chains import brief_chains
 from pp_stonet.posterior.start import chain_start
-from pp_stonet.runtime.folds import equal_rows, make_folds, training_pools
+from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
 from pp_stonet.runtime.rows import (
     CENSORING,
     LARGE_TABLE,
@@ -43,10 +43,8 @@ def noise_floor(
 ) -> tuple[float, ...]:
     """Each target's m. The chains start from estimates at `penalty`."""
     count, plain = count_rows(rows), without_weights(rows)
-    folds = make_folds(equal_rows(plain), _FOLDS, np.random.default_rng(0))
+    folds = make_folds(independent_units(rows, program.target), _FOLDS, np.random.default_rng(0))
     folds = folds[: min(math.ceil(_ENOUGH_ROWS / len(folds[0])), _MOST_FOLDS)]
-    if len(folds) == 1 and len(folds[0]) == count:  # all rows are equal, so none can be held out
-        return (0.0,) * rows[program.target][0].size
     pools = training_pools(folds, count)
     estimates = on_pools(program, rows, options, penalty, pools)
     if count <= LARGE_TABLE and not program.live_sites:

@@ -71,8 +71,8 @@ def require_both_sides(entries: Values) -> None:
 
 def _trials(columns: Columns, expression: Expression, y: np.ndarray | None) -> np.ndarray:
     column, trials = _column(columns, expression), columns.numbers(expression)
-    whole = (trials >= 1) & (trials % 1 == 0) & (trials <= limits.MAX_COUNT)
-    require(column, ~whole, f"Trials must be whole numbers from 1 to {limits.MAX_COUNT:,}.")
+    whole = (trials >= 1) & (trials % 1 == 0) & (trials <= limits.MAX_TRIALS)
+    require(column, ~whole, f"Trials must be whole numbers from 1 to {limits.MAX_TRIALS:,}.")
     if y is not None:
         remedy = "That is fewer trials than successes. Write p(successes, trials)."
         require(column, y > trials, remedy)

@@ -127,7 +127,8 @@ def _sensitivity(
         squares = squares.mean(axis=1) if output is None else squares[:, output]
         return jnp.sqrt(jnp.maximum(squares, 0)), total
 
-    return map_draws(at_draw, (draws, coefficients))
+    chunks = 1 if pairs is None else max(pairs.row.size // _MOST_ROWS, 1)
+    return map_draws(at_draw, (draws, coefficients), chunks)
 
 
 def _of_slopes(slopes: Array, centred: Array, share: Array, owner: np.ndarray) -> Array:

@@ -89,7 +89,7 @@ def read_labelled(
 
     frame, notes, labelled = frame.apply(lambda x: present(x.name, x)), [], {}
     for name, every in about.variable_value_labels.items():
-        values = frame[name]
+        values = frame[name] = frame[name].infer_objects()  # a gap makes whole numbers objects
         # Stata's missing values, such as .a, have labels too.
         codes = sorted(k for k in every if isinstance(k, str) == (values.dtype.kind == "O"))
         labels = {k: every[k] for k in present(name, pd.Series(codes, dtype=values.dtype)).dropna()}
@@ -107,7 +107,7 @@ def read_labelled(
 
 
 def read_workbook(raw: bytes, name: str | None) -> Sheet:
-    """By default the first sheet that is long enough, or else the longest."""
+    """By default the first visible sheet that is long enough, or else the longest."""
     _library("openpyxl", "xlsx")
     try:
         book = pd.ExcelFile(io.BytesIO(raw), engine="openpyxl")
@@ -122,7 +122,8 @@ def read_workbook(raw: bytes, name: str | None) -> Sheet:
     rows = {name: len(sheet.dropna(how="all")) for name, sheet in sheets.items()}
     notes = []
     if name is None:
-        name = max(rows, key=lambda name: min(rows[name], limits.MIN_ROWS + 1))
+        visible = [name for name in rows if book.book[name].sheet_state == "visible"]
+        name = max(visible or rows, key=lambda name: min(rows[name], limits.MIN_ROWS + 1))
         note = f"Read the sheet {name!r}, of {listing(list(rows))}; --sheet names another."
         notes = [note] if len(rows) > 1 else []
     sheet = sheets[checks.one_of("sheet", name, rows)]

@@ -13,7 +13,9 @@ MAX_CELLS = 2_000_000_000  # 8 GB of float32
 MAX_LEVELS = 5_000
 MAX_COEFFICIENTS = 500  # in a formula; each step of the chains costs their square
 MAX_CLASSES = 1_000
-MAX_COUNT = 100_000  # a Poisson log density near it has a rounding error of about 0.1
+MAX_TRIALS = 10_000_000  # single precision holds every whole number up to it
+MAX_COUNT = 1_000_000  # beyond it, JAX's Poisson draws spread too widely
+MOST_GUESSED_COUNT = 100_000  # larger whole numbers are amounts, unless the family is named
 MAX_FILE_BYTES = 2_000_000_000
 MAX_LINE_BYTES = 2**23
 # The bytes of memory that reading takes for each of a file's, and that encoding takes for a cell.

@@ -116,9 +116,13 @@ def on_grid(fn: OneRow, program: Program, draws: Rows, rows: Rows, keys: Array) 
     return map_draws(at_draw, (dict(draws), jnp.arange(count_rows(draws))))
 
 
-def map_draws(fn: Callable[[Any], Any], draws: Any) -> Any:
-    """`fn` at each draw: one at a time on a CPU, in batches on an accelerator."""
-    return jax.lax.map(fn, draws, batch_size=_DRAWS_AT_ONCE if accelerated() else None)
+def map_draws(fn: Callable[[Any], Any], draws: Any, chunks: int = 1) -> Any:
+    """`fn` at each draw: one at a time on a CPU, in batches on an accelerator.
+
+    The batches are smaller if `fn` needs the memory of several `chunks` of rows.
+    """
+    size = max(_DRAWS_AT_ONCE // chunks, 1)
+    return jax.lax.map(fn, draws, batch_size=size if accelerated() else None)
 
 
 def row_keys(program: Program, rows: Rows, seed: int, *, distinct: bool) -> np.ndarray:

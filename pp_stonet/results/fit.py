@@ -489,11 +489,9 @@ class Fit:
     @cached_property
     def _whole(self) -> xr.DataTree:
         """The tree with its metadata and its prior groups, which a fit does not wait for."""
-        tree = storage.with_metadata(self._fitted)
-        if self._fitted.has_posterior and "log_prior" not in tree.children:
-            for title, group in prior_groups(self._fitted).items():
-                tree[title] = group
-        return tree
+        fitted = self._fitted
+        lacking = fitted.has_posterior and "log_prior" not in fitted.tree.children
+        return storage.with_metadata(fitted, prior_groups(fitted) if lacking else {})
 
 
 def model_of(fit: Fit) -> FittedModel:

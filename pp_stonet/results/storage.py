@@ -2,10 +2,12 @@
 
 import io
 import os
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pp_stonet import registry
@@ -17,13 +19,26 @@ from pp_stonet.spec.fitted_model import OWN_GROUP, FittedModel, Record, stored_r
 from pp_stonet.terms.base import term_classes
 
 
-def with_metadata(fitted: FittedModel) -> xr.DataTree:
-    """A shallow copy of the tree, with all that loading needs as attributes."""
+def with_metadata(fitted: FittedModel, groups: Mapping[str, Any]) -> xr.DataTree:
+    """A shallow copy of the tree, with further `groups` and what loading needs."""
     tree, about = fitted.tree.copy(), fitted.record._asdict()
+    for title, group in groups.items():
+        tree[title] = group
     about["description"] = fitted.description
     kind = fitted.description.kind
     tree[OWN_GROUP].attrs.update(format_version=FORMAT_VERSION, kind=kind, about=to_json(about))
+    tree[OWN_GROUP].attrs["checksums"] = to_json(_checksums(tree))
     return tree
+
+
+def _checksums(tree: xr.DataTree) -> dict[str, int]:
+    """Of each array of numbers. Files keep neither the byte order nor the bits of a NaN."""
+    return {
+        f"{group.path}/{name}": zlib.crc32(np.nan_to_num(x.values.astype("<f8", order="C")))
+        for group in tree.subtree
+        for name, x in group.variables.items()
+        if x.dtype.kind in "fiu"
+    }
 
 
 def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
@@ -68,7 +83,10 @@ def _read_tree(path: str | os.PathLike[str]) -> tuple[xr.DataTree, int]:
         with xr.open_datatree(source, engine="h5netcdf", phony_dims="sort") as opened:
             tree = opened.load()
         version = int(tree[OWN_GROUP].attrs["format_version"])
-    except (OSError, KeyError, ValueError) as error:
+        stated = from_json(tree[OWN_GROUP].attrs["checksums"]) if version > 2 else {}
+        if stated and not stated.items() <= _checksums(tree).items():
+            raise ValueError("an array differs from its checksum")
+    except Exception as error:  # h5py raises many kinds for a damaged part
         raise ValueError(
             f"{str(path)!r} is not a saved fit, or it is damaged or cut short. "
             "Give a file written by Fit.save or `pp-stonet fit`."

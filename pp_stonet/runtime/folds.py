@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pp_stonet.runtime.rows import WEIGHT, Rows
+from pp_stonet.runtime.rows import WEIGHT, Rows, weights_of, without_weights
 
 _LEAST_CELLS = 10
 
@@ -46,6 +46,14 @@ def independent_units(rows: Rows, target: str) -> np.ndarray:
     inputs = [x.reshape(len(x), -1) for name, x in rows.items() if name not in (target, WEIGHT)]
     units = np.unique(np.hstack(inputs), axis=0, return_inverse=True)[1].ravel()
     return units if units.max() >= _LEAST_CELLS - 1 else np.arange(len(units))
+
+
+def is_replicated(rows: Rows, target: str) -> bool:
+    """Whether most observations share their inputs with one that has another response."""
+    plain = without_weights(rows)
+    cells = equal_rows({name: x for name, x in plain.items() if name != target})
+    first = np.unique(equal_rows(plain), return_index=True)[1]
+    return bool(np.average(np.bincount(cells[first])[cells] > 1, weights=weights_of(rows)) > 0.5)
 
 
 def equal_rows(rows: Rows) -> np.ndarray:

@@ -136,7 +136,7 @@ def _for_support(table: Prepared) -> str | None:
     if y.min() != 0 or len(np.unique(y)) < 3:
         return None
     zeros, ones, mean = (np.average(x, weights=weights) for x in (y == 0, y == 1, y))
-    if (y % 1 > 0).any() or y.max() > limits.MAX_COUNT:
+    if (y % 1 > 0).any() or y.max() > limits.MOST_GUESSED_COUNT:
         return "hurdle_gamma" if zeros >= _MANY_ZEROS else None
     if zeros >= _MANY_ZEROS and ones < _FEW_ONES * (1 - zeros) and zeros > 3 * ones:
         return "zero_inflated_negbinomial"
@@ -148,7 +148,9 @@ def _for_support(table: Prepared) -> str | None:
 
 def _holds_counts(table: Prepared) -> bool:
     y = _numbers(table)
-    return y is not None and bool(((y >= 0) & (y <= limits.MAX_COUNT) & (y % 1 == 0)).all())
+    return y is not None and bool(
+        ((y >= 0) & (y <= limits.MOST_GUESSED_COUNT) & (y % 1 == 0)).all()
+    )
 
 
 def _on_the_whole_line(reading: Reading, table: Prepared, *, wide: bool) -> str:

@@ -16,7 +16,7 @@ from pp_stonet.runtime.rows import LARGE_TABLE, evenly
 from pp_stonet.spec.reading import Reading
 from pp_stonet.terms.context import Network
 
-_SMALL_WIDTHS, _SHARP_WIDTHS, _SIMPLE_WIDTHS = (16, 48), (32, 48), (32,)
+_SMALL_WIDTHS, _SHARP_WIDTHS = (16, 48), (32, 48)
 _EXACT_WIDTHS = 8, 16  # with which chains can read every row of a large table
 _MOST_FIRST_WEIGHTS, _LEAST_FIRST_WIDTH = 2**15, 8
 _WIDTH_UNIT, _LEAST_WIDTH, _MOST_WIDTH = 32, 64, 128
@@ -82,9 +82,9 @@ def is_piloted(reading: Reading, table: Prepared) -> bool:
 
 
 def simple_network(sharp: Network) -> Network:
-    """The network for a simple truth, which the pilot tries first."""
-    noise = noise_by_layer(np.max(sharp.noise), len(_SIMPLE_WIDTHS))
-    return sharp._replace(hidden=_SIMPLE_WIDTHS, noise=noise)
+    """The network for a simple truth, which the pilot tries first: just the first layer."""
+    noise = noise_by_layer(np.max(sharp.noise), 1)
+    return sharp._replace(hidden=sharp.hidden[:1], noise=noise)
 
 
 def _is_plain(reading: Reading) -> bool:

@@ -19,7 +19,7 @@ from pp_stonet.model.families.base import Family, Noise
 from pp_stonet.model.specification import Predictor, Specification
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.user_priors import Replacements, as_replacements
-from pp_stonet.runtime.folds import equal_rows
+from pp_stonet.runtime.folds import equal_rows, is_replicated
 from pp_stonet.runtime.rows import LARGE_TABLE, TRIALS, WEIGHT, Values, take, without_weights
 from pp_stonet.spec.built_in import PILOTS_MEDIAN, scale_of
 from pp_stonet.spec.default_family import Choice, choose_family, is_tied
@@ -224,8 +224,9 @@ def _noise(
     flexible = bool(nets and context.network.hidden) and len(table.y) <= LARGE_TABLE
     # Group effects and row latents add to the held-out error, which then says little of the noise.
     plain = not (any(term.grouping for term in terms) or context.completion)
-    bounded = plain and "sigma" not in context.priors.stated and context.piloted
-    if underdetermined or (is_real and flexible and (bounded or (plain and _has_copies(rows)))):
+    by_default = context.piloted and "sigma" not in context.priors.stated
+    at_risk = is_real and flexible and plain and (by_default or _has_copies(rows))
+    if underdetermined or (at_risk and not is_replicated(rows, "y")):
         targets = len(table.target.each)
         median = (PILOTS_MEDIAN,) * targets * underdetermined
         noise = noise._replace(least=(0.0,) * targets, median=median)

@@ -183,7 +183,8 @@ def test_nets_coefficients_and_groups_read_a_column_alike():
         return {x.levels for x in (found.encoder.factors["kind"], *found.inputs.encodings)}
 
     merged, exact = {("AA", "B")}, {("AA", "Aa", "aa", "B")}
-    assert levels("y ~ net(kind)") == levels("y ~ kind") == levels("y ~ I(kind == 'B')") == merged
+    assert levels("y ~ net(kind)") == levels("y ~ kind") == merged
+    assert levels("y ~ I(kind == 'B')") == levels("y ~ net(kind) + I(kind == 'B')") == exact
     assert levels("y ~ net(kind) + (1 | kind)") == levels("y ~ net(kind) + C(kind):dose") == exact
     rows = specified(table, formula="y ~ I(kind == 'aa')", categorical="kind")[1]
     np.testing.assert_array_equal(rows["the design"][:, 1] > 0, table["kind"][3:] == "aa")

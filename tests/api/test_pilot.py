@@ -41,6 +41,15 @@ def table(noise, mean):
     return found.assign(y=rng.normal(mean(found), noise))
 
 
+def test_replicates_bound_the_noise_by_themselves():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers(2, size=(600, 2)), columns=["a", "b"])
+    rows["y"] = rng.choice([1, 2, 5], 600, p=[0.05, 0.05, 0.9])
+    assert "floor" not in str(ps.Model(rows, "y"))
+    assert "floor" not in str(ps.Model(rows.value_counts().reset_index(), "y", weights="count"))
+    assert "floor" in str(ps.Model(rows.assign(a=rng.normal(size=600)), "y"))
+
+
 def sites(model):
     function, arguments = model.numpyro()
     return handlers.trace(handlers.seed(function, 0)).get_trace(**arguments)

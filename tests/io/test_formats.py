@@ -336,3 +336,18 @@ def test_declared_classes_are_kept():
         assert "'never', 'always'" in found.notes[0]
     for call in ({"target": "y", "family": "bernoulli"}, {"formula": "y ~ x"}):
         assert specified(table, **call)[0].target.classes == ("rarely", "often")
+
+
+def test_a_gap_leaves_statas_labels(tmp_path):
+    regions = pd.Categorical(["north", None, "south", "east"] * 5)
+    pd.DataFrame({"region": regions}).to_stata(tmp_path / "t.dta", write_index=False)
+    assert read_table(tmp_path / "t.dta")["region"].dropna().tolist() == regions.dropna().tolist()
+
+
+def test_a_hidden_sheet_is_not_chosen(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for name in ("old", "new"):
+            pd.DataFrame({name: np.arange(20) ** 2, "y": 1.5}).to_excel(book, sheet_name=name)
+        book.sheets["old"].sheet_state = "hidden"
+        book.book.active = 1
+    assert "new" in read_table(tmp_path / "t.xlsx")

@@ -115,3 +115,10 @@ def test_a_fit_keeps_its_fixed_arguments_when_the_users_change(tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = ps.load(tmp_path / "fit.nc", model)
     assert loaded.predict(rows, method="eve").equals(fit.predict(rows, method="eve"))
+
+
+def test_one_changed_number_is_refused(saved):
+    with h5py.File(saved, "r+") as file:
+        file["unconstrained_posterior/sigma"][1, 7] += 0.01
+    with pytest.raises(ValueError, match="damaged"):
+        ps.load(saved)

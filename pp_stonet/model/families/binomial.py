@@ -1,7 +1,6 @@
 """Successes among a known number of trials; the predictor is the log-odds of each."""
 
-import numpyro.distributions as dist
-
+from pp_stonet.model import counts
 from pp_stonet.model.families.base import Family, Response, Setting
 
 
@@ -10,4 +9,4 @@ class Binomial(Family):
     advice = {"overdispersed": "Give each row an effect of its own, with a term (1 | row)."}
 
     def sample(self, setting: Setting) -> Response:
-        return lambda run, predictor: dist.Binomial(setting.trials, logits=predictor)
+        return lambda run, predictor: counts.Binomial(predictor, setting.trials)

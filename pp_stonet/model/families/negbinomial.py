@@ -3,6 +3,7 @@
 import numpyro
 import numpyro.distributions as dist
 
+from pp_stonet.model.counts import NegativeBinomial
 from pp_stonet.model.families.base import (
     Family,
     Parameter,
@@ -12,7 +13,6 @@ from pp_stonet.model.families.base import (
     rate,
     use,
 )
-from pp_stonet.model.negative_binomial import NegativeBinomial
 
 
 class OverdispersedCounts(Family):

@@ -1,7 +1,6 @@
 """Poisson counts; the predictor is the log of their mean."""
 
-import numpyro.distributions as dist
-
+from pp_stonet.model import counts
 from pp_stonet.model.families.base import Family, Response, Setting, rate, use
 
 
@@ -11,4 +10,4 @@ class Poisson(Family):
     advice |= {"zeros": use("zero_inflated_poisson"), "underdispersed": use("ordinal", "gaussian")}
 
     def sample(self, setting: Setting) -> Response:
-        return lambda run, predictor: dist.Poisson(rate(predictor))
+        return lambda run, predictor: counts.Poisson(rate(predictor))

@@ -69,8 +69,20 @@ def num_steps(state: State, max_num_steps: int) -> Array:
 
     A net's scales are slower, and get further quarters if `max_num_steps` has room for them.
     """
-    length = jnp.pi / 2 * max(max_num_steps // STEPS_A_QUARTER, 1)
+    length = jnp.pi / 2 * _quarters(max_num_steps)
     return jnp.minimum(jnp.ceil(length / state.step_size), max_num_steps).astype(int)
+
+
+def slowing(pools: Pools, max_num_steps: int) -> Array:
+    """(entry,): a factor of the mass, with which the whitened layer still turns just a quarter.
+
+    Half a period would only change its sign.
+    """
+    return jnp.where(pools.whitened, _quarters(max_num_steps) ** 2, 1)
+
+
+def _quarters(max_num_steps: int) -> int:
+    return max(max_num_steps // STEPS_A_QUARTER, 1)
 
 
 def persistence(state: State, warmup: Warmup, pools: Pools) -> Array:

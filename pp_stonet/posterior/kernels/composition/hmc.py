@@ -75,10 +75,11 @@ class AdaptiveHMC(MCMCKernel):
         centring = metric.centring(tuning.moments, self.pools)
         variables = Reparameterisation(target, centring, tuning.centre, ravel_pytree(state.z)[1])
         num_observations = (target.weight * target.rows.get(WEIGHT, 1)).sum()
+        mass = metric.mass(tuning.moments, centring, num_observations)
         parameters = trajectory.Parameters(
             step_size=adaptation.step_size(tuning, state.warmup),
             num_steps=adaptation.num_steps(tuning, target.steps),
-            mass=metric.mass(tuning.moments, centring, num_observations),
+            mass=mass * adaptation.slowing(self.pools, target.steps),
             persistence=adaptation.persistence(tuning, state.warmup, self.pools),
         )
 

@@ -1,17 +1,35 @@
-"""The negative binomial, with a density that keeps its digits for large counts.
+"""Distributions of counts, with densities that keep their digits for large ones.
 
-The usual one is a small difference of huge log gamma functions. This is Loader's (2000)
+The usual ones are small differences of huge log gamma functions. These have Loader's (2000)
 saddle-point form, in which each term is of the size of the result.
 """
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.nn import log_sigmoid, sigmoid
 from jax.scipy.special import gammaln
-from numpyro.distributions import NegativeBinomial2
+from numpyro import distributions as dist
 
 
-class NegativeBinomial(NegativeBinomial2):
+class Poisson(dist.Poisson):
+    def log_prob(self, value: Array) -> Array:
+        return _poisson(value, self.rate, jnp.log(self.rate))
+
+
+class Binomial(dist.BinomialLogits):
+    def log_prob(self, value: Array) -> Array:
+        """Successes and failures are independent Poisson counts, given their total."""
+        n = jnp.maximum(self.total_count, 1.0)
+        successes, failures = (
+            _poisson(count, n * sigmoid(logits), jnp.log(n) + log_sigmoid(logits))
+            for count, logits in ((value, self.logits), (self.total_count - value, -self.logits))
+        )
+        total = -_stirling(n) - jnp.log(2 * np.pi * n) / 2
+        return jnp.where(self.total_count == 0, 0.0, successes + failures - total)
+
+
+class NegativeBinomial(dist.NegativeBinomial2):
     def log_prob(self, value: Array) -> Array:
         size, mean, y = jnp.broadcast_arrays(self.concentration, self.mean, jnp.maximum(value, 1.0))
         both, change = (y + size) / (size + mean), (y - mean) / (size + mean)
@@ -24,6 +42,12 @@ class NegativeBinomial(NegativeBinomial2):
             - (jnp.log(2 * np.pi * y) + jnp.log1p(y / size)) / 2
         )
         return jnp.where(value == 0, -size * jnp.log1p(mean / size), positive)
+
+
+def _poisson(count: Array, mean: Array, log_mean: Array) -> Array:
+    y = jnp.maximum(count, 1.0)
+    deviance = y * _excess((mean - y) / y, log_mean - jnp.log(y))
+    return jnp.where(count == 0, -mean, -deviance - _stirling(y) - jnp.log(2 * np.pi * y) / 2)
 
 
 def _stirling(x: Array) -> Array:

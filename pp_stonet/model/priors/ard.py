@@ -19,7 +19,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from pp_stonet.model.priors.base import (
-    LEAST_SCALE,
+    first_input_scales,
     input_scale,
     mean_sizes,
     sample_standard,
@@ -63,8 +63,7 @@ class RelevanceDetermination(Hierarchical):
 
     def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         sizes = {path: mean_sizes(path, values[path.weight]) for path in block.paths}
-        shares = [size / tau for path, (size, tau) in sizes.items() if path.from_inputs]
-        s = np.maximum(np.max(shares, axis=0), LEAST_SCALE)
+        s = first_input_scales(sizes)
         found = {input_scale(block): np.log(s)} | sparsity_start(block)
         for path, (_, estimated) in sizes.items():
             # A pruned layer's own size would be far out in the log-normal's tail.

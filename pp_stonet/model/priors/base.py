@@ -1,6 +1,7 @@
 """What a prior on a block's weights must say, and the parts that priors share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -96,6 +97,12 @@ def mean_sizes(path: Path, weight: np.ndarray) -> tuple[np.ndarray, float]:
     """The mean |w| out of each input or unit, and a first value for the matrix's scale."""
     size = np.bincount(path.owner, np.abs(weight).mean(axis=1)) / np.bincount(path.owner)
     return size, max(size.mean(), LEAST_SCALE / len(size))
+
+
+def first_input_scales(sizes: Mapping[Path, tuple[np.ndarray, float]]) -> np.ndarray:
+    """From each path's `mean_sizes`: every input's greatest size, relative to its matrix's."""
+    shares = [size / tau for path, (size, tau) in sizes.items() if path.from_inputs]
+    return np.maximum(np.max(shares, axis=0), LEAST_SCALE)
 
 
 def jittered(u: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -16,7 +16,7 @@ import numpyro.distributions as dist
 
 from pp_stonet.model.holding import Holding
 from pp_stonet.model.priors.base import (
-    LEAST_SCALE,
+    first_input_scales,
     input_scale,
     mean_sizes,
     sample_standard,
@@ -59,8 +59,7 @@ class Shares(Hierarchical):
 
     def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         sizes = {path: mean_sizes(path, values[path.weight]) for path in block.paths}
-        shares = [size / tau for path, (size, tau) in sizes.items() if path.from_inputs]
-        s = np.maximum(np.max(shares, axis=0), LEAST_SCALE)
+        s = first_input_scales(sizes)
         s /= np.sqrt(np.mean(s**2))
         found = {input_scale(block): np.log(s)}
         for path, (_, estimated) in sizes.items():

@@ -10,6 +10,8 @@ from scipy.special import logsumexp
 from pp_stonet import checks
 from pp_stonet.api.fit import split_arguments
 from pp_stonet.api.model import fit_request, request_for
+from pp_stonet.encoding.jacobian import learn_jacobian
+from pp_stonet.encoding.left_side import LeftSide
 from pp_stonet.encoding.preparation import Prepared, as_names
 from pp_stonet.encoding.roles import OFFSETS
 from pp_stonet.intervals.scores import interval_terms
@@ -84,11 +86,13 @@ def kfold(
     folds = [np.sort(f) for f in make_folds(units, k, rng, classes, table.y if classes else None)]
     pools = training_pools(folds, len(units))
     _require_every_class(table, pools)
-    frame, censored = reading.frame.iloc[table.positions], reading.formulas.left.censored
+    frame, left = reading.frame.iloc[table.positions], reading.formulas.left
+    responses = _responses(left, table)
     predictions, by_row, trusted = [], [], []
     for number, (fold, pool) in enumerate(zip(folds, pools, strict=True)):
         fit = fit_request(fold_request(reading, choice, pool), fitting)
-        found, scores = _score(fit, table.take(fold), frame.iloc[fold], level, censored=censored)
+        y = None if responses is None else responses.iloc[fold]
+        found, scores = _score(fit, table.take(fold), frame.iloc[fold], y, level, left.censored)
         predictions.append(found.assign(fold=number))
         by_row.append(pd.DataFrame(scores, fold))
         trusted.append(fit.diagnostics["trusted"])
@@ -142,8 +146,20 @@ def _require_every_class(table: Prepared, pools: list[np.ndarray]) -> None:
         )
 
 
+def _responses(left: LeftSide, table: Prepared) -> Any:
+    """Those to score, or None for the rows' own. Every fold's log loss is then in one unit."""
+    if left.response is None:
+        return table.response
+    if not left.response.computed:
+        return None
+    rows = left.observed(table.columns, table.target)
+    if learn_jacobian(table.columns, left.response, table.target, rows)[0]:
+        return None
+    return table.columns.frame[left.response.text]
+
+
 def _score(
-    fit: Fit, table: Prepared, new: pd.DataFrame, level: float, *, censored: bool
+    fit: Fit, table: Prepared, new: pd.DataFrame, y: Any, level: float, censored: bool
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A fold's predictions, and each row's term of each score. `new` holds its rows as given."""
     given = {role: x.values for role, x in table.columns.given.items() if role in OFFSETS}
@@ -171,7 +187,7 @@ def _score(
         terms = interval_terms(found, own, observed[:, k], level)
         scores |= {name + own: x for name, x in terms.items()}
     if method == "posterior":
-        draws = fit.log_likelihood(new, table.response, **given).values.reshape(-1, len(new))
+        draws = fit.log_likelihood(new, y, **given).values.reshape(-1, len(new))
         scores["log_loss"] = np.log(len(draws)) - logsumexp(draws, axis=0)
     return found, scores
 

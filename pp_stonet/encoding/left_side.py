@@ -1,21 +1,50 @@
-"""What a formula's left side says beside the response: censoring, or the number of trials."""
+"""What a formula's left side says beside the response: censoring, trials or a transformation."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.censoring import Bounds, as_bounds, read_ends
 from pp_stonet.encoding.encoder import Columns
 from pp_stonet.encoding.expressions import Expression
 from pp_stonet.encoding.target import TargetEncoder, require
 from pp_stonet.io import limits
-from pp_stonet.io.cells import Column, listing
-from pp_stonet.io.levels import match_levels
-from pp_stonet.model.censored import EXACT, INTERVAL, LEFT, RIGHT
+from pp_stonet.io.cells import Column, counted, listing
+from pp_stonet.io.frames import as_series, find_columns
+from pp_stonet.io.levels import MISSING, UNSEEN, match_levels
+from pp_stonet.io.numerals import read_numbers
+from pp_stonet.model.censored import EXACT, INTERVAL, LEFT, RIGHT, UNBOUNDED
 from pp_stonet.runtime.rows import CENSORING, TRIALS, UPPER, Values
 from pp_stonet.saved import saved
 
 _STATUS = {"none": EXACT, "left": LEFT, "right": RIGHT, "interval": INTERVAL}
+_EVENT = {0: RIGHT, 1: EXACT}
+_IF_EVENT = "An event is 1 and a censored time 0. Recode it, or write Surv(time, status == 2)."
+
+
+class Evidence(NamedTuple):
+    """What the rows of a whole table hold of a response, beyond its column."""
+
+    bounds: Bounds | None = None
+    trials: np.ndarray | None = None
+    empty: np.ndarray | None = None  # the rows whose likelihood is 1 whatever the parameters
+
+    def with_limits(self, response: Column) -> Column:
+        """The response's column, with the limits of the rows that have theirs in the upper one."""
+        if self.bounds is None or not (left := self.bounds.sides == LEFT).any():
+            return response
+        cells = response.values.astype(float if response.is_numeric else object)
+        return Column(response.name, cells.mask(left, self.bounds.values), response.rows)
+
+    def informative(self, rows: np.ndarray, notes: list[str]) -> np.ndarray:
+        """Those of the rows that are not empty. It adds to the `notes`."""
+        if self.empty is None or not (lost := int(self.empty[rows].sum())):
+            return rows
+        why = "with no trials" if self.bounds is None else "whose censoring allows any value"
+        notes.append(f"Dropped {counted(lost, 'row')} {why}, which cannot change the fit.")
+        return rows[~self.empty[rows]]
 
 
 @saved
@@ -40,19 +69,89 @@ class LeftSide(NamedTuple):
         """A response such as log(y), by its text. The target's encoder reads a plain column."""
         if self.response is None or not self.response.computed:
             return {}
+        if self.censored:
+            return {self.response.text: self._lower(columns).values.to_numpy()}
         return {self.response.text: columns.numbers(self.response)}
 
-    def entries(self, columns: Columns, target: TargetEncoder, y: np.ndarray | None) -> Values:
-        """The rows' entries, given their encoded responses if those are known."""
-        found = {TRIALS: _trials(columns, self.trials, y)} if self.trials else {}
-        if y is not None and self.event:
-            found[CENSORING] = _events(columns, self.event)
-        if y is not None and self.status:
-            found[CENSORING] = _sides(columns, self.status, intervals=bool(self.upper))
-            if self.upper:
-                within = found[CENSORING] == INTERVAL
-                found[UPPER] = _upper_ends(columns, self.upper, within, target, y)
-        return found
+    def evidence(self, columns: Columns, support: str | None) -> Evidence:
+        if self.censored:
+            bounds = self._bounds(columns, self._lower(columns), support or "real")
+            return Evidence(bounds=bounds, empty=bounds.sides == UNBOUNDED)
+        if not (self.trials and self.response):
+            return Evidence()
+        trials = columns.numbers(self.trials)
+        empty = trials == 0
+        if empty.any():  # successes without trials are left for `entries` to refuse
+            empty &= np.nan_to_num(columns.numbers(self.response)) == 0
+        return Evidence(trials=trials, empty=empty)
+
+    def observed(self, columns: Columns, target: TargetEncoder, given: Any = None) -> Values:
+        """The entries of rows with responses: those `given`, or else the rows' own."""
+        if self.censored:
+            return self._censored_entries(columns, target, given)
+        if given is None:
+            frame = columns.with_values(self.computed_response(columns)).frame
+            given = frame[find_columns(frame, [part.name for part in target.each], "target")]
+        y = target.transform(given)
+        _check_length(y, columns)
+        return {"y": y} | self.entries(columns, y)
+
+    def entries(self, columns: Columns, y: np.ndarray | None = None) -> Values:
+        """The entries that rows need even without their responses."""
+        return {TRIALS: _trials(columns, self.trials, y)} if self.trials else {}
+
+    def _lower(self, columns: Columns) -> Column:
+        assert self.response
+        return read_ends(columns, self.response, np.ones(len(columns), bool))
+
+    def _bounds(self, columns: Columns, lower: Column, support: str) -> Bounds:
+        """A row that lacks its status has the side MISSING."""
+        lacking = lower.values.isna().to_numpy()
+        sides = self._sides(columns, optional=lacking)
+        upper = Column("", pd.Series(np.full(len(columns), np.nan)))
+        if self.upper:
+            upper = read_ends(columns, self.upper, lacking | np.isin(sides, (LEFT, INTERVAL)))
+        if (only_upper := lacking & upper.values.notna().to_numpy()).any():
+            self._sides(columns, optional=lacking & ~only_upper)
+        return as_bounds(lower, upper, sides, support)
+
+    def _sides(self, columns: Columns, optional: np.ndarray) -> np.ndarray:
+        """The rows for which a status is `optional` may hold anything in its place."""
+        column = _column(columns, self._side)
+        known: Mapping[Any, int] = _EVENT if self.event else _STATUS
+        codes = match_levels(column, list(known))
+        remedy = _IF_EVENT if self.event else f"The status must be one of {listing(list(_STATUS))}."
+        require(column, (codes == UNSEEN) & ~optional, remedy)
+        sides = np.where(codes < 0, MISSING, np.array(list(known.values()))[codes.clip(0)])
+        if not self.upper:
+            remedy = "An interval needs its upper end: censored(lower, upper, status)."
+            require(column, sides == INTERVAL, remedy)
+        return sides
+
+    @property
+    def _side(self) -> Expression:
+        expression = self.event or self.status
+        assert expression
+        return expression
+
+    def _censored_entries(self, columns: Columns, target: TargetEncoder, given: Any) -> Values:
+        if given is None:
+            lower = self._lower(columns)
+        else:
+            numbers = read_numbers(Column(target.name, as_series(given, "target")), target.unit)
+            _check_length(numbers, columns)
+            lower = Column(target.name, pd.Series(numbers))
+        values, sides, upper = self._bounds(columns, lower, target.support)
+        columns.require(self._side, sides == MISSING, "the likelihood")
+        # The value of a row with no bounds is never used, but must lie in the support.
+        anywhere, index = target.centre + target.scale / 2, lower.values.index
+        y, ends = (
+            target.transform(pd.Series(np.where(sides == UNBOUNDED, anywhere, x), index))
+            for x in (values, upper)
+        )
+        # Single precision may not tell an interval's ends apart.
+        sides = np.where((sides == INTERVAL) & (ends == y), EXACT, sides)
+        return {"y": y, CENSORING: sides} | ({UPPER: ends} if self.upper else {})
 
 
 def censoring_notes(entries: Values) -> list[str]:
@@ -61,58 +160,20 @@ def censoring_notes(entries: Values) -> list[str]:
     return [f"Censored rows: {', '.join(found)}."] if found else []
 
 
-def require_both_sides(entries: Values) -> None:
-    if set(np.unique(entries.get(CENSORING, ()))) in ({LEFT}, {RIGHT}):
-        raise ValueError(
-            "Every row is censored on the same side, so the data cannot place the response. "
-            "Check that the column marks events with 1."
-        )
+def _check_length(y: np.ndarray, columns: Columns) -> None:
+    if len(y) != len(columns):
+        raise ValueError(f"y has {len(y)} values for {len(columns)} rows.")
 
 
 def _trials(columns: Columns, expression: Expression, y: np.ndarray | None) -> np.ndarray:
     column, trials = _column(columns, expression), columns.numbers(expression)
-    whole = (trials >= 1) & (trials % 1 == 0) & (trials <= limits.MAX_TRIALS)
-    require(column, ~whole, f"Trials must be whole numbers from 1 to {limits.MAX_TRIALS:,}.")
+    whole = (trials >= 0) & (trials % 1 == 0) & (trials <= limits.MAX_TRIALS)
+    remedy = f"Trials must be whole numbers up to {limits.MAX_TRIALS:,}. Split a larger row."
+    require(column, ~whole, remedy)
     if y is not None:
         remedy = "That is fewer trials than successes. Write p(successes, trials)."
         require(column, y > trials, remedy)
     return trials.astype(np.int32)
-
-
-def _events(columns: Columns, expression: Expression) -> np.ndarray:
-    column = _column(columns, expression)
-    event = match_levels(column, [0, 1])
-    remedy = "An event is 1 and a censored time 0. Recode it, or write Surv(time, status == 2)."
-    require(column, event < 0, remedy)
-    return np.where(event == 1, EXACT, RIGHT).astype(np.int32)
-
-
-def _sides(columns: Columns, expression: Expression, *, intervals: bool) -> np.ndarray:
-    column = _column(columns, expression)
-    codes = match_levels(column, list(_STATUS))
-    require(column, codes < 0, f"The status must be one of {listing(list(_STATUS))}.")
-    sides = np.array(list(_STATUS.values()), np.int32)[codes]
-    if not intervals:
-        remedy = "An interval needs its upper end: censored(lower, upper, status)."
-        require(column, sides == INTERVAL, remedy)
-    return sides
-
-
-def _upper_ends(
-    columns: Columns,
-    expression: Expression,
-    within: np.ndarray,
-    target: TargetEncoder,
-    y: np.ndarray,
-) -> np.ndarray:
-    """Only the rows `within` an interval are read."""
-    upper = y.copy()
-    numbers = Columns(columns.encoder, columns.frame[within]).numbers(expression)
-    upper[within] = (numbers - target.centre) / target.scale
-    valid = (upper > y) & ((upper < 1) | (target.support != "unit"))
-    remedy = "An interval must end above its start, within the support."
-    require(_column(columns, expression), within & ~valid, remedy)
-    return upper
 
 
 def _column(columns: Columns, expression: Expression) -> Column:

@@ -8,7 +8,7 @@ import pandas as pd
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.intervals.posterior import Interval
 from pp_stonet.model.censored import EXACT
-from pp_stonet.runtime.rows import CENSORING, Rows
+from pp_stonet.runtime.rows import CENSORING, JACOBIAN, Rows, count_rows
 
 
 def in_units(values: np.ndarray, target: TargetEncoder) -> np.ndarray:
@@ -16,15 +16,23 @@ def in_units(values: np.ndarray, target: TargetEncoder) -> np.ndarray:
     return target.centres + target.scales * np.asarray(values, float)
 
 
-def log_density_in_units(values: np.ndarray, target: TargetEncoder, rows: Rows) -> np.ndarray:
-    """The log density (..., row) of the target, from that of the standardised response.
-
-    A censored row, or a hurdle's 0, has a probability, which no unit changes.
-    """
-    density = rows.get(CENSORING, EXACT) == EXACT
+def has_density(rows: Rows, target: TargetEncoder) -> np.ndarray:
+    """By row. One that is censored, or a hurdle's 0, has a probability, which no unit changes."""
     if target.support == "nonnegative":
-        density = rows["y"] > 0
-    return np.asarray(values, float) - np.log(target.scales).sum() * density
+        return rows["y"] > 0
+    return rows[CENSORING] == EXACT if CENSORING in rows else np.ones(count_rows(rows), bool)
+
+
+def log_density_in_units(values: np.ndarray, target: TargetEncoder, rows: Rows) -> np.ndarray:
+    """The log density (..., row) of the target's column, from that of the encoded response."""
+    jacobian = rows.get(JACOBIAN, 0.0)
+    if not (finite := np.isfinite(jacobian)).all():
+        raise ValueError(
+            f"{target.name} has no finite slope in data row {np.argmin(finite) + 1}, so its column "
+            f"has no density there. For that of {target.name} itself, pass its values as y."
+        )
+    gain = jacobian - np.log(target.scales).sum() * has_density(rows, target)
+    return np.asarray(values, float) + gain
 
 
 def both_classes(probability: np.ndarray) -> np.ndarray:

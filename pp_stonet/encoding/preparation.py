@@ -12,8 +12,9 @@ import pandas as pd
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.expressions import Expression
 from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.left_side import Evidence
 from pp_stonet.encoding.net_inputs import learn_inputs
-from pp_stonet.encoding.responses import adapt, together
+from pp_stonet.encoding.responses import adapt, check_counted, together
 from pp_stonet.encoding.roles import (
     OFFSETS,
     check_total,
@@ -92,6 +93,7 @@ class Needs(NamedTuple):
     absent: Mapping[str, np.ndarray] = {}  # by column that no row may lack: its missing cells
     offset: np.ndarray | None = None  # of a formula
     has_nets: bool = True
+    evidence: Evidence = Evidence()
 
 
 def prepare(
@@ -137,25 +139,33 @@ def prepare(
     rows = np.arange(len(frame)) if every is None else np.flatnonzero(every)
     if len(rows) < len(frame):
         notes.append(f"Dropped {counted(len(frame) - len(rows), 'row')} of weight 0.")
+    evidence = needs.evidence if needs else Evidence()
+    targets = [(evidence.with_limits(column), name) for column, name in targets]
+    rows = evidence.informative(rows, notes)
+    totals = every is not None or support in ("count", "successes")
+    least_rows = 1 if totals and needs and not needs.has_nets else MIN_ROWS
     learnt = [
         learn_target(
             _cut(column, rows, every),
             name in as_levels or classes,
             name in as_levels,
             least_classes,
+            least_rows,
         )
         for column, name in targets
     ]
     present = np.all([present for _, present, _ in learnt], axis=0)
-    rows = _complete_rows(rows, present, needs.absent if needs else {}, notes)
+    rows = _complete_rows(rows, present, needs.absent if needs else {}, notes, least_rows)
     weights = among(every, rows)
-    if weights is not None:
-        check_total(weights)
+    if weights is not None and support not in ("count", "successes"):
+        check_total(weights, least_rows)
 
     given = {role: _cut(column, rows) for role, column in given.items()}
     responses = [_cut(column, rows, every) for column, _ in targets]
     shift = _whole_offset(read_offset(given), among(needs and needs.offset, rows))
-    parts = [adapt(e, own, support, shift) for (e, *_), own in zip(learnt, responses, strict=True)]
+    bounds = evidence.bounds and evidence.bounds.take(rows)
+    pairs = zip(learnt, responses, strict=True)
+    parts = [adapt(e, own, support, shift, bounds) for (e, *_), own in pairs]
     encoder = together([part for part, _ in parts])
     if "exposure" in given and encoder.support in ("real", "unit", "successes"):
         raise ValueError(
@@ -164,6 +174,8 @@ def prepare(
     values = pd.concat({own.name: own.values for own in responses}, axis=1)
     response = values if encoder.parts else values.iloc[:, 0]
     y = encoder.transform(response)
+    if support in ("count", "successes"):
+        check_counted(y if evidence.trials is None else evidence.trials[rows], weights)
     if encoder.support == "real":
         notes += [note for *_, own in learnt for note in own]
 
@@ -238,7 +250,11 @@ def _check_names(
 
 
 def _complete_rows(
-    rows: np.ndarray, has_target: np.ndarray, absent: Mapping[str, np.ndarray], notes: list[str]
+    rows: np.ndarray,
+    has_target: np.ndarray,
+    absent: Mapping[str, np.ndarray],
+    notes: list[str],
+    least: int,
 ) -> np.ndarray:
     """Those of `rows` that have their target and every needed cell. It adds to the `notes`."""
     if not has_target.all():
@@ -248,8 +264,8 @@ def _complete_rows(
         if lost := int(mask[rows].sum()):
             notes.append(f"Dropped {counted(lost, 'row')} without a value of {name!r}.")
             rows, needed = rows[~mask[rows]], f"{needed} and {name!r}"
-    if len(rows) < MIN_ROWS:
-        raise ValueError(f"Too few rows have {needed}: {len(rows)}, and a fit needs {MIN_ROWS}.")
+    if len(rows) < least:
+        raise ValueError(f"Too few rows have {needed}: {len(rows)}, and a fit needs {least}.")
     return rows
 
 

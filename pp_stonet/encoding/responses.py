@@ -7,15 +7,22 @@ from functools import partial
 import numpy as np
 from scipy.special import logit, logsumexp
 
+from pp_stonet.encoding.censoring import Bounds, censored_moments
+from pp_stonet.encoding.roles import check_total
 from pp_stonet.encoding.scaling import among, is_constant, moments
 from pp_stonet.encoding.target import TargetEncoder, check_support
 from pp_stonet.io.cells import Column, listing
 from pp_stonet.io.kinds import kind_of
+from pp_stonet.io.limits import MIN_ROWS
 from pp_stonet.io.numerals import read_numbers
 
 
 def adapt(
-    encoder: TargetEncoder, column: Column, support: str | None, offset: np.ndarray | None
+    encoder: TargetEncoder,
+    column: Column,
+    support: str | None,
+    offset: np.ndarray | None,
+    bounds: Bounds | None = None,
 ) -> tuple[TargetEncoder, float]:
     """The encoder for a family and an offset, and the usual level of the linear predictor.
 
@@ -30,7 +37,7 @@ def adapt(
     y = read_numbers(column, encoder.unit)
     shift = np.zeros(len(y)) if offset is None else offset
     check_support(column, y, support or "real")
-    if support in (None, "real") and offset is None:
+    if support in (None, "real") and offset is None and bounds is None:
         return encoder, 0.0
     if support == "count":
         if not y.any():
@@ -39,8 +46,8 @@ def adapt(
         level = np.round(2 * (np.log(mean(y)) - logsumexp(shift, b=share))) / 2
         return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
     if support in ("unit", "successes"):
-        level = np.round(mean((logit(y) if support == "unit" else 0) - shift))
-        return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
+        level = _moments(logit, y, shift, weights, bounds)[0] if support == "unit" else -mean(shift)
+        return replace(encoder, centre=0.0, scale=1.0, support=support), float(np.round(level))
     if support == "nonnegative":
         if len(np.unique(y[y > 0])) < 2:
             raise ValueError(
@@ -48,12 +55,12 @@ def adapt(
             )
         y, shift, weights = y[y > 0], shift[y > 0], among(weights, y > 0)
     logged = support in ("positive", "nonnegative")
-    rest = (np.log(y) if logged else y) - shift
-    if is_constant(rest):
+    link = np.log if logged else np.positive
+    centre, scale = _moments(link, y, shift, weights, bounds)
+    if is_constant(link(y) - shift):
         raise ValueError(
             f"{column.name!r} is constant, but for any offset: nothing is left to fit."
         )
-    centre, scale = moments(rest, weights)
     if not logged:
         return replace(encoder, centre=centre, scale=scale), 0.0
     # y is divided by its geometric mean, which leaves the offset's mean in the predictor.
@@ -62,6 +69,32 @@ def adapt(
     spread = float(2 ** np.round(np.log2(scale))) if support == "positive" else 1.0
     unit = float(np.exp(centre - level))
     return replace(encoder, centre=0.0, scale=unit, support=str(support), spread=spread), level
+
+
+def _moments(
+    link: np.ufunc,
+    y: np.ndarray,
+    shift: np.ndarray,
+    weights: np.ndarray | None,
+    bounds: Bounds | None,
+) -> tuple[float, float]:
+    """Of the response on the scale of its link, less the offset."""
+    if bounds is None:
+        return moments(link(y) - shift, weights)
+    linked = bounds._replace(values=link(y) - shift, upper=link(bounds.upper) - shift)
+    return censored_moments(linked, weights)
+
+
+def check_counted(counts: np.ndarray, weights: np.ndarray | None) -> None:
+    """Raise if there are too few observations. A row of trials or events stands for so many."""
+    if weights is not None and len(weights) >= MIN_ROWS:
+        check_total(weights)
+    total = np.sum(np.maximum(counts, 1) * (1 if weights is None else weights))
+    if total < MIN_ROWS:
+        raise ValueError(
+            f"Too few rows: {len(counts)}, which hold {total:.3g} trials or events. A fit needs "
+            f"{MIN_ROWS}."
+        )
 
 
 def together(parts: Sequence[TargetEncoder]) -> TargetEncoder:

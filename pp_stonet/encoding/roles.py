@@ -81,12 +81,12 @@ def read_weights(column: Column) -> np.ndarray:
     return weights
 
 
-def check_total(weights: np.ndarray) -> None:
-    if np.count_nonzero(weights) < MIN_ROWS or weights.sum() < MIN_ROWS:
+def check_total(weights: np.ndarray, least_rows: int = MIN_ROWS) -> None:
+    if np.count_nonzero(weights) < least_rows or weights.sum() < MIN_ROWS:
         raise ValueError(
             f"Weights are frequencies. These give {weights.sum():.3g} observations in "
-            f"{np.count_nonzero(weights):,} row(s), and a fit needs {MIN_ROWS} of each. "
-            "Scale them to sum to the number of observations."
+            f"{np.count_nonzero(weights):,} row(s), and a fit needs {MIN_ROWS} in "
+            f"{counted(least_rows, 'row')}. Scale them to sum to the number of observations."
         )
 
 

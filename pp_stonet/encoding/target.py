@@ -18,6 +18,10 @@ from pp_stonet.saved import saved
 
 # A constant target has no scale of its own. This share of its size hides what the network adds.
 _CONSTANT_SCALE = 1e-9
+_IF_TOTALS = (
+    " A formula with no net may have fewer, if they hold that many trials, frequencies, or counts "
+    "of a family that you name."
+)
 
 
 @saved
@@ -121,15 +125,23 @@ def check_support(column: Column, numbers: np.ndarray, support: str) -> None:
             "This family needs counts: whole numbers from 0. For a rate, give its count as the "
             "target and its denominator as the exposure.",
         )
+    if support == "count":
         require(
             column,
             numbers > limits.MAX_COUNT,
             f"Counts above {limits.MAX_COUNT:,} are lost to rounding. Use family='lognormal'.",
         )
+    if support == "successes":
+        remedy = f"A row may hold {limits.MAX_TRIALS:,} trials. Split a larger one."
+        require(column, numbers > limits.MAX_TRIALS, remedy)
 
 
 def learn_target(
-    column: Column, classes: bool | None, exact: bool, least_classes: int | None = None
+    column: Column,
+    classes: bool | None,
+    exact: bool,
+    least_classes: int | None = None,
+    least_rows: int = limits.MIN_ROWS,
 ) -> tuple[TargetEncoder, np.ndarray, list[str]]:
     """The target's encoder, the mask of rows that have a target, and notes.
 
@@ -148,7 +160,7 @@ def learn_target(
         )
         present = ~np.isnan(numbers)
         seen = numbers[present]
-        _check_rows(column, present)
+        _check_rows(column, present, least_rows)
         if is_constant(seen):
             if classes:
                 raise _constant(column, seen[0])
@@ -169,12 +181,12 @@ def learn_target(
             encoder = TargetEncoder(column.name, None, *moments(seen, weights), unit)
             return encoder, present, [note] if outliers else []
     if exact or column.is_categorical:
-        encoder, present, notes = _learn_classes(column, (), exact=True)
+        encoder, present, notes = _learn_classes(column, (), least_rows, exact=True)
         if column.is_categorical and len(encoder.labels) >= (least_classes or np.inf):
             return _with_declared(encoder, column, present, notes)
         return encoder, present, notes
     missing = PLACEHOLDERS if kind == "number" else MISSING_WORDS | {"."}
-    return _learn_classes(column, missing, exact=False)
+    return _learn_classes(column, missing, least_rows, exact=False)
 
 
 def _with_declared(
@@ -198,7 +210,7 @@ def _with_declared(
 
 
 def _learn_classes(
-    column: Column, missing: Collection[str], exact: bool
+    column: Column, missing: Collection[str], least_rows: int, *, exact: bool
 ) -> tuple[TargetEncoder, np.ndarray, list[str]]:
     labels, notes = find_levels(column, missing, exact)
     if len(labels) > limits.MAX_CLASSES:
@@ -208,7 +220,7 @@ def _learn_classes(
         )
     codes = match_levels(column, labels)
     present = codes >= 0
-    _check_rows(column, present)
+    _check_rows(column, present, least_rows)
     if len(labels) == 1:
         raise _constant(column, labels[0])
     sizes = np.bincount(codes[present], among(column.weights, present))
@@ -226,11 +238,13 @@ def _learn_classes(
     return TargetEncoder(column.name, tuple(labels)), present, notes
 
 
-def _check_rows(column: Column, present: np.ndarray) -> None:
-    if present.sum() < limits.MIN_ROWS:
+def _check_rows(column: Column, present: np.ndarray, least: int) -> None:
+    if present.sum() < least:
         raise ValueError(
             f"Too few rows: the target {column.name!r} has a value in "
-            f"{counted(int(present.sum()), 'row')}, and a fit needs at least {limits.MIN_ROWS}."
+            f"{counted(int(present.sum()), 'row')}, and a fit needs at least {least}."
+            + _IF_TOTALS
+            * (least > 1)
         )
 
 

@@ -8,7 +8,9 @@ from numpyro.distributions import Distribution, constraints
 from pp_stonet.model.tails import log_tail
 
 # What a row's value says of its response, which with INTERVAL lies between it and `upper`.
-EXACT, LEFT, RIGHT, INTERVAL = 0, 1, 2, 3
+EXACT, LEFT, RIGHT, INTERVAL, UNBOUNDED = 0, 1, 2, 3, 4
+# An interval with less than this share of a tail has the density at its middle, times its width.
+_NARROW = 0.01
 
 
 class Censored(Distribution):
@@ -35,17 +37,25 @@ class Censored(Distribution):
         def tail(used: Array, x: Array, above: bool) -> Array:
             return jnp.where(used, log_tail(fn, jnp.where(used, x, middle), above), 0.0)
 
+        def density(used: Array, x: Array) -> Array:
+            return jnp.where(used, fn.log_prob(jnp.where(used, x, middle)), 0.0)
+
         exact, within = side == EXACT, side == INTERVAL
-        found = jnp.where(exact, fn.log_prob(jnp.where(exact, value, middle)), 0.0)
         if self.upper is None:
+            found = density(exact, value)
             return found + tail(side == LEFT, value, False) + tail(side == RIGHT, value, True)
         # An interval is the difference of the two smaller tails.
         high, low = within & (value > middle), within & (value <= middle)
         outer = tail(high | (side == RIGHT), value, True)
         outer += tail(low | (side == LEFT), jnp.where(low, self.upper, value), False)
         inner = tail(high, self.upper, True) + tail(low, value, False)
-        ratio = jnp.where(within, jnp.minimum(inner - outer, -1e-7), -1.0)
-        return found + outer + jnp.where(within, jnp.log(-jnp.expm1(ratio)), 0.0)
+        narrow = within & (inner - outer > -_NARROW)
+        wide = within & ~narrow
+        share = jnp.log(-jnp.expm1(jnp.where(wide, inner - outer, -1.0)))
+        width = jnp.where(narrow, self.upper - value, 0.0)
+        found = density(exact | narrow, value + width / 2)
+        found += jnp.where(narrow, jnp.log(jnp.where(narrow, width, 1.0)), outer)
+        return found + jnp.where(wide, share, 0.0)
 
     def cdf_range(self, value: Array) -> tuple[Array, Array]:
         """The least and the greatest value of the distribution function that each row allows."""
@@ -53,5 +63,6 @@ class Censored(Distribution):
             jnp.exp(log_tail(self.base_dist, x, False))
             for x in (value, value if self.upper is None else self.upper)
         )
-        most = jnp.select([self.side == RIGHT, self.side == INTERVAL], [1.0, end], at)
-        return jnp.where(self.side == LEFT, 0.0, at), most
+        no_start, no_end = ((self.side == x) | (self.side == UNBOUNDED) for x in (LEFT, RIGHT))
+        most = jnp.select([no_end, self.side == INTERVAL], [1.0, end], at)
+        return jnp.where(no_start, 0.0, at), most

@@ -14,12 +14,9 @@ from pp_stonet.model.latents import RowLatents, log_density
 from pp_stonet.model.program import Program, Run
 from pp_stonet.runtime.rows import Rows, Values, observations, take
 
-# Above this many values of (draw, row), an evenly spaced subset of the rows is kept.
-_MOST_VALUES = 10_000_000
-_MOST_WORK, _ENOUGH_ROWS = 10**10, 2500  # likewise of those times the parameters
-# With row latents: the pairs and lines of `latents.py`, and the passes through the model they take.
-_PAIRS, _LINES, _PASSES = 2, 6, 64
-_ENOUGH_WITH_LATENTS = 1000
+# Above this many observations, an evenly spaced subset is kept.
+MOST_KEPT = 10_000
+_PAIRS, _LINES = 2, 6  # with row latents, as in `latents.py`
 
 
 class Pointwise(NamedTuple):
@@ -61,16 +58,15 @@ def randomised_pit(found: Pointwise, y: np.ndarray, weights: np.ndarray) -> np.n
     return least + np.random.default_rng(0).random(least.shape) * (most - least)
 
 
-def affordable_rows(program: Program, values: Rows, rows: Rows, draws: int) -> np.ndarray:
-    """The row numbers of the observations to keep, at so many draws like `values`."""
+def kept_rows(program: Program, values: Rows, rows: Rows) -> np.ndarray:
+    """The row numbers of the observations that ArviZ's groups hold, given one draw's `values`.
+
+    They depend on neither the model's terms nor its draws, so that fits can be compared.
+    """
     fn = evaluate.response_shape(program, values, rows)
     width = jax.eval_shape(lambda fn: fn.probs, fn).size if evaluate.is_categorical(fn) else 1
     # Means are kept for each class, and with many classes they are the largest array.
-    most = max(_MOST_VALUES // draws // max(width // 4, 1), 100)
-    affordable = max(_MOST_WORK // draws // program.size, _ENOUGH_ROWS)
-    if program.live_sites:
-        affordable = max(affordable // _PASSES, _ENOUGH_WITH_LATENTS)
-    return observations(rows, min(most, affordable))
+    return observations(rows, max(MOST_KEPT // max(width // 4, 1), 100))
 
 
 def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Any, ...]:

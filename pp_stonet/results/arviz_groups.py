@@ -9,9 +9,10 @@ import xarray as xr
 
 from pp_stonet.encoding.outputs import in_units, log_density_in_units
 from pp_stonet.encoding.target import TargetEncoder
+from pp_stonet.model.censored import EXACT
 from pp_stonet.model.program import Program
 from pp_stonet.posterior.pointwise import Pointwise
-from pp_stonet.runtime.rows import Rows, Values, evenly
+from pp_stonet.runtime.rows import CENSORING, Rows, Values, evenly
 from pp_stonet.spec.description import Description
 from pp_stonet.terms.labels import Variable
 
@@ -63,6 +64,9 @@ def data_groups(
     target = description.target
     observed = {target_variable(target): responses(target, rows[program.target])}
     dims = dims_of(description, program)
+    if CENSORING in rows:  # ArviZ's survival curves look for the events under the response's name
+        events = ("row", (rows[CENSORING] == EXACT).astype(int))
+        constant = constant.assign(dict.fromkeys(observed, events))
     return {"observed_data": as_dataset(observed, ("row",), dims), "constant_data": constant}
 
 

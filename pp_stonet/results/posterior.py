@@ -12,13 +12,14 @@ import xarray as xr
 
 from pp_stonet.explain.importance import SURE, default_threshold
 from pp_stonet.explain.sensitivity import sensitivity
+from pp_stonet.io.limits import memory
 from pp_stonet.posterior.chains import LEAST_WARMUP, Chains, extend_chains
 from pp_stonet.posterior.diagnostics import (
     judged_rows,
     may_have_converged,
     mixing_figures,
 )
-from pp_stonet.posterior.pointwise import affordable_rows, pointwise
+from pp_stonet.posterior.pointwise import MOST_KEPT, kept_rows, pointwise
 from pp_stonet.results.arviz_groups import (
     PROBE_ROWS,
     SAMPLE,
@@ -56,6 +57,7 @@ from pp_stonet.spec.fitted_model import (
 _STATE = "sampler_state"
 _PER_POSTERIOR = ("diagnosed_row", "gradient_draw")
 _MOST_GRADIENTS, _LEAST_GRADIENT_DRAWS = 1_000_000, 200
+_BYTES_A_PAIR = 50  # of a draw and a row, in `Pointwise` and in ArviZ's groups
 # These have a value for each draw, and are made when first asked for.
 _LAZY = ("log_prior", "prior", "prior_predictive")
 
@@ -66,13 +68,15 @@ def with_posterior(
     """The fit with the first of ever longer chains that have converged, or else with the last."""
     description, program, rows = fitted.description, fitted.program, fitted.rows
     parts, done, kept, treatment = [], 0, np.arange(0), description.treatment
+    if isinstance(asked := fitted.record.settings["draws"], int):
+        _require_memory(fitted, fitted.record.settings["chains"] * asked)
     for chains in rounds:
         shape, draws = chains.stats["lp"].shape, pooled(chains.draws)
         if not done:
             held = take(rows, fitted.diagnosed)
             if "diagnosed" in fitted.tree[OWN_GROUP].dataset:  # its rows are already repeated
                 held = without_weights(held)
-            kept = affordable_rows(program, take(draws, 0), held, count_rows(draws))
+            kept = kept_rows(program, take(draws, 0), held)
             shown = take(without_weights(held), kept)
             judged_at = np.union1d(judged_rows(len(kept)), evenly(len(kept), PROBE_ROWS))
         new = pooled({name: x[:, done:] for name, x in chains.draws.items()})
@@ -153,6 +157,7 @@ def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:
     if not fitted.has_posterior:
         raise ValueError("This fit has no chains to extend, as draws was 0. Fit again with draws.")
     tree, figures, rows = fitted.tree, fitted.record.diagnostics, fitted.rows
+    _require_memory(fitted, figures["chains"] * (figures["draws"] + draws))
     if fitted.description.discounts_groups:
         if "chain_weight" not in tree[OWN_GROUP].data_vars:
             raise ValueError(
@@ -173,6 +178,16 @@ def extended(fitted: FittedModel, draws: int, progress: bool) -> FittedModel:
     longer = extend_chains(fitted.program, rows, chains, draws, fitted.seed, progress)
     coords = {str(name): x.values for name, x in tree["posterior"].coords.items()}
     return with_posterior(fitted, [longer], {k: x for k, x in coords.items() if k not in SAMPLE})
+
+
+def _require_memory(fitted: FittedModel, draws: int) -> None:
+    kept = min(round(fitted.record.diagnostics["observations"]), MOST_KEPT)
+    if (needed := draws * kept * _BYTES_A_PAIR) > memory():
+        raise ValueError(
+            f"{draws:,} draws of {kept:,} rows' log likelihoods and predictions need about "
+            f"{needed / 1e9:.1f} GB, and there are {memory() / 1e9:.1f} GB of memory. Ask for "
+            "fewer draws."
+        )
 
 
 def _with_cells(fitted: FittedModel, latents: Values) -> FittedModel:

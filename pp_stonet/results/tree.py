@@ -17,7 +17,7 @@ from pp_stonet.results.arviz_groups import (
     labelled,
 )
 from pp_stonet.results.verdict import judge
-from pp_stonet.runtime.rows import Rows, count_rows, weights_of
+from pp_stonet.runtime.rows import TRIALS, Rows, count_rows, weights_of
 from pp_stonet.spec.description import Description
 from pp_stonet.spec.fitted_model import GIVEN, LABELS, OWN_GROUP, UNITS, FittedModel, Record
 from pp_stonet.spec.training import TrainingData
@@ -43,7 +43,7 @@ def summarise_estimates(
         "observations": float(weights_of(rows).sum()),
         "effective_rows": float(weights_of(counted).sum()),
         "group_correlation": estimates.search.correlation if estimates.search else None,
-        "constant_target": bool(np.ptp(rows[program.target].astype(float), axis=0).min() == 0),
+        "constant_target": _is_constant(rows[program.target], rows.get(TRIALS)),
         "inputs": max((len(block.inputs) for block in program.blocks), default=0),
         "data_cautions": list(description.data_cautions),
         "noise_floor": any(description.noise_floor),
@@ -70,6 +70,12 @@ def summarise_estimates(
     judged = judge(figures, description.remedies)
     record = Record(settings, judged, estimates.variances, pp_stonet.__version__)
     return FittedModel(description, program, tree, record)
+
+
+def _is_constant(y: np.ndarray, trials: np.ndarray | None) -> bool:
+    if trials is not None:
+        return bool((y == 0).all() or (y == trials).all())
+    return bool(np.ptp(y.astype(float), axis=0).min() == 0)
 
 
 def _trainer_groups(estimates: Estimates) -> dict[str, xr.Dataset]:

@@ -12,11 +12,11 @@ from numpyro.distributions import biject_to
 
 from pp_stonet.model.evaluate import map_draws
 from pp_stonet.model.program import HANDLERS, Program
-from pp_stonet.posterior.pointwise import affordable_rows, pointwise
+from pp_stonet.posterior.pointwise import kept_rows, pointwise
 from pp_stonet.results.arviz_groups import coords_of, data_groups, draw_groups, labelled
 from pp_stonet.results.priors import prior_draws
 from pp_stonet.runtime.compiled import compiled
-from pp_stonet.runtime.rows import Rows, Values, count_rows, take, without_weights
+from pp_stonet.runtime.rows import Rows, Values, take, without_weights
 from pp_stonet.spec.description import Description
 from pp_stonet.spec.fitted_model import pooled
 from pp_stonet.spec.training import TrainingData
@@ -64,7 +64,7 @@ def _groups(
     shape: tuple[int, ...],
     seed: int,
 ) -> dict[str, xr.Dataset]:
-    kept = affordable_rows(program, take(draws, 0), data.rows, count_rows(draws))
+    kept = kept_rows(program, take(draws, 0), data.rows)
     shown = take(without_weights(data.rows), kept)
     parameters = description.parameters(program, draws, data.rows)
     by_row = pointwise(program, draws, shown, seed)

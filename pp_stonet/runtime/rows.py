@@ -22,6 +22,7 @@ TYPICAL_GROUP = -1  # the number of a new group whose effects are 0
 MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32
 TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
+JACOBIAN = "the log Jacobian"  # of a response such as log(y), in its column
 TREATMENT = "the treatment"
 # Entries for inputs whose true values are latents, as in `model/true_inputs.py`: the other inputs;
 # each cell's centre and spread, and whether it is missing; whether its columns are drawn, or stay

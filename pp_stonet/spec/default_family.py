@@ -1,13 +1,16 @@
 """The family that a target gets if the user names none, and whether a named one suits."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from formulae import expr
 
-from pp_stonet.encoding.expressions import function_of
+from pp_stonet.encoding.expressions import Expression, Node, columns_in, function_of
 from pp_stonet.encoding.left_side import LeftSide
 from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.encoding.roles import read_offset
 from pp_stonet.io import limits
 from pp_stonet.io.cells import Column, listing
 from pp_stonet.io.numerals import read_numbers
@@ -22,6 +25,7 @@ _MANY_ZEROS = _FEW_ONES = 0.05
 _NEAR_ZERO = 2.5  # standard deviations, within which normal noise would often pass it
 _LEAST_DISPERSION = 0.7  # a variance over a mean; ratings have much less than counts
 _MOST_ROWS = 5000
+_LARGEST_LOG_EXPOSURE = 50  # nothing is counted among 1e21 of anything
 REASONS = {
     "negbinomial": "holds counts near 0",
     "zero_inflated_negbinomial": "holds counts, with many zeros that stand apart from the rest",
@@ -53,8 +57,8 @@ def choose_family(reading: Reading) -> Choice:
 def _choose(reading: Reading, family: str | None) -> Choice:
     request, left = reading.request, reading.formulas.left
     offsets = Offset.written_in(reading.formulas.sides[MEAN])
-    logged = [function_of(offset.node) == "log" for offset in offsets]
-    rates = not family and (any(logged) or request.exposure is not None)
+    logged = bool(offsets) and all(_is_logarithm(offset.node) for offset in offsets)
+    rates = not family and (logged or request.exposure is not None)
     if rates and _holds_counts(reading.prepared(None, exposure=None)):
         return _by_default(reading, "negbinomial", "holds counts with an exposure")
 
@@ -62,13 +66,13 @@ def _choose(reading: Reading, family: str | None) -> Choice:
     suited = None if left.censored or left.trials else _for_support(table)
     if family:
         return Choice(family, table, suited=suited)
-    unlogged = request.offset is not None or not all(logged)
-    # Beside a target, and so beside the formula that stands for it, offset= is in its units.
-    if suited and unlogged and not (reading.lone_net and all(logged)):
+    unlogged = (bool(offsets) or request.offset is not None) and not logged
+    either = unlogged and (suited or _holds_counts(table)) and _may_be_logarithm(table, offsets)
+    if either or (unlogged and suited and not reading.lone_net):
         raise ValueError(
-            f"{table.target.name!r} {REASONS[suited]}, so the scale of the offset is not clear. "
-            f"Pass family={suited!r} if it is a logarithm, or family='gaussian' if it is in the "
-            "response's own units."
+            f"{table.target.name!r} {REASONS[suited] if suited else 'holds whole numbers'}, so the "
+            f"scale of the offset is not clear. Pass family={suited or 'negbinomial'!r} if it is a "
+            "logarithm, or family='gaussian' if it is in the response's own units."
         )
     # Eve's law needs normal noise, as do an offset in the target's units and a wide table's prior.
     wide = len(table.inputs.names) > len(table.y)
@@ -76,6 +80,26 @@ def _choose(reading: Reading, family: str | None) -> Choice:
     if suited and not (normal or (wide and reading.lone_net)):
         return _by_default(reading, suited, REASONS[suited])
     return Choice(_on_the_whole_line(reading, table, wide=wide), table, suited=suited)
+
+
+def _is_logarithm(node: Node) -> bool:
+    """Whether it is a sum of multiples of natural logarithms of columns, and of constants."""
+    if isinstance(node, expr.Grouping):
+        return _is_logarithm(node.expression)
+    if isinstance(node, expr.Unary):
+        return _is_logarithm(node.right)
+    if isinstance(node, expr.Binary):
+        sign, varying = node.operator.lexeme, [x for x in (node.left, node.right) if columns_in(x)]
+        scaled = len(varying) == 1 and (sign == "*" or (sign == "/" and varying[0] is node.left))
+        return (sign in ("+", "-") or scaled) and all(map(_is_logarithm, varying))
+    if function_of(node) in ("I", "center"):
+        return all(map(_is_logarithm, node.args))
+    return function_of(node) in ("log", "log1p")
+
+
+def _may_be_logarithm(table: Prepared, offsets: Sequence[Expression]) -> bool:
+    parts = [table.columns.numbers(x) for x in offsets] or [read_offset(table.columns.given)]
+    return bool(np.abs(np.sum(parts, axis=0)).max() < _LARGEST_LOG_EXPOSURE)
 
 
 def _by_default(reading: Reading, family: str, reason: str) -> Choice:
@@ -148,9 +172,7 @@ def _for_support(table: Prepared) -> str | None:
 
 def _holds_counts(table: Prepared) -> bool:
     y = _numbers(table)
-    return y is not None and bool(
-        ((y >= 0) & (y <= limits.MOST_GUESSED_COUNT) & (y % 1 == 0)).all()
-    )
+    return y is not None and bool(((y >= 0) & (y % 1 == 0)).all())
 
 
 def _on_the_whole_line(reading: Reading, table: Prepared, *, wide: bool) -> str:

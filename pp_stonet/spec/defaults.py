@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import logit
 
 from pp_stonet.encoding.copies import under_rule
-from pp_stonet.encoding.left_side import censoring_notes, require_both_sides
+from pp_stonet.encoding.jacobian import learn_jacobian
+from pp_stonet.encoding.left_side import censoring_notes
 from pp_stonet.encoding.preparation import Prepared
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, Noise
@@ -45,6 +46,8 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
     bars = formulas.sides[MEAN].bars if family.support in ("real", "positive", "unit") else ()
     table = under_rule(choice.table, request.copies, [bar.columns for bar in bars])
     rows = _first_rows(reading, table)
+    jacobian, notes = learn_jacobian(table.columns, formulas.left.response, table.target, rows)
+    rows, table = rows | jacobian, replace(table, notes=(*table.notes, *notes))
     _check_family(family, reading, table)
 
     stated = dict(request.prior) if isinstance(request.prior, Mapping) else {}
@@ -89,9 +92,9 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
 
 def _first_rows(reading: Reading, table: Prepared) -> Values:
     """The entries that belong to no term."""
-    rows = {"X": table.X, "y": table.y}
-    rows |= reading.formulas.left.entries(table.columns, table.target, table.y)
-    require_both_sides(rows)
+    left = reading.formulas.left
+    given = None if left.censored else table.response
+    rows = {"X": table.X} | left.observed(table.columns, table.target, given)
     if table.weights is not None:
         rows[WEIGHT] = table.weights.astype(np.float32)
     if reading.completion:

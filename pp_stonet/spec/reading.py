@@ -64,6 +64,7 @@ class Reading:
             encoder=self._encoder(self._whole.encoder.moments),
             absent=self._absent,
             offset=np.sum(offsets, axis=0) if offsets else None,
+            evidence=left.evidence(self._whole, family and FAMILIES[family].support),
             has_nets=any(side.calls_of(Net.call) for side in self.formulas.sides.values()),
         )
         # Where the model needs or implies a single log-odds, two classes stay two.

@@ -13,6 +13,7 @@ import pandas as pd
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.encodings import Date, Encoding, Scaled
 from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.jacobian import jacobian
 from pp_stonet.encoding.left_side import LeftSide
 from pp_stonet.encoding.roles import OFFSETS, column_for
 from pp_stonet.encoding.scaling import LINEAR_RANGE
@@ -20,12 +21,12 @@ from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.encoding.uncertain import UncertainInputs
 from pp_stonet.io.cells import Column, counted, listing, quoted, short_name
 from pp_stonet.io.files import SKIPPED, read_like
-from pp_stonet.io.frames import as_table, find_columns, is_bare
+from pp_stonet.io.frames import as_table, is_bare
 from pp_stonet.model.families.base import use
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.user_priors import Named
-from pp_stonet.runtime.rows import EXTRAPOLATION, OFFSET, Rows, Values, count_rows
+from pp_stonet.runtime.rows import EXTRAPOLATION, JACOBIAN, OFFSET, Rows, Values, count_rows
 from pp_stonet.saved import saved
 from pp_stonet.spec.built_in import BuiltIn
 from pp_stonet.spec.default_family import REASONS
@@ -111,8 +112,11 @@ class TableDescription(BuiltIn):
         X, unseen = self.inputs.encode(columns.with_values(computed).frame if computed else frame)
         rows = with_entries(rows | {"X": X}, self.terms, columns)
         if observed:
-            rows["y"] = self._responses(columns, _by_label(y, new, frame.index))
-        rows |= self.left.entries(columns, self.target, rows.get("y"))
+            rows |= self.left.observed(columns, self.target, _by_label(y, new, frame.index))
+        else:
+            rows |= self.left.entries(columns)
+        if observed and y is None and self.left.response and fitted and JACOBIAN in fitted.rows:
+            rows |= jacobian(columns, self.left.response, self.target, rows)
         if fitted is not None and self.inputs.names:
             rows[EXTRAPOLATION] = self._doubt(fitted, X, unseen, frame.index)
         return rows, frame.index
@@ -169,15 +173,6 @@ class TableDescription(BuiltIn):
         if isinstance(given, Real):
             given = np.full(len(frame), given)
         return column_for(frame, given, role, not is_bare(frame))[0]
-
-    def _responses(self, columns: Columns, y: Any) -> np.ndarray:
-        if y is None:
-            frame = columns.with_values(self.left.computed_response(columns)).frame
-            y = frame[find_columns(frame, [part.name for part in self.target.each], "target")]
-        encoded = self.target.transform(y)
-        if len(encoded) != len(columns):
-            raise ValueError(f"y has {len(encoded)} values for {len(columns)} rows.")
-        return encoded
 
     def _doubt(self, fitted: Trained, X: Any, unseen: Any, index: pd.Index | None) -> Any:
         """Each row's further uncertainty. Far rows get a warning."""

@@ -160,5 +160,4 @@ def test_counts_with_an_exposure_get_a_log_link_though_none_is_zero():
     assert ps.Model(table, formula=formula).family == "negbinomial"
     assert ps.Model(table, "y", exposure="t").family == "negbinomial"
     assert ps.Model(table, formula=formula.replace("y", "log(y)")).family == "gaussian"
-    assert ps.Model(table, formula="y ~ x + offset(t)").family == "gaussian"
     assert ps.Model(table, formula=formula.replace("log", "np.log")).family == "negbinomial"

@@ -1,6 +1,6 @@
 """How a model's rows change when one of the user's inputs does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -31,6 +31,26 @@ class Changes:
     def names(self) -> list[str]:
         """The inputs that can be changed."""
         return list(self.places)
+
+    @property
+    def factors(self) -> list[str]:
+        """The further columns that a contrast can set, which only name groups."""
+        return []
+
+    def settles_a_group(self, name: str, fixed: Collection[str]) -> bool:
+        """Whether the columns `fixed` make up some grouping factor that holds this one."""
+        return False
+
+    def over_groups(self, rows: Rows, fixed: Collection[str] | None) -> Values:
+        """The entries for a mean over the groups that the columns `fixed` do not settle.
+
+        With None, it is over the groups that are new.
+        """
+        return {}
+
+    def lacks_expectation(self, rows: Rows, of: str = "mean", *, ratio: bool = False) -> np.ndarray:
+        """The rows in which a quantity, or a ratio of two means, has no posterior mean."""
+        return np.zeros(count_rows(rows), bool)
 
     def levels_of(self, name: str) -> Sequence[Any]:
         return ()

@@ -1,6 +1,6 @@
 """Draws of what the mean response does when one input changes, in each row or on average."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.outputs import in_units
 from pp_stonet.explain.blocks import smoothed
 from pp_stonet.model import evaluate
-from pp_stonet.runtime.rows import MARGINAL, TRIALS, Rows, Values, count_rows, take
+from pp_stonet.runtime.rows import TRIALS, Rows, Values, count_rows, take
 from pp_stonet.spec.fitted_model import FittedModel
 
 SCALES = ("difference", "ratio", "odds_ratio")
@@ -55,10 +55,15 @@ def along(fitted: FittedModel, cases: Cases, name: str) -> Comparison:
     return Comparison(below, above, 2 * step)
 
 
-def for_population(fitted: FittedModel, cases: Cases) -> Cases:
-    """The rows, with a mean that is over the population of groups and not for their own."""
-    marginal = {MARGINAL: np.ones((len(cases.frame), 1), "f")} if fitted.changes.grouping else {}
-    return cases._replace(rows=cases.rows | marginal)
+def for_population(fitted: FittedModel, cases: Cases, fixed: Collection[str]) -> Cases:
+    """The rows, with a mean over the population of the groups that `fixed` columns leave open."""
+    return cases._replace(rows=cases.rows | fitted.changes.over_groups(cases.rows, fixed))
+
+
+def lacks_expectation(fitted: FittedModel, pair: Comparison, scale: str) -> np.ndarray:
+    """The rows whose contrast has no posterior mean, so that the median must stand for it."""
+    lacks = partial(fitted.changes.lacks_expectation, ratio=scale != "difference")
+    return lacks(pair.first) | lacks(pair.second)
 
 
 def each_row(
@@ -87,7 +92,7 @@ def on_average(
 
 
 def _changed(fitted: FittedModel, rows: Rows, entries: Values, doubt: bool = False) -> Values:
-    typed = {name: x.astype(rows[name].dtype) for name, x in entries.items()}
+    typed = {name: x.astype(rows.get(name, x).dtype) for name, x in entries.items()}
     return fitted.description.completed({**rows, **typed}, fitted if doubt else None)
 
 

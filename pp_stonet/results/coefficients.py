@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 import pandas as pd
+from scipy.stats import median_abs_deviation
 
 from pp_stonet.posterior.diagnostics import rhat, sample_sizes
+from pp_stonet.results.treatment import EFFECT, by_median
 from pp_stonet.spec.fitted_model import FittedModel
 from pp_stonet.terms.labels import FACTOR_AXIS
 
@@ -37,7 +39,11 @@ def coefficient_table(
         return pd.DataFrame(index=index, columns=_COLUMNS, dtype=float)
     draws = np.array(entries, float)
     ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(1, 2))
-    figures = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2), ddof=1), *ends
+    centre, spread = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2), ddof=1)
+    if by_median(fitted):
+        for k in np.flatnonzero([name.partition("[")[0] == EFFECT for name in names]):
+            centre[k] = np.median(draws[k])
+            spread[k] = median_abs_deviation(draws[k], axis=None, scale="normal")
     slow = (rhat(draws), sample_sizes(draws)[0]) if mixing else np.full((2, len(draws)), np.nan)
-    found = np.column_stack([*figures, *slow])
+    found = np.column_stack([centre, spread, *ends, *slow])
     return pd.DataFrame(found, index, _COLUMNS)

@@ -1,7 +1,7 @@
 """`Fit.contrast` and `Fit.slope`: the user's arguments, and the labelled results."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from pp_stonet import checks
 from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.outputs import require_finite
 from pp_stonet.explain import contrasts
-from pp_stonet.io.cells import Column, listing
+from pp_stonet.io.cells import Column, fold, listing
 from pp_stonet.io.frames import as_series, find_columns, has_columns
 from pp_stonet.io.levels import match_levels
 from pp_stonet.results.arviz_groups import SAMPLE
@@ -45,7 +45,7 @@ class _Plan(NamedTuple):
 
 def contrast(fitted: FittedModel, request: Request, first: Any, second: Any, scale: str) -> Any:
     checks.one_of("scale", scale, contrasts.SCALES)
-    name = _name(fitted, request)
+    name = _name(fitted, request, fitted.changes.factors)
     values = _two_values(fitted, name, first, second)
     plan = _plan(fitted, request, name, values[0])
     pair = contrasts.between(fitted, plan.cases, name, values, doubt=True)
@@ -74,13 +74,13 @@ def _training_values(fitted: FittedModel, name: str) -> list[Any]:
     return sorted(fitted.training_cases([name]).frame[name].dropna().unique().tolist())
 
 
-def _name(fitted: FittedModel, request: Request) -> str:
+def _name(fitted: FittedModel, request: Request, further: Iterable[str] = ()) -> str:
     checks.level(request.level)
     if not fitted.has_posterior:
         raise ValueError("This fit has no posterior, as draws was 0. Fit again with draws.")
     if request.by is not None and not request.average:
         raise ValueError("by= averages within groups, so leave average=False out.")
-    known = pd.DataFrame(columns=fitted.changes.names)
+    known = pd.DataFrame(columns=[*fitted.changes.names, *further])
     if not has_columns(known, [request.input]):
         raise ValueError(
             f"input={request.input!r} is not an input of this fit. "
@@ -144,9 +144,34 @@ def _plan(fitted: FittedModel, request: Request, name: str, value: Any) -> _Plan
             codes, index = _groups(frame, by, names, request.rows is None)
         at = np.flatnonzero(codes >= 0)
         members = sparse.csr_array((weights[at], (codes[at], at)), (len(index), len(codes)))
-        if not set(index.names) & changes.grouping:
-            cases = contrasts.for_population(fitted, cases)
+        fixed = set() if value is None else {name}
+        if by is not None:
+            fixed |= _settled(fitted, index.names, codes if request.rows is None else None)
+        if name in changes.factors and not changes.settles_a_group(name, fixed):
+            raise ValueError(
+                f"{name!r} only names groups together with other columns, so on average it makes "
+                "no difference. Give it a coefficient, or name those columns in by=."
+            )
+        cases = contrasts.for_population(fitted, cases, fixed)
     return _Plan(name, cases, index, members)
+
+
+def _settled(fitted: FittedModel, by: Sequence[Any], codes: np.ndarray | None) -> set[str]:
+    """The grouping columns that `by` names or is nested in, as a class is in its school.
+
+    `codes` are its groups among the training rows. They stand in for labels that are no column.
+    """
+    grouping = sorted(fitted.changes.grouping)
+    if not grouping:
+        return set()
+    frame = fitted.training_cases([*grouping, *by]).frame
+    if codes is None or has_columns(frame, by):
+        if not (named := [name for name in grouping if fold(name) in map(fold, by)]):
+            return set()
+        codes = frame.groupby(named).ngroup().to_numpy()
+    labelled = codes >= 0
+    counts = frame.loc[labelled, grouping].groupby(codes[labelled]).nunique().max()
+    return set(counts.index[counts == 1])
 
 
 def _groups(
@@ -179,18 +204,18 @@ def _groups(
 def _result(
     fitted: FittedModel, request: Request, plan: _Plan, pair: contrasts.Comparison, scale: str
 ) -> Any:
-    index, name, parts = plan.index, plan.name, list[np.ndarray]()
+    index, name = plan.index, plan.name
     how = fitted, fitted.draws, pair, "difference" if scale == "slope" else scale
+    by_median = contrasts.lacks_expectation(fitted, *how[2:])
     if request.average:
-        kept = plan.members @ pair.usable > 0
+        kept, by_median = (plan.members @ mask > 0 for mask in (pair.usable, by_median))
         found: Iterable[np.ndarray] = [contrasts.on_average(*how, plan.members)]
     else:
         kept, found = np.ones(len(index), bool), contrasts.each_row(*how)
-    ends = (1 - request.level) / 2, (1 + request.level) / 2
-    for draws in found:
-        summary = not request.draws and [draws.mean(axis=0), *np.quantile(draws, ends, axis=0)]
-        parts.append(np.array(summary or draws))
-    values = np.concatenate(parts, axis=1)
+    if request.draws:
+        values = np.concatenate(list(found), axis=1)
+    else:
+        values = _summaries(found, request.level, by_median)
     require_finite([values.swapaxes(0, 1)[kept]], index[kept])
     values[:, ~(kept if request.average else pair.usable)] = np.nan
     if fitted.changes.shrinks(name):
@@ -208,6 +233,14 @@ def _result(
         own = values.reshape(3, len(index), -1)[..., k]
         columns |= {x + suffix: own[j] for j, x in enumerate(("mean", "lower", "upper"))}
     return pd.DataFrame(columns, index)
+
+
+def _summaries(blocks: Iterable[np.ndarray], level: float, by_median: np.ndarray) -> np.ndarray:
+    """The estimate and the interval's ends (3, result, ...), from blocks of the results' draws."""
+    shares = 0.5, (1 - level) / 2, (1 + level) / 2
+    each = [[draws.mean(axis=0), *np.quantile(draws, shares, axis=0)] for draws in blocks]
+    mean, median, lower, upper = np.concatenate(each, axis=1)
+    return np.array([np.where(by_median, median.T, mean.T).T, lower, upper])
 
 
 def output_labels(fitted: FittedModel, values: np.ndarray) -> dict[str, list[Any]]:

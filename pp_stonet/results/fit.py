@@ -282,6 +282,7 @@ class Fit:
         Returns:
             The columns mean, lower and upper; for two classes, of the second's probability. With
             more classes or targets, mean[c] and so on. With `draws`, an array (chain, draw, ...).
+            Under a log link, over a population of groups, mean is the posterior median.
 
         Examples:
             >>> by_sex = ps.fit(train, formula="target ~ bmi * C(sex)", progress=False)

@@ -17,8 +17,9 @@ from pp_stonet.encoding.outputs import (
 )
 from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval
 from pp_stonet.model import evaluate
+from pp_stonet.model.unseen_groups import OverGroups
 from pp_stonet.results.arviz_groups import SAMPLE
-from pp_stonet.runtime.rows import LINK, Rows, Values
+from pp_stonet.runtime.rows import LINK, NEW_GROUP, Rows, Values, take
 from pp_stonet.spec.description import Quantity
 from pp_stonet.spec.fitted_model import FittedModel
 
@@ -39,7 +40,10 @@ def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: s
         draws: Rows = fitted.draws
         if of == "observation":
             draws = enough_draws(program, draws, rows, level, seed)
-        return posterior_interval(program, draws, rows, level, quantity_of(fitted, of).at_row, seed)
+        found = posterior_interval(
+            program, draws, rows, level, quantity_of(fitted, of).at_row, seed
+        )
+        return found._replace(mean=_for_new_groups(fitted, draws, rows, of, found.mean))
     return fitted.eve.interval(rows, level, of)
 
 
@@ -61,7 +65,25 @@ def mean(fitted: FittedModel, rows: Values) -> np.ndarray:
         return np.asarray(found).mean(axis=0, dtype=float)
 
     keys = evaluate.row_keys(fitted.program, rows, fitted.seed, distinct=False)
-    return evaluate.over_chunks(averaged, rows, keys, axis=0)
+    means = evaluate.over_chunks(averaged, rows, keys, axis=0)
+    return _for_new_groups(fitted, fitted.best_values, rows, "mean", means)
+
+
+def _for_new_groups(
+    fitted: FittedModel, draws: Rows, rows: Values, of: str, means: np.ndarray
+) -> np.ndarray:
+    """The rows' posterior means, or where there is none, the median of the population's mean."""
+    if not any(entry.endswith(NEW_GROUP) for entry in rows):
+        return means
+    if (lacking := fitted.changes.lacks_expectation(rows, of)).any():
+        some = take(rows, lacking)
+        some |= fitted.changes.over_groups(some, None)
+        at_row: evaluate.OneRow = evaluate.mean
+        if of not in ("mean", "observation"):
+            at_row = OverGroups(quantity_of(fitted, of).at_row)
+        found = posterior_interval(fitted.program, draws, some, 0.5, at_row, fitted.seed)
+        means[lacking] = found.median
+    return means
 
 
 def probabilities(fitted: FittedModel, rows: Values) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.changes import Cases
 from pp_stonet.explain import contrasts
 from pp_stonet.results.contrasts import output_labels
 from pp_stonet.runtime.rows import (
@@ -64,13 +65,14 @@ def subgroups(fitted: FittedModel, treatment: Treatment, draws: Rows) -> Values 
         return None
     shares = np.array([[counts * x / (counts @ x) for x in (mask, ~mask)] for *_, mask in splits])
     sizes = np.array([counts @ mask for *_, mask in splits]) / counts.sum()
-    gaps = np.diff(shares @ effects.mean(axis=0))[:, 0]
+    centre: Any = np.median if by_median(fitted) else np.mean
+    gaps = np.diff(shares @ centre(effects, axis=0))[:, 0]
     best = int(np.argmax(sizes * (1 - sizes) * gaps**2))
     order = slice(None, None, 1 if gaps[best] < 0 else -1)
     high, low = (shares[best] @ effects.T)[order]
     return {
         "where": list(splits[best][:2][order]),
-        "effects": [[float(x.mean()), *np.quantile(x, _ENDS).tolist()] for x in (high, low)],
+        "effects": [[float(centre(x)), *np.quantile(x, _ENDS).tolist()] for x in (high, low)],
         "probability": float(np.mean(high > low)),
     }
 
@@ -99,11 +101,12 @@ def treatment_lines(fitted: FittedModel) -> list[str]:
     changes = [f"{name} = {level!r} against {levels[0]!r}" for level in levels[1:]]
     draws = fitted.tree["posterior"].dataset[EFFECT].values
     draws = draws.reshape(draws.shape[0] * draws.shape[1], len(changes) or 1, -1)
+    centre: Any = np.median if by_median(fitted) else np.mean
     lines = []
     for k, change in enumerate(changes or [f"one more unit of {name}"]):
         for j, own in enumerate(draws[:, k].T):
             output = f" [{target.labels[j]}]" if draws.shape[2] > 1 else ""
-            found = _interval(own.mean(), *np.quantile(own, _ENDS))
+            found = _interval(centre(own), *np.quantile(own, _ENDS))
             lines.append(f"Average effect on {on}{output} of {change}: {found}, a 90% interval")
     if split := fitted.record.diagnostics["subgroups"]:
         of = f" of {levels[-1]!r}" * (len(levels) > 2)
@@ -122,10 +125,23 @@ def treatment_lines(fitted: FittedModel) -> list[str]:
 
 def comparisons(fitted: FittedModel, treatment: Treatment, kept: Any) -> list[contrasts.Comparison]:
     name, levels = treatment.name, treatment.levels
-    cases = contrasts.for_population(fitted, fitted.training_cases([name], kept))
+    cases = _for_population(fitted, treatment, kept)
     if not levels:
         return [contrasts.along(fitted, cases, name)]
     return [contrasts.between(fitted, cases, name, (levels[0], level)) for level in levels[1:]]
+
+
+def by_median(fitted: FittedModel) -> bool:
+    """Whether the average effect has no posterior mean, so that its median is the estimate."""
+    if (treatment := fitted.description.treatment) is None:
+        return False
+    cases = _for_population(fitted, treatment, slice(1))
+    return bool(fitted.changes.lacks_expectation(cases.rows).any())
+
+
+def _for_population(fitted: FittedModel, treatment: Treatment, kept: Any) -> Cases:
+    cases = fitted.training_cases([treatment.name], kept)
+    return contrasts.for_population(fitted, cases, [treatment.name] if treatment.levels else [])
 
 
 def _splits(frame: pd.DataFrame, counts: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:

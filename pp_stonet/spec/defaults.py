@@ -150,6 +150,7 @@ def _learn_terms(
 
     def learnt(kind: Any, context: Context, parameter: str) -> list[Term]:
         shared = followers if parameter == MEAN and kind.following == "shared" else ()
+        context = replace(context, link=(family.parameter(parameter) or family).link)
         return [replace(x, parameter=parameter, followers=shared) for x in kind.learn(context)]
 
     written = [kind for kind in term_classes() if not kind.after_formulas]

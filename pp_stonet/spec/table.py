@@ -148,7 +148,7 @@ class TableDescription(BuiltIn):
             self.inputs,
             self.terms,
             uncertain=self.uncertain,
-            weights=self.named.get("weights"),
+            named=self.named,
             treatment=self.treatment.name if self.treatment else None,
             of_the_mean=self.of_the_mean,
         )

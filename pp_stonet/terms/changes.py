@@ -1,6 +1,6 @@
 """How the rows of a table's model change when one of the user's columns does."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +12,16 @@ from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.encodings import Date, Levels, Scaled
 from pp_stonet.encoding.expressions import Expression, compared_level, text_of
 from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.roles import OFFSETS, read_offset
 from pp_stonet.encoding.scaling import LINEAR_RANGE
 from pp_stonet.encoding.uncertain import UncertainInputs
 from pp_stonet.io.cells import Column
 from pp_stonet.io.frames import find_columns, has_columns, is_bare
 from pp_stonet.model.summand import MEAN
-from pp_stonet.runtime.rows import ABSENT, DESIGN, DRAWN, SHIFT, Rows, Values, count_rows
+from pp_stonet.runtime.rows import ABSENT, DESIGN, DRAWN, OFFSET, SHIFT, Rows, Values, count_rows
 from pp_stonet.terms.base import Term
+from pp_stonet.terms.group_effects import GroupEffects
+from pp_stonet.terms.offset import Offset
 
 _STEP = 1e-5  # of a value's size or of its column's spread, in double precision
 
@@ -40,13 +43,15 @@ class TableChanges(Changes):
         terms: Sequence[Term],
         *,
         uncertain: UncertainInputs | None = None,
-        weights: str | None = None,
+        named: Mapping[str, str | None] | None = None,
         treatment: str | None = None,
         of_the_mean: Sequence[str] = (MEAN,),
     ) -> None:
-        """`of_the_mean` are the parameters on which the response's mean depends."""
+        """`named` are columns by their roles. The response's mean depends on `of_the_mean`."""
         self.encoder, self.inputs, self.terms = encoder, inputs, terms
-        self.uncertain, self.weights, self.treatment = uncertain, weights, treatment
+        self.uncertain, self.named, self.treatment = uncertain, named or {}, treatment
+        self.weights = self.named.get("weights")
+        self.group_effects = [term for term in terms if isinstance(term, GroupEffects)]
         self.of_the_mean = of_the_mean
         self.grouping = frozenset(name for term in terms for name in term.grouping)
         self.encodings = dict(zip(inputs.names, inputs.encodings, strict=True))
@@ -64,6 +69,31 @@ class TableChanges(Changes):
     @property
     def computed_from(self) -> list[str]:
         return [name for expression in self.expressions for name in expression.columns]
+
+    @property
+    def factors(self) -> list[str]:
+        each = (x for term in self.group_effects for x in term.groupings if not x.for_new_groups)
+        names = dict.fromkeys(name for grouping in each for name in grouping.factor)
+        return [name for name in names if name not in self.names]
+
+    def settles_a_group(self, name: str, fixed: Collection[str]) -> bool:
+        factors = (x.factor for term in self.group_effects for x in term.groupings)
+        return any(name in factor and set(factor) <= set(fixed) for factor in factors)
+
+    def over_groups(self, rows: Rows, fixed: Collection[str] | None) -> Values:
+        return {k: x for term in self.group_effects for k, x in term.keeping(rows, fixed).items()}
+
+    def lacks_expectation(self, rows: Rows, of: str = "mean", *, ratio: bool = False) -> np.ndarray:
+        """A new group's normal effect u has E exp(u) = exp(spread² / 2).
+
+        That grows faster than a spread's posterior falls, so a few draws would decide its average.
+        """
+        parameters = self.of_the_mean if of in ("mean", "observation") else [of]
+        lacking = super().lacks_expectation(rows)
+        for term in (term for term in self.group_effects if term.parameter in parameters):
+            averaged, new = term.unseen(rows)
+            lacking |= (averaged | new) if term.log_link else new & ratio
+        return lacking
 
     def readers(self, name: str) -> Readers:
         sources = [set(self.inputs.sources(owner)) for owner in self.owner]
@@ -92,7 +122,7 @@ class TableChanges(Changes):
         if isinstance(encoding := self.encodings.get(name), Levels):
             return encoding.levels
         compared = any(compared_level(node) is not None for node in self._comparisons(name))
-        return self.encoder.factors[name].levels if compared else ()
+        return self.encoder.factors[name].levels if compared or name in self.factors else ()
 
     def numbers(self, column: Column) -> np.ndarray:
         return self.encoder.quantities[column.name].read(column)
@@ -147,7 +177,11 @@ class TableChanges(Changes):
                 number = np.nan
             if np.isnan(number):
                 raise ValueError(f"{value!r} is no value of {name!r}. Write it as the table does.")
-        entries = self.entries_at(cases, name, values.repeat(len(cases.frame)), np.float32)
+        values = values.repeat(len(cases.frame))
+        entries = self.entries_at(cases, name, values, np.float32)
+        after = Columns(self.encoder, cases.frame).with_values({name: values})
+        for term in (term for term in self.group_effects if name in term.grouping):
+            entries |= term.regrouped(cases.rows, after, name)
         return entries | self.as_exact(cases.rows, [name])
 
     def entries_at(self, cases: Cases, name: str, values: pd.Series, dtype: Any = float) -> Values:
@@ -165,6 +199,10 @@ class TableChanges(Changes):
         for term in self.terms:
             if name in term.columns:
                 entries |= term.changed(cases.rows, before, after)
+        for role in (role for role in OFFSETS if self.named.get(role) == name):
+            unit = next(x.unit for x in self.terms if isinstance(x, Offset) and role in x.roles)
+            old, new = (np.asarray(read_offset({role: x.column(name)})) for x in (before, after))
+            entries[OFFSET] = entries.get(OFFSET, cases.rows[OFFSET]) + (new - old) / unit
         return entries
 
     def direction(self, cases: Cases, name: str) -> Values:

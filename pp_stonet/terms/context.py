@@ -76,6 +76,7 @@ class Context:
     priors: Priors
     network: Network
     entry_prefix: str = ""  # keeps the entries of one formula apart from another's
+    link: str = "identity"  # of the parameter
     # Whether the model is one net, whose own bias is the intercept.
     lone_net: bool = False
     mini_batches: bool = False  # whether its chains will draw mini-batches of rows

@@ -8,7 +8,8 @@ whose z is drawn afresh in each posterior draw, and shared by the rows with its 
 """
 
 import math
-import zlib
+import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, NamedTuple, Self
@@ -18,31 +19,20 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-import pandas as pd
 from jax import Array
-from scipy.special import ndtri
 
 from pp_stonet.encoding.design import Regressor, design_matrix, learn_design, parts_of
 from pp_stonet.encoding.encoder import Columns
 from pp_stonet.encoding.expressions import Expression
+from pp_stonet.encoding.groups import known_groups, new_groups, with_factor
+from pp_stonet.io.cells import listing
 from pp_stonet.io.frames import has_columns
-from pp_stonet.io.levels import MISSING
 from pp_stonet.model.linear import Linear, announce
-from pp_stonet.model.program import key_of_draw
 from pp_stonet.model.sites import Factor, Information, tag
 from pp_stonet.model.summand import AtRows, Slot, prefix_of
+from pp_stonet.model.unseen_groups import at_point, fresh_effects
 from pp_stonet.model.user_priors import Named, distribution
-from pp_stonet.runtime.rows import (
-    GROUP,
-    MARGINAL,
-    NEW_GROUP,
-    POINT,
-    POINTS,
-    SLOPES,
-    TYPICAL_GROUP,
-    Rows,
-    Values,
-)
+from pp_stonet.runtime.rows import GROUP, MARGINAL, NEW_GROUP, POINT, SLOPES, Rows, Values
 from pp_stonet.saved import saved
 from pp_stonet.terms.base import Term, Wants
 from pp_stonet.terms.context import Context, half_normal
@@ -53,6 +43,11 @@ from pp_stonet.terms.side import Bar, RightSide
 _HELD_SPREAD = 0.5
 _LEAST_GROUPS, _MANY_A_GROUP = 2, 10
 _FAR = 3  # standard deviations
+# The entry (row, factor) that marks the groups which a mean over the population leaves as they are.
+_KEPT = "the kept groups"
+_MEDIANS = (
+    "Under a log link, a mean over groups that were not seen is given by its posterior median"
+)
 
 
 @saved
@@ -91,6 +86,7 @@ class GroupEffects(Term):
     populations: tuple[Population, ...]
     groupings: tuple[Grouping, ...] = field(compare=False)
     averaged: bool = field(compare=False)  # whether a new row's mean is over all groups
+    log_link: bool = False  # whether its parameter has one
 
     @classmethod
     def wants(cls, side: RightSide) -> Wants:
@@ -112,6 +108,7 @@ class GroupEffects(Term):
             populations=tuple(_population(context, x) for x in groupings),
             groupings=groupings,
             averaged=all(x.for_new_groups for x in groupings) and not context.entry_prefix,
+            log_link=context.link == "log",
         )
         return [term]
 
@@ -126,24 +123,53 @@ class GroupEffects(Term):
 
     def encode(self, columns: Columns) -> Values:
         """A new group gets a number from its label. Rows that name no group share one."""
+        needed = (x for own in self.groupings if not own.for_new_groups for x in own.factor)
+        if absent := [x for x in dict.fromkeys(needed) if not has_columns(columns.frame, [x])]:
+            warnings.warn(
+                f"The rows have no column {listing(absent)}, so they count as one new group. For "
+                "the effects of known groups, add the column.",
+                stacklevel=2,
+            )
         known = np.full((len(columns), len(self.groupings)), -1, np.int32)
         new = np.zeros_like(known)
         for k, own in enumerate(self.groupings):
-            if has_columns(columns.frame, own.factor):
-                joined = _joined(columns, own.factor)
-                if columns.training or not own.for_new_groups:
-                    known[:, k] = np.maximum(joined.codes(own.title), -1)
-                column = joined.column(own.title)
-                new[:, k] = column.spread([zlib.crc32(x.encode()) >> 8 for x in column.texts], 0)
-        entries = self._slopes(columns) | {self.entry_prefix + GROUP: known}
-        if (known < 0).any():
-            entries[self.entry_prefix + NEW_GROUP] = new
+            new[:, k] = new_groups(columns, own.factor)
+            if columns.training or not own.for_new_groups:
+                known[:, k] = known_groups(columns, own.factor)
+        entries = self._slopes(columns) | self._groups(known, new)
         if self.averaged and not columns.training:
             entries[MARGINAL] = np.ones((len(columns), 1))
         return entries
 
     def changed(self, rows: Rows, before: Columns, after: Columns) -> Values:
         return self._slopes(after)
+
+    def regrouped(self, rows: Rows, after: Columns, name: str) -> Values:
+        """The rows' groups once a column has been set to other values."""
+        known = rows[self.entry_prefix + GROUP].copy()
+        new = rows.get(self.entry_prefix + NEW_GROUP, np.zeros_like(known)).copy()
+        for k, own in enumerate(self.groupings):
+            if name in own.factor and not own.for_new_groups:
+                known[:, k] = known_groups(after, own.factor)
+                new[:, k] = new_groups(after, own.factor)
+        return self._groups(known, new)
+
+    def keeping(self, rows: Rows, fixed: Collection[str] | None) -> Values:
+        """The entries for a mean over the population of each factor with a column outside `fixed`.
+
+        With None, it is over that of each row's new groups.
+        """
+        kept = rows[self.entry_prefix + GROUP] >= 0
+        if fixed is not None:
+            kept[:] = [all(name in fixed for name in own.factor) for own in self.groupings]
+        marginal = {} if kept.all() else {MARGINAL: np.ones((len(kept), 1), "f")}
+        return {self.entry_prefix + _KEPT: kept} | marginal
+
+    def unseen(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the rows whose mean is over a population, and of those in some new group."""
+        new = rows[self.entry_prefix + GROUP] < 0
+        averaged = ~rows.get(self.entry_prefix + _KEPT, np.zeros_like(new)) & (MARGINAL in rows)
+        return averaged.any(axis=1), (new & ~averaged).any(axis=1)
 
     def decode(self, rows: Rows) -> Values:
         return {
@@ -159,7 +185,8 @@ class GroupEffects(Term):
         def at_rows(rows: Rows) -> Any:
             codes, slopes = rows[self.entry_prefix + GROUP], rows[self.entry_prefix + SLOPES]
             new = rows.get(self.entry_prefix + NEW_GROUP)
-            summands, start = [], 0
+            kept = rows.get(self.entry_prefix + _KEPT, np.zeros(codes.shape, bool))
+            summands, variance, start = [], jnp.zeros((len(codes), *slot.shape)), 0
             for k, (stem, (z, spread, root)) in enumerate(zip(stems, each, strict=True)):
                 code, columns = codes[:, k], slopes[:, start : start + len(root)]
                 start += len(root)
@@ -167,13 +194,15 @@ class GroupEffects(Term):
                 if not (slot.shape or self.populations[k].centred):
                     announce(Linear(f"{stem}z", design, code, slot.column, slot.prefix))
                 effects = z[jnp.maximum(code, 0)]
+                if new is not None:
+                    fresh = fresh_effects(stem, new[:, k], z.shape[1:])
+                    effects = jnp.where(code < 0, fresh.T, effects.T).T
                 if POINT in rows:
-                    effects = _points(stem, z.shape[1:])[rows[POINT]]
-                elif new is not None:
-                    effects = jnp.where(
-                        code < 0, _fresh(stem, new[:, k], z.shape[1:]).T, effects.T
-                    ).T
+                    effects = jnp.where(kept[:, k], effects.T, 0).T
+                    variance += jnp.where(kept[:, k], 0, (design**2).sum(axis=1).T).T
                 summands.append((design * effects).sum(axis=1))
+            if POINT in rows:
+                summands.append(at_point(stems[0], variance, rows[POINT], log_link=self.log_link))
             return sum(summands[1:], summands[0])
 
         return at_rows
@@ -206,7 +235,8 @@ class GroupEffects(Term):
 
     def lines(self) -> list[str]:
         counts = [len(own.labels) for own in self.groupings if own.for_new_groups]
-        return [f"An intercept for each of {count:,} groups" for count in counts]
+        lines = [f"An intercept for each of {count:,} groups" for count in counts]
+        return lines + [_MEDIANS] * self.log_link
 
     def describe(self) -> str:
         counts = " and ".join(f"{len(own.labels):,}" for own in self.groupings)
@@ -218,28 +248,17 @@ class GroupEffects(Term):
         untrained = [k for k, own in enumerate(self.populations) if not own.trained]
         return [f"{_stem(prefix_of(self.parameter), k)}z" for k in untrained]
 
+    def _groups(self, known: np.ndarray, new: np.ndarray) -> Values:
+        numbers = {self.entry_prefix + NEW_GROUP: new} if (known < 0).any() else {}
+        return {self.entry_prefix + GROUP: known} | numbers
+
     def _slopes(self, columns: Columns) -> Values:
         return {entry: design_matrix(columns, own) for entry, own in self.designs.items()}
 
 
-def _joined(columns: Columns, factor: tuple[str, ...]) -> Columns:
-    """With a column, named as in a:b, whose levels are the combinations of the factor's."""
-    if len(factor) == 1:
-        return columns
-    labels = []
-    for name in factor:
-        column, codes = columns.column(name), columns.codes(name)
-        levels = np.array([*columns.factor(name).levels, None], object)
-        as_written = column.spread(np.array(column.texts, object), None)
-        labels.append(
-            pd.Series(np.where(codes >= MISSING, levels[codes.clip(MISSING)], as_written))
-        )
-    return columns.with_values({":".join(factor): labels[0].str.cat(labels[1:], sep=":")})
-
-
 def _grouping(columns: Columns, bar: Bar) -> Grouping:
     title = ":".join(bar.columns)
-    joined = _joined(columns, bar.columns)
+    joined = with_factor(columns, bar.columns)
     if (absent := joined.codes(title) < 0).any():
         raise ValueError(f"{joined.column(title).locate(absent)}. Give every row a group.")
     labels = joined.factor(title).levels
@@ -306,22 +325,6 @@ def _spread(name: str, prior: Named, shape: tuple[int, ...], known: float) -> Ar
         hold, from_prior = min(max(_HELD_SPREAD, mean - sd), mean + sd), (mean / sd) ** 2
     infer = tag("spread", hold, most=Information(known + from_prior), replaceable=False)
     return numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=infer)
-
-
-def _points(stem: str, shape: tuple[int, ...]) -> Array:
-    """A Latin hypercube (point, ...) of normal quantiles, of mean 0 and variance 1."""
-    quantiles = ndtri((np.arange(POINTS) + 0.5) / POINTS)
-    table = np.multiply.outer(quantiles / quantiles.std(), np.ones(shape))
-    return jnp.asarray(np.random.default_rng(list(stem.encode())).permuted(table, axis=0))
-
-
-def _fresh(stem: str, code: Array, shape: tuple[int, ...]) -> Array:
-    key = key_of_draw(zlib.crc32(stem.encode()) >> 1)
-
-    def draw(number: Array) -> Array:
-        return jax.random.normal(jax.random.fold_in(key, number), shape) * (number != TYPICAL_GROUP)
-
-    return jax.vmap(draw)(code)
 
 
 def _short(effect: Regressor) -> str:

@@ -64,7 +64,8 @@ def test_a_known_group_has_its_effect_and_a_new_one_the_populations(mixed):
     z = (draws[:, 1:] - level[:, None]) / spread[:, None]
     np.testing.assert_allclose(z.std(axis=0), 1, atol=0.1)
     np.testing.assert_allclose(np.corrcoef(z.T)[0], [1, 1, 0, 0], atol=0.13)
-    absent = mixed.predict_draws(new.drop(columns="who"), of="mean").values.reshape(-1, 5)
+    with pytest.warns(UserWarning, match="one new group"):
+        absent = mixed.predict_draws(new.drop(columns="who"), of="mean").values.reshape(-1, 5)
     np.testing.assert_allclose(absent[:, 0], draws[:, 4], rtol=1e-6)
 
 

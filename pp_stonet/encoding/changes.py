@@ -95,6 +95,10 @@ class Changes:
         changed[at] = value
         return {entry: changed}
 
+    def estimable(self, cases: Cases, name: str, values: Sequence[Any]) -> np.ndarray:
+        """The rows whose mean the data determine at all these values, or with none its slope."""
+        return np.ones(len(cases.frame), bool)
+
     def direction(self, cases: Cases, name: str) -> Values:
         """Their derivatives in the input, which are NaN where its cell is missing."""
         entry, at = self.places[name]

@@ -49,7 +49,7 @@ def contrast(fitted: FittedModel, request: Request, first: Any, second: Any, sca
     values = _two_values(fitted, name, first, second)
     plan = _plan(fitted, request, name, values[0])
     pair = contrasts.between(fitted, plan.cases, name, values, doubt=True)
-    return _result(fitted, request, plan, pair, scale)
+    return _result(fitted, request, plan, pair, scale, _undetermined(fitted, plan, values))
 
 
 def slope(fitted: FittedModel, request: Request) -> Any:
@@ -67,7 +67,7 @@ def slope(fitted: FittedModel, request: Request) -> Any:
     pair = contrasts.along(fitted, plan.cases, name)
     if not pair.usable.any():
         raise ValueError(f"No row has a value of {name!r}, so there is no slope to take.")
-    return _result(fitted, request, plan, pair, "slope")
+    return _result(fitted, request, plan, pair, "slope", _undetermined(fitted, plan, ()))
 
 
 def _training_values(fitted: FittedModel, name: str) -> list[Any]:
@@ -201,8 +201,32 @@ def _groups(
     return groups.ngroup().fillna(-1).to_numpy(int), groups.size().index
 
 
+def _undetermined(fitted: FittedModel, plan: _Plan, values: Sequence[Any]) -> np.ndarray:
+    """The mask of the results that need a row's mean where it is not estimable."""
+    mask = ~fitted.changes.estimable(plan.cases, plan.name, values)
+    mask = mask if plan.members is None else plan.members @ mask > 0
+    reason = (
+        f"Changing {plan.name!r} takes rows to combinations of values that no training row has, "
+        "and the formula gives those their own coefficients."
+    )
+    if mask.all():
+        raise ValueError(
+            f"{reason} The data say nothing of them. Choose other rows with by= or rows=, or "
+            "compare cells with predict_draws."
+        )
+    if mask.any():
+        labels = listing(plan.index[mask].tolist())
+        warnings.warn(f"{reason} So the result is NaN for {labels}.", stacklevel=4)
+    return mask
+
+
 def _result(
-    fitted: FittedModel, request: Request, plan: _Plan, pair: contrasts.Comparison, scale: str
+    fitted: FittedModel,
+    request: Request,
+    plan: _Plan,
+    pair: contrasts.Comparison,
+    scale: str,
+    undetermined: np.ndarray,
 ) -> Any:
     index, name = plan.index, plan.name
     how = fitted, fitted.draws, pair, "difference" if scale == "slope" else scale
@@ -217,7 +241,7 @@ def _result(
     else:
         values = _summaries(found, request.level, by_median)
     require_finite([values.swapaxes(0, 1)[kept]], index[kept])
-    values[:, ~(kept if request.average else pair.usable)] = np.nan
+    values[:, undetermined | ~(kept if request.average else pair.usable)] = np.nan
     if fitted.changes.shrinks(name):
         warnings.warn(
             f"The sparse prior shrinks the effect of {name!r} towards none, as it does that of "

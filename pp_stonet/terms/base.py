@@ -11,6 +11,7 @@ import numpy as np
 from pp_stonet import registry
 from pp_stonet.encoding.design import Regressor
 from pp_stonet.encoding.encoder import Columns
+from pp_stonet.encoding.estimability import Relations
 from pp_stonet.encoding.expressions import Expression
 from pp_stonet.model.summand import Summand
 from pp_stonet.runtime.rows import Rows, Values
@@ -94,6 +95,11 @@ class Term(Summand):
     def designs(self) -> Mapping[str, Sequence[Regressor]]:
         """Its entries that are design matrices, with their columns."""
         return {}
+
+    @property
+    def restrictions(self) -> Sequence[Relations]:
+        """What a row must obey for the data to determine the term's value in it."""
+        return ()
 
     @property
     def grouping(self) -> Sequence[str]:

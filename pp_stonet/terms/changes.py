@@ -24,6 +24,7 @@ from pp_stonet.terms.group_effects import GroupEffects
 from pp_stonet.terms.offset import Offset
 
 _STEP = 1e-5  # of a value's size or of its column's spread, in double precision
+_PAST_ROUNDING = 0.01  # of a column's spread: a move that clearly breaks a relation with others
 
 
 class Readers(NamedTuple):
@@ -167,22 +168,26 @@ class TableChanges(Changes):
         return frame
 
     def to(self, cases: Cases, name: str, value: Any) -> Values:
-        values = pd.Series([value])
-        if not self.levels_of(name):
-            try:
-                if score := self.scores.get(name):  # it knows how the table was written
-                    values = score.written(score.read(Column(name, values)))
-                (number,) = self.numbers(Column(name, values))
-            except ValueError:
-                number = np.nan
-            if np.isnan(number):
-                raise ValueError(f"{value!r} is no value of {name!r}. Write it as the table does.")
-        values = values.repeat(len(cases.frame))
+        values = self._repeated(cases, name, value)
         entries = self.entries_at(cases, name, values, np.float32)
         after = Columns(self.encoder, cases.frame).with_values({name: values})
         for term in (term for term in self.group_effects if name in term.grouping):
             entries |= term.regrouped(cases.rows, after, name)
         return entries | self.as_exact(cases.rows, [name])
+
+    def estimable(self, cases: Cases, name: str, values: Sequence[Any]) -> np.ndarray:
+        mask = super().estimable(cases, name, values)
+        terms = (x for x in self.terms if x.parameter in self.of_the_mean and name in x.columns)
+        if not (restrictions := [own for term in terms for own in term.restrictions]):
+            return mask
+        settings = [self._repeated(cases, name, value) for value in values]
+        if not settings:
+            x = Columns(self.encoder, cases.frame).numbers(Expression(name))
+            settings = [pd.Series(x + _PAST_ROUNDING * self.encoder.quantities[name].scale)]
+        for setting in settings:
+            after = Columns(self.encoder, cases.frame).with_values({name: setting})
+            mask &= ~np.any([own.broken(after) for own in restrictions], axis=0)
+        return mask
 
     def entries_at(self, cases: Cases, name: str, values: pd.Series, dtype: Any = float) -> Values:
         """The entries that change when a column takes these values. `dtype` is that of X."""
@@ -217,6 +222,20 @@ class TableChanges(Changes):
             slopes[SHIFT][:, k] = 1 / score.encoding.scale
         absent = cases.rows[ABSENT][:, k] > 0
         return {entry: np.where(absent, np.nan, x.T).T for entry, x in slopes.items()}
+
+    def _repeated(self, cases: Cases, name: str, value: Any) -> pd.Series:
+        """A user's value of a column, in each row."""
+        values = pd.Series([value])
+        if not self.levels_of(name):
+            try:
+                if score := self.scores.get(name):  # it knows how the table was written
+                    values = score.written(score.read(Column(name, values)))
+                (number,) = self.numbers(Column(name, values))
+            except ValueError:
+                number = np.nan
+            if np.isnan(number):
+                raise ValueError(f"{value!r} is no value of {name!r}. Write it as the table does.")
+        return values.repeat(len(cases.frame))
 
     def _of_an_input(self, cases: Cases, name: str) -> Values:
         X, (column, *indicator) = cases.rows["X"], np.flatnonzero(self.owner == name)

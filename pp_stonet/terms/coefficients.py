@@ -10,8 +10,10 @@ import numpy as np
 import numpyro
 from jax import Array
 
-from pp_stonet.encoding.design import Regressor, design_matrix, learn_design, parts_of
+from pp_stonet.encoding.coding import learn_design
+from pp_stonet.encoding.design import Regressor, design_matrix
 from pp_stonet.encoding.encoder import Columns
+from pp_stonet.encoding.estimability import Relations, require_estimable
 from pp_stonet.io.cells import listing
 from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.sites import tag
@@ -38,6 +40,7 @@ class Coefficients(Term):
     priors: tuple[Named, ...]  # of each, standardised; of a kind that has a location and a scale
     regressors: tuple[Regressor, ...] = field(compare=False)
     stated: tuple[str, ...] = field(compare=False)  # those whose prior the user gave
+    relations: tuple[Relations, ...] = field(default=(), compare=False)
 
     @classmethod
     def wants(cls, side: RightSide) -> Wants:
@@ -49,7 +52,8 @@ class Coefficients(Term):
         side, (prefix, centre, unit, _) = context.side, context.scale
         if context.lone_net or not side.products:
             return []
-        regressors = learn_design(context.columns, side.products, centred=side.has_intercept)
+        design = learn_design(context.columns, side.products, centred=side.has_intercept)
+        regressors = design.regressors
         priors, stated = [], []
         for regressor in regressors:
             names = prefix + regressor.name, prefix + regressor.term
@@ -60,16 +64,25 @@ class Coefficients(Term):
             stated += [regressor.name] * bool(context.priors.stated.keys() & names)
         term = cls(
             text=" + ".join(dict.fromkeys(regressor.term for regressor in regressors)),
-            expressions=parts_of(regressors),
+            expressions=design.parts,
             entry=context.entry(DESIGN),
             priors=tuple(priors),
             regressors=regressors,
             stated=tuple(stated),
+            relations=design.relations,
         )
         return [term]
 
     def encode(self, columns: Columns) -> Values:
+        require_estimable(self.relations, columns)
         return {self.entry: design_matrix(columns, self.regressors)}
+
+    def changed(self, rows: Rows, before: Columns, after: Columns) -> Values:
+        return {self.entry: design_matrix(after, self.regressors)}
+
+    @property
+    def restrictions(self) -> tuple[Relations, ...]:
+        return self.relations
 
     @property
     def designs(self) -> dict[str, tuple[Regressor, ...]]:

@@ -21,8 +21,10 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from pp_stonet.encoding.design import Regressor, design_matrix, learn_design, parts_of
+from pp_stonet.encoding.coding import Design, learn_design
+from pp_stonet.encoding.design import Regressor, design_matrix
 from pp_stonet.encoding.encoder import Columns
+from pp_stonet.encoding.estimability import Relations, require_estimable
 from pp_stonet.encoding.expressions import Expression
 from pp_stonet.encoding.groups import known_groups, new_groups, with_factor
 from pp_stonet.io.cells import listing
@@ -68,6 +70,7 @@ class Grouping(NamedTuple):
     labels: tuple[str, ...]
     effects: tuple[Regressor, ...]
     for_new_groups: bool  # whether every row outside training is of a new group
+    relations: tuple[Relations, ...] = ()
 
     @property
     def title(self) -> str:
@@ -101,9 +104,10 @@ class GroupEffects(Term):
     def learn(cls, context: Context) -> list[Self]:
         if not (groupings := tuple(_grouping(context.columns, bar) for bar in context.side.bars)):
             return []
+        parts = (part for x in groupings for part in Design(x.effects, x.relations).parts)
         term = cls(
             text=" + ".join(f"({_effects_text(x)} | {x.title})" for x in groupings),
-            expressions=parts_of([effect for x in groupings for effect in x.effects]),
+            expressions=tuple(dict.fromkeys(parts)),
             entry_prefix=context.entry_prefix,
             populations=tuple(_population(context, x) for x in groupings),
             groupings=groupings,
@@ -118,6 +122,10 @@ class GroupEffects(Term):
         return {self.entry_prefix + SLOPES: effects}
 
     @property
+    def restrictions(self) -> list[Relations]:
+        return [relations for own in self.groupings for relations in own.relations]
+
+    @property
     def grouping(self) -> list[str]:
         return [name for own in self.groupings for name in own.factor]
 
@@ -130,6 +138,7 @@ class GroupEffects(Term):
                 "the effects of known groups, add the column.",
                 stacklevel=2,
             )
+        require_estimable(self.restrictions, columns)
         known = np.full((len(columns), len(self.groupings)), -1, np.int32)
         new = np.zeros_like(known)
         for k, own in enumerate(self.groupings):
@@ -264,12 +273,16 @@ def _grouping(columns: Columns, bar: Bar) -> Grouping:
     labels = joined.factor(title).levels
     if len(labels) < _LEAST_GROUPS:
         raise ValueError(f"{title} has one group, so nothing varies by it. Leave it out.")
-    effects = learn_design(columns, bar.effects, centred=False)
-    if () in bar.effects:
+    intercept = () in bar.effects
+    effects, relations = learn_design(columns, bar.effects, centred=intercept)
+    if intercept:
         # Far from 0, a slope and the intercept are all but one effect, which no weak prior allows.
-        pairs = zip(learn_design(columns, bar.effects, centred=True), effects, strict=True)
-        effects = tuple(x if abs(x.centre) > _FAR * x.scale else plain for x, plain in pairs)
-    return Grouping(bar.columns, labels, effects, bar.for_new_groups)
+        effects = tuple(x if abs(x.centre) > _FAR * x.scale else _uncentred(x) for x in effects)
+    return Grouping(bar.columns, labels, effects, bar.for_new_groups, relations)
+
+
+def _uncentred(effect: Regressor) -> Regressor:
+    return effect._replace(centre=0.0, scale=math.hypot(effect.centre, effect.scale))
 
 
 def _population(context: Context, grouping: Grouping) -> Population:

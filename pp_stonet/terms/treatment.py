@@ -70,6 +70,12 @@ class Treatment(Term):
         levels, observed = _read(changes, context.columns.column(name), weights)
         if not levels:  # fail now if the effect, a slope, cannot be taken after the chains have run
             changes.direction(Cases(rows, context.columns.frame), name)
+        if not changes.estimable(Cases(rows, context.columns.frame), name, levels).all():
+            raise ValueError(
+                f"The formula lets the effect of {name!r} differ in cells that lack some of its "
+                "values, so the data do not determine its average. Leave out that term or those "
+                "rows, or fit without treatment= and use contrast(by=)."
+            )
 
         readers = changes.readers(name)
         own = () if readers.has_coefficient else tuple(np.flatnonzero(readers.alone).tolist())

@@ -38,6 +38,7 @@ class _StoNet(BaseEstimator):
     sampler: str = "auto"
     random_state: Any = 0
     progress: bool = False
+    na_values: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

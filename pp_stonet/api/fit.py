@@ -67,7 +67,8 @@ def fit(
             of a column of them: `{"dose": 0.3}`. Effects are then of the true values.
         drop, categorical: Columns to leave out, and columns to read as levels.
         na_values: Cells that stand for a missing one, such as `[-999, "refused"]`, or
-            a dict of such lists by column. The fit reads new rows in the same way.
+            a dict of such lists by column. The fit reads new rows in the same way. A value that
+            looks like such a code is an error, unless `[]` says that the values are real.
         groups: Rows that belong together, such as repeated measures: a column's name, or one label
             a row. Each group gets a random intercept, and held-out splits keep it whole. Intervals
             are then for a row of a new group.

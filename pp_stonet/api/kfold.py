@@ -126,7 +126,7 @@ def fold_request(reading: Reading, choice: Choice, pool: np.ndarray) -> Request:
         target=target,
         drop=[*as_names(request.drop), *aside],
         categorical=[*reading.categorical, *numeric],
-        na_values=None,
+        na_values=[],
         family=choice.family,
         family_is_default=choice.by_default,
         modelled=reading.completion.inputs.names if reading.completion else (),

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
     if arguments.slope and compared:
         raise ValueError("A slope takes no values and no --scale. Leave them out.")
     fit, options = ps.load(arguments.fit), shared.given(arguments, "by", "level")
-    options |= {"rows": arguments.rows and shared.read(arguments, arguments.rows, fit)}
+    options |= {"rows": arguments.rows and shared.new_rows(arguments, fit, arguments.rows)}
     method = fit.slope if arguments.slope else fit.contrast
     table = method(arguments.input, average=not arguments.each_row, **compared, **options)
     write_csv(table.reset_index(allow_duplicates=True), arguments.out)

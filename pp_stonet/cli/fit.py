@@ -63,13 +63,12 @@ def run(arguments: Namespace) -> None:
     options = shared.given(arguments, *shared.DATA, *shared.MODEL, *_FITTING, *_ROLES)
     others = arguments.other_targets
     target = [arguments.target, *others] if others else arguments.target
-    table = shared.read(arguments)
+    table = shared.table_file(arguments)
     if arguments.measured:
         options["measured"] = {
-            name: error if error in table.columns else shared.number_or_word(error)
-            for name, error in arguments.measured
+            name: shared.number_or_word(error) for name, error in arguments.measured
         }
-    held_out = arguments.held_out and shared.read(arguments, arguments.held_out)
+    held_out = arguments.held_out and shared.held_out_file(arguments, arguments.held_out)
     checkpoint = f"{arguments.out}.checkpoint"
     with discarding_later():
         quiet = arguments.quiet

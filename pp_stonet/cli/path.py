@@ -29,9 +29,9 @@ def run(arguments: Namespace) -> None:
         check_format(arguments.plot)
     options = shared.given(arguments, *shared.DATA, *shared.MODEL, "penalties", "groups")
     if arguments.test:
-        options["test"] = shared.read(arguments, arguments.test)
+        options["test"] = shared.held_out_file(arguments, arguments.test)
     result = ps.path(
-        shared.read(arguments), arguments.target, progress=not arguments.quiet, **options
+        shared.table_file(arguments), arguments.target, progress=not arguments.quiet, **options
     )
     parts = [result.held_out]
     for kind, part in (("gradient", result.gradient), ("importance", result.importance)):

@@ -37,10 +37,10 @@ def run(arguments: Namespace) -> None:
         raise ValueError("A set holds labels of new observations. Leave out --of.")
     options = shared.given(arguments, "level", "of", "method")
     fit, keys = ps.load(arguments.fit), pd.DataFrame()
-    new = shared.read(arguments, fit=fit)
+    new = shared.new_rows(arguments, fit)
     if arguments.keep:
         names = find_columns(new, arguments.keep, "--keep")
-        keys = shared.read(arguments, fit=fit, verbatim=True)[list(dict.fromkeys(names))]
+        keys = shared.new_rows(arguments, fit, verbatim=True)[list(dict.fromkeys(names))]
     if arguments.sets:
         sets = fit.predict_set(new, **options)
         labels = model_of(fit).target.classes or ()

@@ -18,5 +18,5 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     shared.check_outputs(arguments, ["out"], arguments.fit, arguments.table)
     fit = ps.load(arguments.fit)
-    test = None if arguments.table is None else shared.read(arguments, fit=fit)
+    test = None if arguments.table is None else shared.new_rows(arguments, fit)
     fit.report(arguments.out, test)

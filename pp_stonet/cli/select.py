@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
     shared.check_outputs(arguments, ["out"], arguments.table)
     options = shared.given(arguments, *_DATA, *_TESTS)
     result = ps.select(
-        shared.read(arguments), arguments.target, progress=not arguments.quiet, **options
+        shared.table_file(arguments), arguments.target, progress=not arguments.quiet, **options
     )
     # The summary holds the assumptions, so it is always shown, but never mixed into the CSV.
     print(result.summary(), file=sys.stdout if arguments.out else sys.stderr)

@@ -14,9 +14,11 @@ from pp_stonet import registry
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pp_stonet.io.files import TableFile
+
 DATA = ("drop", "categorical")
 MODEL = ("family", "hidden", "activation", "prior", "trainer", "seed")
-_READING = ("separator", "decimal", "encoding", "dates", "sheet", "last_year", "na_values")
+_READING = ("separator", "decimal", "encoding", "dates", "sheet", "last_year")
 _NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls")
 
 
@@ -47,7 +49,18 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     reading.add_argument("--dates", help="day-first or month-first, for dates such as 01/02/2024")
     reading.add_argument("--last-year", type=int, help="the latest that two digits can stand for")
     reading.add_argument(
-        "--na-values", nargs="+", action="extend", metavar="VALUE", help="codes for a missing cell"
+        "--na-values",
+        nargs="*",
+        action="extend",
+        metavar="VALUE",
+        help="codes for a missing cell; with none, it says that all values are real",
+    )
+    reading.add_argument(
+        "--real",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="columns whose other values are real, though they look like such codes",
     )
     reading.add_argument("--sheet", help="the sheet of a workbook")
 
@@ -86,18 +99,30 @@ def add_quiet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
-def read(
-    arguments: Namespace, path: str | None = None, fit: Any = None, verbatim: bool = False
+def table_file(arguments: Namespace, path: str | None = None) -> "TableFile":
+    """The table with its settings, for a Python function to read."""
+    from pp_stonet.io.files import TableFile
+
+    codes = {None: arguments.na_values} | dict.fromkeys(arguments.real or (), ())
+    return TableFile(path or arguments.table, **given(arguments, *_READING), na_values=codes)
+
+
+def new_rows(
+    arguments: Namespace, fit: Any, path: str | None = None, *, verbatim: bool = False
 ) -> "pd.DataFrame":
-    """With `fit`, what the file leaves open is read as in that fit's training table."""
-    from pp_stonet.io.conventions import Conventions
-    from pp_stonet.io.files import read_like
+    """What the file leaves open is read as in the fit's training table."""
     from pp_stonet.results.fit import model_of
 
-    like = model_of(fit).description.written if fit else Conventions()
-    return read_like(
-        like, path or arguments.table, verbatim=verbatim, **given(arguments, *_READING)
-    )
+    description, file = model_of(fit).description, table_file(arguments, path)
+    return file.read(description.known_levels, description.written, verbatim=verbatim)
+
+
+def held_out_file(arguments: Namespace, path: str) -> "TableFile":
+    """Rows that are needed after a fit. One that cannot be read stops the command before that."""
+    file = table_file(arguments, path)
+    if not Path(path).is_fifo():  # which can be read just once
+        file.read({})
+    return file
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:

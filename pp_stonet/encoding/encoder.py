@@ -4,7 +4,7 @@ A column is read as a quantity, as a factor, or in a formula such as x + (1 | x)
 rows that need a reading teach it, and it then holds for every term and for all later rows.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,12 +15,12 @@ from pp_stonet.encoding.arithmetic import Computation
 from pp_stonet.encoding.encodings import Date, Levels, Number, Scaled
 from pp_stonet.encoding.expressions import Expression
 from pp_stonet.encoding.scaling import among, find_outliers, is_constant, moments
-from pp_stonet.io.cells import PLACEHOLDERS, Column, listing, tidy
+from pp_stonet.io.cells import PLACEHOLDERS, Column, fold, listing, tidy
 from pp_stonet.io.dates import is_day_first, read_days
-from pp_stonet.io.files import MISSING_WORDS_USED
+from pp_stonet.io.files import LABELS, MERGED, MISSING_WORDS_USED
 from pp_stonet.io.frames import find_columns
 from pp_stonet.io.kinds import kind_of
-from pp_stonet.io.levels import MISSING, find_levels, match_levels
+from pp_stonet.io.levels import MISSING, UNSEEN, find_levels, match_levels, may_be_another_label
 from pp_stonet.io.numerals import read_numbers
 from pp_stonet.saved import saved
 
@@ -44,7 +44,7 @@ class Encoder:
         levels = list(self.factors[name].levels)
         if baseline is None:
             return levels
-        if (first := _position(baseline, levels)) < 0:
+        if (first := _position(baseline, self.factors[name])) < 0:
             raise ValueError(f"{expression.text} names no level. Use one of {listing(levels)}.")
         return [levels.pop(first), *levels]
 
@@ -98,8 +98,15 @@ class Columns:
     def factor(self, name: str) -> Levels:
         """How a column is read as levels."""
         if name not in self.encoder.factors:
-            words, exact = self._missing_words(name), self.is_exact(name)
-            self.encoder.factors[name] = _learn_factor(self.column(name), words, exact, self.notes)
+            column, exact = self.column(name), self.is_exact(name)
+            if pair := column.is_numeric and self.frame.attrs.get(MERGED, {}).get(fold(name)):
+                raise ValueError(
+                    f"The file of {name!r} has the labels {pair[0]!r} and {pair[1]!r}, which were "
+                    f"read as one number. Read it with categorical=[{name!r}] in read_table, or "
+                    "give the fit the file's path."
+                )
+            levels = _learn_factor(column, self._missing_words(name), exact=exact)
+            self.encoder.factors[name] = replace(levels, spelt=exact and self._is_written(name))
         return self.encoder.factors[name]
 
     def codes(self, name: str) -> np.ndarray:
@@ -136,7 +143,7 @@ class Columns:
         return self.quantity(name).read(self.column(name))
 
     def is_level(self, name: str, level: str) -> np.ndarray:
-        if (position := _position(level, self.factor(name).levels)) < 0:
+        if (position := _position(level, self.factor(name))) < 0:
             raise ValueError(f"No row has {level!r} in {name!r}. Check its spelling.")
         codes = self.codes(name)
         return np.where(codes == MISSING, np.nan, codes == position)
@@ -147,6 +154,11 @@ class Columns:
             self.encoder.moments[text] = moments(values[seen], among(self.weights, seen))
         return self.encoder.moments[text]
 
+    def _is_written(self, name: str) -> bool:
+        """Whether the user gave a column as text, in a frame or in a file."""
+        in_a_file = fold(name) in self.frame.attrs.get(LABELS, ())
+        return in_a_file or any(isinstance(x, str) for x in self.column(name).distinct[1])
+
     def _missing_words(self, name: str) -> Collection[str]:
         if name in self.encoder.categorical:
             return ()
@@ -155,8 +167,12 @@ class Columns:
         return self.frame.attrs.get(MISSING_WORDS_USED, ())
 
 
-def _position(level: Any, levels: Sequence[str]) -> int:
-    return int(match_levels(Column("", pd.Series([level])), levels)[0])
+def _position(level: Any, factor: Levels) -> int:
+    """Of a level that a formula names. A label that is text must be as it is spelt."""
+    position = int(match_levels(Column(factor.name, pd.Series([level])), factor.levels)[0])
+    if position >= 0 and factor.spelt and isinstance(level, str):
+        return UNSEEN if may_be_another_label(tidy(level), factor.levels[position]) else position
+    return position
 
 
 def _learn_quantity(column: Column, notes: list[str]) -> Scaled:
@@ -186,9 +202,8 @@ def _learn_quantity(column: Column, notes: list[str]) -> Scaled:
     return build(name=column.name, missing=missing, centre=centre, scale=scale, **reading)
 
 
-def _learn_factor(column: Column, words: Collection[str], exact: bool, notes: list[str]) -> Levels:
-    levels, remarks = find_levels(column, words, exact)
-    notes += remarks
+def _learn_factor(column: Column, words: Collection[str], *, exact: bool) -> Levels:
+    levels = find_levels(column, words, exact)
     codes = match_levels(column, levels)
     totals = np.bincount(codes[codes >= 0], among(column.weights, codes >= 0), len(levels))
     return Levels(

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from pp_stonet.encoding.scaling import standardise
-from pp_stonet.io.cells import MISSING_WORDS, Column, counted, listing
+from pp_stonet.io.cells import Column, counted, listing
 from pp_stonet.io.dates import read_days
 from pp_stonet.io.levels import MISSING, UNSEEN, match_levels
 from pp_stonet.io.numerals import read_numbers
@@ -134,6 +134,7 @@ class Levels(Encoding):
     kind = "levels"
     levels: tuple[str, ...]
     shares: tuple[float, ...]
+    spelt: bool = False  # whether they are labels, as in `match_levels`
 
     def __post_init__(self) -> None:
         if len(self.levels) != len(self.shares) or not np.isfinite(self.shares).all():
@@ -151,17 +152,7 @@ class Levels(Encoding):
 
     def codes(self, column: Column) -> np.ndarray:
         """Each cell's position among the levels, or MISSING, or UNSEEN."""
-        codes = match_levels(column, self.levels)
-        if not self.missing:
-            # pandas.read_csv turns the level "NA" into a null, which can then mean nothing else.
-            nulls = [
-                code
-                for code, level in enumerate(self.levels)
-                if level.casefold() in MISSING_WORDS or level == "None"
-            ]
-            if len(nulls) == 1:
-                codes[codes == MISSING] = nulls[0]
-        return codes
+        return match_levels(column, self.levels, spelt=self.spelt)
 
     def write_values(self, column: Column, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes = self.codes(column)

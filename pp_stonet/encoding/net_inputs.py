@@ -1,7 +1,7 @@
 """Which of a table's columns a net takes as inputs, and the notes on how it takes them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,10 @@ from pp_stonet.encoding.expressions import Expression
 from pp_stonet.encoding.inputs import InputEncoder
 from pp_stonet.encoding.scaling import LINEAR_RANGE, among, find_outliers, is_constant
 from pp_stonet.io import limits
-from pp_stonet.io.cells import Column, counted, listing
-from pp_stonet.io.frames import is_bare
+from pp_stonet.io.cells import PLACEHOLDERS, Column, counted, listing
 
 _IDENTIFIER_WORDS = {"id", "pid", "uid", "uuid", "identifier", "unnamed"}
-_IDENTIFIER_NAMES = {"index", "idx", "order", "row", "rownames", "no", "nr", "number", "serial"}
-_AXIS_WORDS = {"t", "x", "time", "hour", "day", "week", "month", "year", "age", "step", "dose"}
+_IDENTIFIER_NAMES = {"index", "idx", "rownames"}
 
 
 class SetAside(Exception):
@@ -26,19 +24,24 @@ class SetAside(Exception):
 
 
 def learn_inputs(
-    columns: Columns, candidates: Sequence[Expression], layout: Sequence[str] = ()
+    columns: Columns,
+    candidates: Sequence[Expression],
+    layout: Sequence[str] = (),
+    named: Collection[str] = (),
 ) -> tuple[InputEncoder, list[str]]:
     """The inputs that are of use, and the reasons for setting the others aside.
 
     A computed candidate must be among the `columns`, under its text. They get the other notes.
+    One that the user has `named` is never taken for an identifier.
     """
-    may_be_counter = len(candidates) > 1 and not is_bare(columns.frame)
     encodings: list[Encoding] = []
     aside: dict[str, list[str]] = {}
     for candidate in candidates:
         name, noted = candidate.name, len(columns.notes)
         try:
-            encodings.append(_encoding(columns, candidate, may_be_counter))
+            if not (candidate.computed or candidate.as_levels or name in named):
+                _require_no_identifier(columns, candidate, alone=len(candidates) == 1)
+            encodings.append(_encoding(columns, candidate))
         except SetAside as reason:
             aside.setdefault(str(reason), []).append(name)
             del columns.notes[noted:]
@@ -48,12 +51,24 @@ def learn_inputs(
     return replace(inputs, computed=tuple(computed)), reasons
 
 
-def _encoding(columns: Columns, candidate: Expression, may_be_counter: bool) -> Encoding:
-    """Raises SetAside if the input should have none."""
-    name = candidate.name
-    declared = candidate.as_levels or name in columns.encoder.categorical
-    if may_be_counter and not declared and is_row_names(columns.frame, name):
+def _require_no_identifier(columns: Columns, candidate: Expression, *, alone: bool) -> None:
+    """Raises SetAside for a column that only names the rows, and so says nothing of new ones."""
+    name, column = candidate.name, columns.column(candidate.name)
+    if name in columns.encoder.categorical or column.is_categorical:
+        return
+    if not alone and is_row_names(columns.frame, name):
         raise SetAside("the rows' names (rename it to keep it)")
+    if columns.is_factor(candidate):
+        distinct = _hardly_repeats(column) and not columns.is_exact(name)
+    else:
+        distinct = columns.quantity(name).kind == "number" and _is_identifier(columns, name)
+    if distinct:
+        raise SetAside("identifier-like")
+
+
+def _encoding(columns: Columns, candidate: Expression) -> Encoding:
+    """Raises SetAside if the input is the same in every row."""
+    name = candidate.name
     if columns.is_factor(candidate):
         return _levels(columns, name)
 
@@ -65,10 +80,8 @@ def _encoding(columns: Columns, candidate: Expression, may_be_counter: bool) -> 
         if len(seen) == len(values):
             raise SetAside("constant")
         return _levels(columns, name)  # only its presence can matter
-    if encoding.kind == "number" and _is_identifier(name, seen):
-        raise SetAside("identifier-like")
-    if may_be_counter and column.values.dtype.kind in "iu" and _is_counter(name, seen):
-        raise SetAside("a row counter (write its values as 1.0, 2.0, ... to keep it)")
+    if column.values.dtype.kind in "iu" and seen[0] in (0, 1) and (np.diff(seen) == 1).all():
+        columns.notes.append(f"{name!r} counts the rows. If it only names them, drop it.")
     columns.notes.extend(_on_extremes(encoding, seen, among(column.weights, ~np.isnan(values))))
     columns.notes.extend(_filled(name, len(values) - len(seen)))
     return encoding
@@ -88,11 +101,6 @@ def _on_extremes(encoding: Scaled, seen: np.ndarray, weights: np.ndarray | None)
 
 
 def _levels(columns: Columns, name: str) -> Levels:
-    counts = columns.column(name).counts
-    count, filled = len(counts), int(counts.sum())
-    distinct = count > max(20, filled / 2) or count == filled >= limits.MIN_ROWS
-    if distinct and not columns.is_exact(name):
-        raise SetAside("identifier-like")
     encoding = columns.factor(name)
     if len(encoding.levels) > limits.MAX_LEVELS:
         raise ValueError(
@@ -116,14 +124,25 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
-def _is_identifier(name: str, values: np.ndarray) -> bool:
-    """Whole numbers, hardly repeated, under a name such as `patient_id` or `Order`."""
+def _hardly_repeats(column: Column) -> bool:
+    """Whether nearly every row has a text of its own, and none is common enough to learn from."""
+    filled = [text.casefold() not in PLACEHOLDERS for text in column.texts]
+    counts = column.counts[filled]
+    many = len(counts) > max(20, counts.sum() / 2) or len(counts) == counts.sum() >= limits.MIN_ROWS
+    return bool(many and counts.max() < limits.MIN_ROWS)
+
+
+def _is_identifier(columns: Columns, name: str) -> bool:
+    """Whole numbers, hardly repeated, under a name such as `patient_id` or `index`."""
     words = _words(name)
-    if not words or (values != np.floor(values)).any():
+    is_key = bool(_IDENTIFIER_WORDS.intersection(words)) or words[-1:] == ["key"]
+    if not (is_key or (len(words) == 1 and words[0] in _IDENTIFIER_NAMES)):
         return False
-    if _IDENTIFIER_WORDS.intersection(words) or words[-1] == "key":
-        return len(np.unique(values)) > len(values) / 2
-    return len(words) == 1 and words[0] in _IDENTIFIER_NAMES and len(set(values)) == len(values)
+    values = columns.values(name)
+    values = values[~np.isnan(values)]
+    distinct = len(np.unique(values))
+    enough = distinct > len(values) / 2 if is_key else distinct == len(values)
+    return bool(distinct > 1 and enough and (values == np.floor(values)).all())
 
 
 def is_row_names(frame: pd.DataFrame, name: str) -> bool:
@@ -137,11 +156,3 @@ def is_row_names(frame: pd.DataFrame, name: str) -> bool:
     whole = Column(name, values).is_numeric and bool(((values % 1 == 0) & (values >= 0)).all())
     # X is also the name of real inputs, so it must hold nearly every number from 1.
     return whole and values.is_unique and (not lone_x or values.between(1, 1.1 * len(values)).all())
-
-
-def _is_counter(name: str, values: np.ndarray) -> bool:
-    """1, 2, 3, ... down the rows, with few gaps, unless the name says that it is an axis."""
-    if _AXIS_WORDS.intersection(word.removesuffix("s") for word in _words(name)):
-        return False
-    steps = np.diff(values)
-    return bool(values[0] in (0, 1) and (steps > 0).all() and (steps == 1).mean() > 0.9)

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.codes import require_no_codes
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.expressions import Expression
 from pp_stonet.encoding.inputs import InputEncoder
@@ -30,10 +31,7 @@ from pp_stonet.io.cells import Column, counted, listing
 from pp_stonet.io.conventions import Conventions
 from pp_stonet.io.files import NOTES
 from pp_stonet.io.frames import as_frame, find_columns, is_bare
-from pp_stonet.io.kinds import kind_of
 from pp_stonet.io.limits import MIN_ROWS
-from pp_stonet.io.missing_codes import code_cautions
-from pp_stonet.io.numerals import read_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,7 @@ class Prepared:
     named: dict[str, str | None]  # by role that was given: its column, or None if it came as values
     positions: np.ndarray  # of the rows kept, in the user's table
     copies: int = 0  # the rows that were dropped as copies of others
-    cautions: tuple[str, ...] = ()  # on values that look like codes for missing cells
+    cautions: tuple[str, ...] = ()  # on what the data cannot say
     conventions: Conventions = field(default_factory=Conventions)
 
     @property
@@ -94,6 +92,7 @@ class Needs(NamedTuple):
     offset: np.ndarray | None = None  # of a formula
     has_nets: bool = True
     evidence: Evidence = Evidence()
+    named: Collection[str] = ()  # the columns that a formula names
 
 
 def prepare(
@@ -162,6 +161,8 @@ def prepare(
 
     given = {role: _cut(column, rows) for role, column in given.items()}
     responses = [_cut(column, rows, every) for column, _ in targets]
+    numeric = [own for own, (x, *_) in zip(responses, learnt, strict=True) if not x.classes]
+    require_no_codes(frame, [*numeric, *(given[role] for role in OFFSETS if role in given)])
     shift = _whole_offset(read_offset(given), among(needs and needs.offset, rows))
     bounds = evidence.bounds and evidence.bounds.take(rows)
     pairs = zip(learnt, responses, strict=True)
@@ -185,10 +186,10 @@ def prepare(
     kept = frame if len(rows) == len(frame) else frame.iloc[rows]
     columns = Columns(needs.encoder, kept, rows, weights, given, training=True)
     candidates = [x for x in needs.inputs if x.name not in taken]
-    inputs, X, input_notes = _encoded_inputs(columns, candidates, layout, needed=needs.has_nets)
+    inputs, X, input_notes = _encoded_inputs(columns, candidates, layout, needs)
 
-    plain = {*inputs.names, *needs.absent} & set(layout) - set(as_levels)
-    checked = [*(() if encoder.classes else responses), *map(columns.column, sorted(plain))]
+    plain = [x.name for x in inputs.encodings if x.kind != "levels" and x.name in kept]
+    require_no_codes(frame, map(columns.column, plain))
     return Prepared(
         X=X,
         y=y,
@@ -201,7 +202,6 @@ def prepare(
         level=parts[0][1],
         named=named,
         positions=rows,
-        cautions=tuple(text for column in checked for text in _code_cautions(column)),
         conventions=Conventions.of(frame),
     )
 
@@ -275,28 +275,25 @@ def _whole_offset(*parts: np.ndarray | None) -> np.ndarray | None:
 
 
 def _encoded_inputs(
-    columns: Columns, candidates: Sequence[Expression], layout: Sequence[str], *, needed: bool
+    columns: Columns, candidates: Sequence[Expression], layout: Sequence[str], needs: Needs
 ) -> tuple[InputEncoder, np.ndarray, list[str]]:
     computed = {x.text: columns.numbers(x) for x in candidates if x.computed and not x.as_levels}
     columns = columns.with_values(computed) if computed else columns
-    inputs, reasons = learn_inputs(columns, candidates, layout)
-    if needed and not inputs.names:
+    inputs, reasons = learn_inputs(columns, candidates, layout, needs.named)
+    if needs.has_nets and not inputs.names:
         remedy = "Add a column that varies, or name one in categorical to keep it as levels."
         raise ValueError(" ".join(["The table has no usable input.", *reasons, remedy]))
     return inputs, inputs.transform(columns.frame[list(inputs.names)]), reasons + columns.notes
 
 
-def _code_cautions(column: Column) -> list[str]:
-    kind, unit = kind_of(column)
-    try:
-        return code_cautions(column.name, read_numbers(column, unit)) if kind == "number" else []
-    except ValueError:  # a formula reads it as levels
-        return []
-
-
 def _cut(column: Column, rows: np.ndarray, weights: np.ndarray | None = None) -> Column:
     positions = rows if column.rows is None else column.rows[rows]
     return Column(column.name, column.values.iloc[rows], positions, among(weights, rows))
+
+
+def label_names(categorical: Any, *others: Any) -> list[str]:
+    """Of the columns in `categorical`, and of those other arguments that name a column."""
+    return [name for name in (*as_names(categorical), *others) if isinstance(name, str)]
 
 
 def as_names(names: Any) -> list[Any]:

@@ -68,7 +68,7 @@ def column_for(
 
 def group_codes(column: Column) -> np.ndarray:
     """A code for each row's group, from 0 with no gaps."""
-    codes = match_levels(column, find_levels(column, (), exact=True)[0])
+    codes = match_levels(column, find_levels(column, (), exact=True))
     if (codes < 0).any():
         raise ValueError(f"{column.locate(codes < 0)}. Give every row a group.")
     return codes.astype(np.int32)

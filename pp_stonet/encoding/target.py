@@ -212,7 +212,7 @@ def _with_declared(
 def _learn_classes(
     column: Column, missing: Collection[str], least_rows: int, *, exact: bool
 ) -> tuple[TargetEncoder, np.ndarray, list[str]]:
-    labels, notes = find_levels(column, missing, exact)
+    labels, notes = find_levels(column, missing, exact), []
     if len(labels) > limits.MAX_CLASSES:
         raise ValueError(
             f"The target {column.name!r} has {len(labels):,} classes, and the limit is "

@@ -1,7 +1,7 @@
 """How a training table wrote its cells, so that new rows are read on the same scale."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,7 +29,8 @@ class Conventions:
     # The columns of a workbook that show 0.1 as 10%, each with its largest size.
     fractions: dict[str, float] = field(default_factory=dict)
     labelled: dict[str, bool] = field(default_factory=dict)  # whether its value labels were used
-    codes: Codes = field(default_factory=dict)
+    codes: Codes = field(default_factory=dict)  # none is empty
+    real: Sequence[str | None] = ()  # the columns, or None for all, that have no further code
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Conventions":
@@ -49,7 +50,13 @@ class Conventions:
 
     def with_codes(self, codes: Codes) -> "Conventions":
         both = {k: [*self.codes.get(k, ()), *codes.get(k, ())] for k in self.codes | codes}
-        return replace(self, codes=both)
+        listed = {k: list(dict.fromkeys(own)) for k, own in both.items() if own}
+        real = dict.fromkeys([*self.real, *(k for k, own in codes.items() if not own)])
+        return replace(self, codes=listed, real=tuple(real))
+
+    def is_real(self, name: str) -> bool:
+        """Whether the user has said that a column's values stand for themselves."""
+        return any(k is None or fold(k) == fold(name) for k in self.real)
 
     def with_fractions(self, frame: pd.DataFrame, names: Iterable[str]) -> "Conventions":
         numbers = {k: pd.to_numeric(frame[k], errors="coerce") for k in names if k in frame}

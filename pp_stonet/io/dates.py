@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ _SHORT_YEAR = re.compile(
     rf"^(\d\d?[-/]\d\d?[-/]|\d\d?[- ]?{_MONTH}[- ,]*)(\d\d)(?!\d)", re.IGNORECASE
 )
 _MOST_YEARS_AHEAD = 10
+DATE_ORDER_REMEDY = (
+    "Say which with --dates day-first or month-first (dates= in read_table), or write the dates as "
+    "year-month-day, such as 2024-01-31."
+)
 _FORMS: dict[str, dict[str, Any]] = {
     "iso": {"format": "ISO8601"},
     "day first": {"format": "mixed", "dayfirst": True},
@@ -53,8 +58,7 @@ def is_day_first(column: Column) -> bool | None:
     if unclear.any():
         raise ValueError(
             f"{column.locate(unclear)}, which could have the day or the month first. "
-            "Say which with --dates day-first or month-first (dates= in read_table), or write the "
-            "dates as year-month-day, such as 2024-01-31."
+            + DATE_ORDER_REMEDY
         )
     return None
 
@@ -75,13 +79,8 @@ def read_days(column: Column, day_first: bool | None, remedy: str = "") -> np.nd
         return _days(pd.to_datetime(column.values, utc=True))
     if day_first is None:
         day_first = is_day_first(column)
-    # SAS joins the time to the date with a colon.
-    texts = pd.Series([re.sub(r"(?<=[a-zA-Z]\d{4}):", " ", x) for x in column.texts], dtype=object)
-    forms = np.array([_form(text, bool(day_first)) for text in texts], dtype=object)
-    days = np.full(len(texts), np.nan)
-    for form, options in _FORMS.items():
-        chosen = forms == form
-        days[chosen] = _days(pd.to_datetime(texts[chosen], utc=True, errors="coerce", **options))
+    texts = column.texts
+    days = days_in_order(texts, bool(day_first))
     blank = np.array([text.casefold() in PLACEHOLDERS for text in texts], dtype=bool)
     stray = column.spread(np.isnan(days) & ~blank, False)
     if stray.any():
@@ -98,6 +97,18 @@ def read_days(column: Column, day_first: bool | None, remedy: str = "") -> np.nd
             "write the years in full."
         )
     return column.spread(days, np.nan)
+
+
+def days_in_order(texts: Sequence[str], day_first: bool) -> np.ndarray:
+    """Each text in days, or NaN if it is no date with the day and the month in this order."""
+    # SAS joins the time to the date with a colon.
+    spaced = pd.Series([re.sub(r"(?<=[a-zA-Z]\d{4}):", " ", x) for x in texts], dtype=object)
+    forms = np.array([_form(text, day_first) for text in spaced], dtype=object)
+    days = np.full(len(spaced), np.nan)
+    for form, options in _FORMS.items():
+        chosen = forms == form
+        days[chosen] = _days(pd.to_datetime(spaced[chosen], utc=True, errors="coerce", **options))
+    return days
 
 
 def _form(text: str, day_first: bool) -> str | None:

@@ -4,15 +4,17 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pp_stonet.io.cells import fold, tidy
+from pp_stonet.io.column_types import merged_spellings
 from pp_stonet.io.conventions import Conventions
 from pp_stonet.io.layout import find_header, title_note
-from pp_stonet.io.limits import check_size
+from pp_stonet.io.limits import MAX_LEVELS, check_size
 from pp_stonet.io.numerals import decimal_votes, may_be_lists, split_number
 
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas are also found inside cells
@@ -46,6 +48,14 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
     return text, [_ASSUMED] if used == "windows-1252" else []
 
 
+class Wanted(NamedTuple):
+    """Which cells must keep their spelling, as in `TableFile.read`. The names are folded."""
+
+    labels: Mapping[str, Sequence[str]]
+    more_labels: bool
+    verbatim: bool
+
+
 class Split(NamedTuple):
     header: list[str]
     body: pd.DataFrame
@@ -54,10 +64,11 @@ class Split(NamedTuple):
     notes: list[str]
     separator: str
     filled: list[int]  # the rows below the header that are not empty, from 0
+    merged: dict[str, list[str]]  # by column, two spellings that became one number
 
 
 def split_text(
-    text: str, separator: str | None, decimal: str | None, like: Conventions, verbatim: bool
+    text: str, separator: str | None, decimal: str | None, like: Conventions, wanted: Wanted
 ) -> Split:
     """A file of one column, or with the separator of `like`, takes its decimal mark if in doubt."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -77,29 +88,45 @@ def split_text(
         header = ["", *header]
     check_size(text.count("\n") - skipped, len(header))
     usual = like.decimal if len(header) == 1 or separator == like.separator else None
-    decimal = decimal or _find_decimal(rows, separator, usual)
+    labelled = [k for k, name in enumerate(header) if fold(name) in wanted.labels]
+    decimal = decimal or _find_decimal(rows, separator, usual, labelled)
     if decimal is None and separator == ";":  # a late 1.234 must not pass as a fraction unasked
         later = (row for line, row in _records(data, separator) if line > skipped)
         marked = (row for row in later if re.search(r"\d[.,]\d", ";".join(row)))
-        decimal = _find_decimal(list(islice(marked, _SAMPLE_ROWS)), separator, usual)
+        decimal = _find_decimal(list(islice(marked, _SAMPLE_ROWS)), separator, usual, labelled)
     unsure = decimal == _EITHER and (len(header) == 1 or separator != ",")
     decimal = "." if decimal == _EITHER else decimal
     width, filled, empty_lines = _check_widths(data, separator, header, skipped)
-    body = pd.read_csv(
-        io.BytesIO(_body(data, skipped, empty_lines)),
-        sep=separator,
-        header=None,
-        names=range(width),
-        index_col=False,
-        decimal=decimal if decimal and decimal != separator else ".",
-        dtype=object if verbatim or decimal == separator else None,
-        keep_default_na=False,
-        na_values=[""],
-        skipinitialspace=True,
-        low_memory=False,
-    )
+    lines = _body(data, skipped, empty_lines)
+
+    def parsed(**options: Any) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(lines),
+            sep=separator,
+            header=None,
+            names=range(width),
+            index_col=False,
+            decimal=decimal if decimal and decimal != separator else ".",
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            low_memory=False,
+            **options,
+        )
+
+    as_text = wanted.verbatim or decimal == separator
+    body, merged = parsed(dtype=object if as_text else dict.fromkeys(labelled, object)), {}
+    if wanted.more_labels and (coarse := _coarse_numbers(body.iloc[:, : len(header)])):
+        written = parsed(dtype=object, usecols=coarse)
+        merged = {tidy(header[k]): merged_spellings(written[k], body[k]) for k in coarse}
     titles = title_note([row for _, row in sample[:start]])
-    return Split(header, body, decimal, unsure, titles, separator, filled)
+    return Split(header, body, decimal, unsure, titles, separator, filled, merged)
+
+
+def _coarse_numbers(body: pd.DataFrame) -> list[int]:
+    """The columns of numbers that repeat enough to be the labels of a factor or of groups."""
+    most = min(len(body) - 1, max(len(body) / 2, MAX_LEVELS))
+    return [k for k, x in body.items() if x.dtype.kind in "iuf" and x.nunique() <= most]
 
 
 def _body(data: bytes, skipped: int, empty_lines: set[int]) -> bytes:
@@ -180,9 +207,12 @@ def _is_spaced(data: bytes) -> bool:
     return alike or (lines.startswith(b'"') and _has_row_names(header, rows))
 
 
-def _find_decimal(rows: list[list[str]], separator: str, usual: str | None) -> str | None:
+def _find_decimal(
+    rows: list[list[str]], separator: str, usual: str | None, labelled: Collection[int]
+) -> str | None:
     """The decimal mark that most of the telling numbers in the first rows use."""
-    columns = islice(zip_longest(*rows, fillvalue=""), 200)
+    first = enumerate(islice(zip_longest(*rows, fillvalue=""), 200))
+    columns = (own for k, own in first if k not in labelled)
     telling = (own for own in columns if separator == ";" or not may_be_lists(own))
     cells = [cell.strip() for own in telling for cell in own if "." in cell or "," in cell]
     numbers = [parts[0] for cell in cells if (parts := split_number(cell))]

@@ -2,28 +2,37 @@
 
 import os
 import re
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 
 from pp_stonet import checks
 from pp_stonet.io import binary_formats
-from pp_stonet.io.cells import MISSING_WORDS, PLACEHOLDERS, Column
+from pp_stonet.io.cells import MISSING_WORDS, Column, fold, listing
+from pp_stonet.io.column_types import merged_spellings, typed
 from pp_stonet.io.conventions import Conventions
-from pp_stonet.io.delimited import decode, split_text
-from pp_stonet.io.layout import empty_rows_note, has_totals, name_columns
+from pp_stonet.io.delimited import Wanted, decode, split_text
+from pp_stonet.io.labelled import LABELLED, read_labelled
+from pp_stonet.io.layout import empty_rows_note, name_columns
 from pp_stonet.io.missing_codes import as_codes
-from pp_stonet.io.numerals import decimal_votes, may_be_lists, split_number, with_point
+from pp_stonet.io.totals import has_totals
 from pp_stonet.io.unpacking import read_within_limits, unpacked
 
-# Keys of `DataFrame.attrs`, through which `prepare` learns what the reader saw.
+# Keys of `DataFrame.attrs`, through which the encoder learns what the reader saw. They hold plain
+# data, with the columns' names folded.
 NOTES = "pp_stonet.notes"
 MISSING_WORDS_USED = "pp_stonet.missing_words"
-SKIPPED = "pp_stonet.skipped"  # the note on empty rows
+SKIPPED = "pp_stonet.skipped"  # the note on the rows that were left out
+LABELS = "pp_stonet.labels"  # the columns that were read as labels
+MERGED = "pp_stonet.merged"  # by column, two spellings that became one number
+LABELLED_VALUES = "pp_stonet.labelled_values"  # by column of numbers or days, those with a label
 
+_NOT_TEXT = {*binary_formats.ARROW, *binary_formats.WORKBOOKS, *LABELLED}
 # Any other extension is read as delimited text. So is .xls, which many programs give to text.
 _NOT_READ = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
@@ -45,6 +54,7 @@ def read_table(
     sheet: str | None = None,
     last_year: int | None = None,
     na_values: Any = None,
+    categorical: Sequence[str] | str = (),
 ) -> pd.DataFrame:
     """Read delimited text, Parquet, feather, xlsx, Stata, SPSS or SAS, compressed or not.
 
@@ -52,7 +62,8 @@ def read_table(
     The separator, decimal mark and encoding are worked out unless given. Titles, empty rows and
     a last row of totals are left out. In columns of text, words such as `NA` are kept.
     `dates` is "day-first" or "month-first", and `last_year` the latest year that two digits can
-    stand for. `sheet` names a workbook's sheet. `na_values` is as in `ps.fit`.
+    stand for. `sheet` names a workbook's sheet. `na_values` is as in `ps.fit`. The columns in
+    `categorical` hold labels, so that 007 keeps its zeros, and 1.10 stays apart from 1.1.
 
     Returns:
         The table. A file that is missing, unreadable or ambiguous raises ValueError.
@@ -62,58 +73,109 @@ def read_table(
         >>> ps.read_table("test.csv").shape
         (100, 11)
     """
-    given = separator, decimal, encoding, dates, sheet, last_year, na_values
-    return read_like(Conventions(), path, *given)
+    file = TableFile(path, separator, decimal, encoding, dates, sheet, last_year, na_values)
+    names = [categorical] if isinstance(categorical, str) else categorical
+    frame = file.read(dict.fromkeys(names, ()), more_labels=True)
+    if absent := [name for name in names if fold(name) not in map(fold, frame.columns)]:
+        raise ValueError(
+            f"categorical names {listing(absent)}, and the columns of {os.fspath(path)} are "
+            f"{listing(list(frame.columns), 30)}."
+        )
+    return frame
 
 
-def read_like(
-    training: Conventions,
-    path: str | os.PathLike[str],
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    dates: str | None = None,
-    sheet: str | None = None,
-    last_year: int | None = None,
-    na_values: Any = None,
-    verbatim: bool = False,
-) -> pd.DataFrame:
-    """As `read_table`, with the `training` table's decimal mark where the file leaves it open.
+@dataclass(frozen=True)
+class TableFile(os.PathLike[str]):
+    """A path with `read_table`'s settings. It is read once the columns of labels are known."""
 
-    With `verbatim`, the cells of a text file or a workbook stay as they are written.
-    """
-    separator = {"\\t": "\t", "tab": "\t"}.get(separator or "", separator)
-    if separator is not None and not re.fullmatch(r"[\t !#-~]", separator):
-        raise ValueError(f"separator must be one character, such as ';' or tab, not {separator!r}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if dates is not None:
-        checks.one_of("dates", dates, ("day-first", "month-first"))
-    if last_year is not None:
-        last_year = checks.whole("last_year", last_year, 1000)
-    own = Conventions(decimal=decimal, dates=dates, last_year=last_year, codes=as_codes(na_values))
-    try:
-        raw, extension = _read_bytes(Path(path).expanduser())
-        if extension in binary_formats.ARROW:
-            return own.applied(binary_formats.read_arrow(raw, extension))
-        if extension in binary_formats.LABELLED:
-            frame, notes = binary_formats.read_labelled(raw, extension, encoding, own, training)
-            frame.attrs |= {NOTES: tuple(notes)} if notes else {}
-            return frame
+    path: str | os.PathLike[str]
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
+    last_year: int | None = None
+    na_values: Any = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and not re.fullmatch(r"[\t !#-~]|tab|\\t", self.separator):
+            raise ValueError(
+                f"separator must be one character, such as ';' or tab, not {self.separator!r}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.dates is not None:
+            checks.one_of("dates", self.dates, ("day-first", "month-first"))
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    @classmethod
+    def of(cls, path: str | os.PathLike[str]) -> "TableFile":
+        return path if isinstance(path, cls) else cls(path)
+
+    def read(
+        self,
+        labels: Mapping[Any, Sequence[str]],
+        training: Conventions | None = None,
+        *,
+        more_labels: bool = False,
+        verbatim: bool = False,
+    ) -> pd.DataFrame:
+        """The table.
+
+        Args:
+            labels: The columns that will be read as levels, each with those that training had.
+            training: What the file leaves open, such as its decimal mark, is as it was there.
+            more_labels: Whether other columns may yet be read as levels.
+            verbatim: Whether the cells of a text file or a workbook stay as they are written.
+        """
+        year = None if self.last_year is None else checks.whole("last_year", self.last_year, 1000)
+        own = Conventions(decimal=self.decimal, dates=self.dates, last_year=year)
+        own, training = own.with_codes(as_codes(self.na_values)), training or Conventions()
+        wanted = Wanted({fold(name): x for name, x in labels.items()}, more_labels, verbatim)
+        try:
+            raw, extension = _read_bytes(Path(self.path).expanduser())
+            if extension in binary_formats.ARROW:
+                return own.applied(binary_formats.read_arrow(raw, extension))
+            if extension in LABELLED:
+                frame, notes, codes = read_labelled(raw, extension, self.encoding, own, training)
+                return _with_attributes(frame, {NOTES: tuple(notes), LABELLED_VALUES: codes})
+            return self._read_cells(raw, extension, own, training, wanted)
+        except ValueError as error:
+            raise ValueError(f"Cannot read {os.fspath(self)}: {str(error).strip()}") from error
+
+    def _read_cells(
+        self,
+        raw: bytes,
+        extension: str,
+        own: Conventions,
+        training: Conventions,
+        wanted: Wanted,
+    ) -> pd.DataFrame:
+        """A workbook or delimited text, whose columns have no types of their own."""
+        decimal, merged = self.decimal, dict[str, list[str]]()
         if extension in binary_formats.WORKBOOKS:
-            header, body, notes, fractions = binary_formats.read_workbook(raw, sheet)
+            header, body, notes, fractions = binary_formats.read_workbook(raw, self.sheet)
             filled: Any = np.flatnonzero(body.notna().any(axis="columns"))
         else:
-            text, notes = decode(raw, encoding)
-            split = split_text(text, separator, decimal, training, verbatim)
+            text, notes = decode(raw, self.encoding)
+            separator = "\t" if self.separator in ("tab", "\\t") else self.separator
+            split = split_text(text, separator, decimal, training, wanted)
             header, body, decimal, filled = split.header, split.body, split.decimal, split.filled
-            mark, notes, fractions = None if split.unsure else decimal, notes + split.notes, []
+            notes, fractions, merged = notes + split.notes, [], split.merged
+            mark = None if split.unsure else decimal
             own = replace(own, decimal=mark, unsure=split.unsure, separator=split.separator)
-        frame = _finish(name_columns(body, header), decimal, notes, verbatim)
-        frame.attrs |= {SKIPPED: note} if (note := empty_rows_note(filled)) else {}
-        return frame if verbatim else own.with_fractions(frame, fractions).applied(frame)
-    except ValueError as error:
-        raise ValueError(f"Cannot read {os.fspath(path)}: {str(error).strip()}") from error
+        frame, skipped = name_columns(body, header), [empty_rows_note(filled)]
+        if has_totals(frame, decimal, wanted.labels):
+            frame, note = frame.iloc[:-1], "Skipped the last row, which holds totals."
+            notes, skipped = [*notes, note], [*skipped, note]
+        if wanted.verbatim:
+            return frame
+        frame, seen = _with_types(frame, decimal, own, wanted.labels)
+        seen[MERGED] = {fold(name): pair for name, pair in (merged | seen[MERGED]).items() if pair}
+        seen |= {NOTES: tuple(notes), SKIPPED: " ".join(filter(None, skipped))}
+        return own.with_fractions(frame, fractions).applied(_with_attributes(frame, seen))
 
 
 def _read_bytes(path: Path) -> tuple[bytes, str]:
@@ -124,99 +186,28 @@ def _read_bytes(path: Path) -> tuple[bytes, str]:
                 f"by its extension {extension} it is {_NOT_READ[extension]}, a format that is not "
                 "read. Save it as xlsx, CSV or Parquet."
             )
-        is_text = extension not in binary_formats.EXTENSIONS
+        is_text = extension not in _NOT_TEXT
         return read_within_limits(stream, is_text=is_text), extension
 
 
-def _finish(
-    frame: pd.DataFrame, decimal: str | None, notes: list[str], verbatim: bool
-) -> pd.DataFrame:
-    """Cut the totals, and type the columns that the parser left as text."""
-    if has_totals(frame):
-        frame = frame.iloc[:-1]
-        notes.append("Skipped the last row, which holds totals.")
-    if verbatim:
-        return frame
+def _with_types(
+    frame: pd.DataFrame, decimal: str | None, own: Conventions, labels: Mapping[str, Sequence[str]]
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The frame with types for the columns that the parser left as text, and its attributes."""
     frame = frame.infer_objects()
     words: set[str] = set()
-    typed = {}
+    columns, merged = dict(frame.items()), {}
     for name, dtype in frame.dtypes.items():
         if dtype.kind == "O" and len(frame):
-            column = Column(name, frame[name])
-            typed[name] = _type_column(column, decimal)
-            if typed[name].dtype.kind in "if":
+            column = Column(name, own.without_codes(name, frame[name]))
+            columns[name] = typed(column, decimal, labels.get(fold(name)))
+            if columns[name].dtype.kind in "if":
                 words |= MISSING_WORDS.intersection(text.casefold() for text in column.texts)
-    if typed:
-        frame = pd.DataFrame({name: typed.get(name, values) for name, values in frame.items()})
-    if notes:
-        frame.attrs[NOTES] = tuple(notes)
-    if words:
-        frame.attrs[MISSING_WORDS_USED] = tuple(sorted(words))
+                merged[name] = merged_spellings(column.values, columns[name])
+    seen = {MISSING_WORDS_USED: tuple(sorted(words)), MERGED: merged, LABELS: tuple(labels)}
+    return pd.DataFrame(columns) if frame.dtypes.map(is_string_dtype).any() else frame, seen
+
+
+def _with_attributes(frame: pd.DataFrame, attributes: Mapping[str, Any]) -> pd.DataFrame:
+    frame.attrs |= {key: value for key, value in attributes.items() if value}
     return frame
-
-
-def _type_column(column: Column, decimal: str | None) -> pd.Series:
-    """Numbers or booleans if every cell is one or is missing; otherwise tidy text.
-
-    Among text that is mostly numbers, those are rewritten with a decimal point, so that the
-    encoder needs no decimal mark and names only the cell that is wrong.
-    """
-    texts: list[Any] = list(column.texts)
-    filled = [i for i, text in enumerate(texts) if text.casefold() not in PLACEHOLDERS]
-    numbers = {i: parts for i in filled if (parts := split_number(texts[i]))}
-    values: list[Any] = [np.nan] * len(texts)
-    if filled and all(texts[i].casefold() in ("true", "false") for i in filled):
-        for i in filled:
-            values[i] = texts[i].casefold() == "true"
-        return _cells(column, values).infer_objects()
-    if len(numbers) > len(filled) / 2:
-        stored = {i for i in numbers if not isinstance(column.distinct[1][i], str)}
-        written = {i: parts for i, parts in numbers.items() if i not in stored}
-        mark = _decimal_mark(column, written, decimal)
-        plain = {i: texts[i] for i in stored}
-        for i, (digits, unit) in written.items():
-            respelt = with_point(digits, mark)
-            if respelt is None and "," not in digits:
-                raise ValueError(
-                    f"{column.locate(column.distinct[0] == i)}, but the decimal mark is {mark!r}. "
-                    "Use one mark throughout the column."
-                )
-            if respelt is not None and respelt != digits:
-                texts[i] = f"{respelt} {unit}".strip()
-            if respelt is not None and not unit:
-                plain[i] = respelt
-        if len(plain) == len(filled):
-            for i, text in plain.items():
-                values[i] = int(text) if re.fullmatch(r"[+-]?\d{1,30}", text) else float(text)
-            return _cells(column, values).infer_objects()
-    return _cells(column, [text or np.nan for text in texts])
-
-
-def _cells(column: Column, by_value: list[Any]) -> pd.Series:
-    values = np.array([*by_value, np.nan], dtype=object)
-    return pd.Series(values[column.distinct[0]], index=column.values.index)
-
-
-def _decimal_mark(column: Column, numbers: dict[int, tuple[str, str]], decimal: str | None) -> str:
-    """A column's own mark, or else the file's, `decimal`, if that is known."""
-    votes = decimal_votes(digits for digits, _ in numbers.values())
-    if decimal is not None:
-        has_commas = any("," in digits for digits, _ in numbers.values())
-        return "." if votes["."] and not votes[","] and not has_commas else decimal
-    if may_be_lists(column.texts):
-        listed = column.spread(["," in text for text in column.texts], False)
-        raise ValueError(
-            f"{column.locate(listed)}, which could be a number with a decimal comma, or a list of "
-            "answers. For a number, give --decimal , (decimal= in Python). For a list, give "
-            "--decimal . and name the column in categorical."
-        )
-    if any(votes.values()):
-        return max(votes, key=votes.__getitem__)
-    unclear = [i for i, (digits, _) in numbers.items() if "," in digits]
-    if unclear:
-        raise ValueError(
-            f"{column.locate(np.isin(column.distinct[0], unclear))}, which could have a decimal "
-            "comma or a thousands separator. Name the decimal mark with --decimal "
-            "(decimal= in Python)."
-        )
-    return "."

@@ -3,7 +3,8 @@
 import difflib
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -12,7 +13,7 @@ import pandas as pd
 
 from pp_stonet.io.cells import fold, listing
 from pp_stonet.io.conventions import Conventions
-from pp_stonet.io.files import NOTES, read_table
+from pp_stonet.io.files import NOTES, TableFile
 from pp_stonet.io.limits import check_size
 from pp_stonet.io.missing_codes import as_codes
 
@@ -46,8 +47,15 @@ def as_table(new: Any, names: Sequence[str]) -> pd.DataFrame:
     return as_frame(new)
 
 
-def with_missing(data: Any, na_values: Any) -> Any:
-    """The table, with the cells that hold any of `na_values` as missing."""
+def with_missing(data: Any, na_values: Any, labels: Iterable[Any] = ()) -> Any:
+    """A training table, with the cells that hold any of `na_values` as missing.
+
+    If it is a file, the columns in `labels` keep their spellings.
+    """
+    if isinstance(data, str | os.PathLike):
+        file = TableFile.of(data)
+        na_values = file.na_values if na_values is None else na_values
+        data = replace(file, na_values=na_values).read(dict.fromkeys(labels, ()))
     if not (codes := as_codes(na_values)):
         return data
     frame = as_frame(data)
@@ -66,7 +74,7 @@ def _convert(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, str | os.PathLike):
-        return read_table(data)
+        return TableFile.of(data).read({}, more_labels=True)
     if isinstance(data, pd.Series):
         return data.to_frame()
     if isinstance(data, Mapping):

@@ -1,6 +1,5 @@
-"""Finding the table in a sheet: its header below any titles, and its end above any totals."""
+"""Finding the table in a sheet: its header below any titles, and its empty rows and columns."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +9,6 @@ import pandas as pd
 
 from pp_stonet.io.cells import counted, listing, tidy
 from pp_stonet.io.numerals import split_number
-
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
@@ -81,16 +78,3 @@ def empty_rows_note(filled: Any) -> str | None:
     rows = (np.setdiff1d(np.arange(np.max(filled, initial=0), dtype=int), filled) + 1).tolist()
     which = f"counting from the header: {listing(rows, 20)}"
     return f"Skipped {counted(len(rows), 'empty row')}, {which}." if rows else None
-
-
-def has_totals(frame: pd.DataFrame) -> bool:
-    """Whether the last row starts with a word such as 'Total' that its column has nowhere else."""
-    if len(frame) < 3:
-        return False
-    last = frame.iloc[-1].dropna()
-    word = last.iloc[0]
-    return (
-        isinstance(word, str)
-        and bool(_TOTAL.fullmatch(word.strip()))
-        and (frame[last.index[0]] == word).sum() == 1
-    )

@@ -1,7 +1,8 @@
 """Values that stand for a missing cell: those that the user names, and those that look so."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import product, takewhile
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import pandas as pd
 
 from pp_stonet.io.cells import Column, counted, tidy
 from pp_stonet.io.dates import looks_like_date
-from pp_stonet.io.levels import match_levels
+from pp_stonet.io.levels import holds_any
 
-# By column, or under None for every column.
+# By column, or under None for every column. An empty list says that the values are all real.
 Codes = dict[str | None, list[str]]
 
-_CODE = re.compile(r"-\d+(\.9+)?|9+[6-9](\.9+)?|([78])\3+")
+# Such as -1, -1000, -66, -998, -9.99, 99, 9998, 999.9 and 888.
+_CODE = re.compile(r"-\d|-10{3,4}|-(\d)\1+|(-9|-?9+[6-9])(\.9+)?|([78])\4+")
 _NINES = re.compile(r"-9+[6-9]")
 _MOST_CODES = 3
 _GAP = 5  # times the range of the other values
@@ -31,7 +33,7 @@ def as_codes(na_values: Any) -> Codes:
                 "na_values must list values, such as [-999, 'refused'], or map columns to such "
                 f"lists, not {na_values!r}."
             )
-        if values:
+        if own is not None:
             found[None if name is None else str(name)] = [tidy(value) for value in values]
     return found
 
@@ -46,27 +48,49 @@ def without_codes(values: pd.Series, codes: list[str]) -> pd.Series:
         dates = pd.to_datetime([x for x in codes if looks_like_date(x)], format="mixed")
         coded = values.dt.tz_localize(None).isin(dates).to_numpy()
     else:
-        coded = np.any([match_levels(column, [code]) == 0 for code in codes], axis=0)
+        coded = holds_any(column, codes)
     if column.is_categorical:
         levels = Column("", pd.Series(values.cat.categories))
-        unwanted = np.any([match_levels(levels, [code]) == 0 for code in codes], axis=0)
+        unwanted = holds_any(levels, codes)
         return values.cat.remove_categories(values.cat.categories[unwanted])
     return values.mask(coded) if coded.any() else values
 
 
-def code_cautions(name: str, numbers: np.ndarray) -> list[str]:
-    """A sentence on values such as -999 or 99 that lie far from all the others."""
-    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    for size in range(min(_MOST_CODES, len(values) - 2), 0, -1):
-        for own, rest in ((np.s_[:size], values[size:]), (np.s_[-size:], values[:-size])):
-            texts = [tidy(value) for value in values[own]]
-            gap = np.abs(np.subtract.outer(values[own] / 2, rest[[0, -1]] / 2)).min()
-            far = gap / _GAP > rest[-1] / 2 - rest[0] / 2 and all(map(_CODE.fullmatch, texts))
-            if far or (rest[0] >= 0 and all(map(_NINES.fullmatch, texts))):
-                rows = counted(int(counts[own].sum()), "row")
-                return [
-                    f"{name!r} is {' or '.join(texts)} in {rows}, "
-                    f"and otherwise from {rest[0]:.4g} to {rest[-1]:.4g}. If that stands for a "
-                    "missing value, name it in na_values (--na-values); it now counts as a number."
-                ]
-    return []
+def apparent_codes(column: Column, numbers: np.ndarray, labelled: Collection[float] = ()) -> str:
+    """A clause on the values, such as -999, that look like codes; empty if there are none.
+
+    They are the column's lowest or highest, and far from all the others. `labelled` are those of
+    the `numbers` that have a label in their file, for which less is enough.
+    """
+    values = np.unique(numbers[~np.isnan(numbers)])
+
+    def suspects(end: np.ndarray) -> int:
+        like = (x in labelled or _CODE.fullmatch(tidy(x)) for x in end[:_MOST_CODES])
+        return len(list(takewhile(bool, like)))
+
+    sizes = product(range(suspects(values) + 1), range(suspects(values[::-1]) + 1))
+    for below, above in sorted(sizes, key=sum, reverse=True)[:-1]:
+        rest = values[below : len(values) - above]
+        ends = [*values[:below], *values[len(values) - above :]]
+        if len(rest) > 1 and all(_is_code(x, rest, labelled=x in labelled) for x in ends):
+            written = [tidy(column.values.iloc[np.argmax(numbers == x)]) for x in ends]
+            low, high = (tidy(column.values.iloc[np.argmax(numbers == x)]) for x in rest[[0, -1]])
+            if column.is_numeric:
+                low, high = f"{rest[0]:.4g}", f"{rest[-1]:.4g}"
+            rows = counted(int(np.isin(numbers, ends).sum()), "row")
+            return (
+                f"{column.name!r} is {' or '.join(written)} in {rows}, and otherwise from {low} "
+                f"to {high}"
+            )
+    return ""
+
+
+def _is_code(value: float, rest: np.ndarray, *, labelled: bool) -> bool:
+    """Distances are halved, so that none overflows."""
+    gap, width = np.abs(value / 2 - rest[[0, -1]] / 2).min(), rest[-1] / 2 - rest[0] / 2
+    text, alone_below_0 = tidy(value), value < 0 <= rest[0]
+    if labelled:  # as the ends of a scale can be too
+        return gap > width or alone_below_0 or bool(value > 0 and _CODE.fullmatch(text))
+    if _NINES.fullmatch(text) and (alone_below_0 or (value < -100 and gap > width)):
+        return True
+    return gap / _GAP > width

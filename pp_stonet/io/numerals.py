@@ -18,7 +18,8 @@ _FORMATTED = re.compile(
 )
 _SIGN_OUTSIDE = re.compile(rf"^([{_CURRENCY}]?) ?\((.*)\)( ?[%{_CURRENCY}])?$")
 DAYS = "days"  # the unit of durations
-_DURATION = re.compile(r"-?\d{1,5} days?,? \+?\d\d?:\d\d:\d\d(\.\d{1,9})?")
+_DURATION = re.compile(r"-?\d{1,5} days?(,? \+?\d\d?:\d\d:\d\d(\.\d{1,9})?)?")
+_HOURS = re.compile(r"-?\d{1,6}:\d\d:\d\d(\.\d{1,9})?")
 _LONGEST = 400  # characters; the largest double has 309 digits
 _MOST_ANSWERS = 30
 _MARKED = {
@@ -34,13 +35,20 @@ def _narrow(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2019", "'")
 
 
+def days_of_duration(text: str) -> float | None:
+    """The length of '2 days 06:00:00' or '54:00:00'; None for other text."""
+    if _DURATION.fullmatch(text) or _HOURS.fullmatch(text):
+        return pd.Timedelta(text) / pd.Timedelta(days=1)
+    return None
+
+
 def split_number(text: str) -> tuple[str, str] | None:
     """The signed digits and the unit of '-$1,200', '(3.5)' or '12 kg'; None for other text."""
     if len(text) > _LONGEST:
         return None
     text = _narrow(text)
-    if _DURATION.fullmatch(text):
-        return f"{pd.Timedelta(text) / pd.Timedelta(days=1):.15e}", DAYS
+    if ":" in text and _DURATION.fullmatch(text):
+        return f"{days_of_duration(text):.15e}", DAYS
     text = _SIGN_OUTSIDE.sub(r"(\1\2\3)", text)
     if _PLAIN.fullmatch(text):
         return text, ""
@@ -109,6 +117,8 @@ def _number(text: str, unit: str) -> float | None:
     word = text.casefold()
     if word in PLACEHOLDERS:
         return np.nan
+    if unit == DAYS and (days := days_of_duration(text)) is not None:
+        return days
     parts = split_number(text)
     if parts is None or parts[1] not in ("", unit) or not _PLAIN.fullmatch(parts[0]):
         return None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pp_stonet import checks
 from pp_stonet.checks import diverged
-from pp_stonet.encoding.preparation import Prepared, prepare
+from pp_stonet.encoding.preparation import Prepared, label_names, prepare
 from pp_stonet.io.cells import counted, listing
 from pp_stonet.io.frames import with_missing
 from pp_stonet.io.limits import check_size
@@ -84,7 +84,7 @@ def select(
     if not 0.5 <= checks.number("collinear", collinear) <= 1:
         raise ValueError(f"collinear must lie between 0.5 and 1, such as 0.99, not {collinear}.")
     checks.penalty(penalty)
-    data = with_missing(data, na_values)
+    data = with_missing(data, na_values, label_names(categorical, groups))
     table = prepare(
         data, target, drop=drop, categorical=categorical, groups=groups, weights=weights
     )

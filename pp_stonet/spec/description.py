@@ -108,6 +108,11 @@ class Description(ABC):
         It takes `extras` by keyword. With `fitted`, the rows are ready for its predictions.
         """
 
+    @property
+    def known_levels(self) -> dict[str, Sequence[str]]:
+        """By column that is read as levels, those that training had."""
+        return {}
+
     def read(self, new: Any) -> Any:
         """New rows as the user gave them, with any file read as the training table was."""
         return new

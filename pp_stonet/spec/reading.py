@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.codes import require_no_codes
 from pp_stonet.encoding.completion import Completion, complete, missing_advice, read_errors
 from pp_stonet.encoding.design import INTERCEPT
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.expressions import DOT, Expression
 from pp_stonet.encoding.net_inputs import is_row_names
-from pp_stonet.encoding.preparation import Needs, Prepared, as_names, is_aligned, prepare
+from pp_stonet.encoding.preparation import (
+    Needs,
+    Prepared,
+    as_names,
+    is_aligned,
+    label_names,
+    prepare,
+)
 from pp_stonet.encoding.roles import column_for, read_weights, split_targets
-from pp_stonet.io.cells import fold, listing
+from pp_stonet.io.cells import Column, fold, listing
 from pp_stonet.io.frames import as_frame, find_columns, with_missing
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.summand import MEAN
@@ -32,7 +40,7 @@ class Reading:
 
     def __init__(self, request: Request) -> None:
         formulas = parse_formulas(request.formula)
-        frame = as_frame(with_missing(request.data, request.na_values))
+        frame = as_frame(with_missing(request.data, request.na_values, _labels(formulas, request)))
         self.request, self.aligned = request, is_aligned(request.data, frame)
         self.frame = _spelt_as_in(formulas, frame)
         self.categorical = tuple(self._find(request.categorical, "categorical"))
@@ -47,6 +55,7 @@ class Reading:
         self.formulas = formulas._replace(sides=self._written_out(formulas))
         self.wants = _all_wants(self.formulas)
         self._check_overlaps()
+        require_no_codes(self.frame, self._quantities())
 
         self.completion = self._completion() if request.has_uncertain_inputs else None
         self._filled = self.completion.filled if self.completion else self.frame
@@ -66,6 +75,7 @@ class Reading:
             offset=np.sum(offsets, axis=0) if offsets else None,
             evidence=left.evidence(self._whole, family and FAMILIES[family].support),
             has_nets=any(side.calls_of(Net.call) for side in self.formulas.sides.values()),
+            named=self.named,
         )
         # Where the model needs or implies a single log-odds, two classes stay two.
         single = not self.lone_net or request.offset is not None or bool(offsets)
@@ -180,6 +190,15 @@ class Reading:
                 "net and in groups, weights or an offset. Take it out of one, or copy the column."
             )
 
+    def _quantities(self) -> list[Column]:
+        """Those that coefficients and computations read as numbers. `prepare` has the rest."""
+        computed = [x for x in (*self.wants.inputs, *self.formulas.left) if x and x.computed]
+        parts = [
+            x for x in (*self.wants.regressors, *self.wants.known, *computed) if not x.as_levels
+        ]
+        as_levels = {*self.categorical, *(name for part in parts for name in part.compared)}
+        return [Column(x, self.frame[x]) for x in columns_of(parts) if x not in as_levels]
+
     def _encoder(self, moments: Any = None) -> Encoder:
         parts = [x for side in self.formulas.sides.values() for x in side.parts]
         compared = (
@@ -227,6 +246,17 @@ class Reading:
         of_the_left = filter(None, (left.event, left.status, left.trials))
         needed = set(columns_of([*self.wants.regressors, *self.wants.known, *of_the_left]))
         return {name: columns.absent(name) for name in self.frame.columns if name in needed}
+
+
+def _labels(formulas: Formulas, request: Request) -> list[str]:
+    """The columns that are levels whatever they hold."""
+    family, sides = FAMILIES.get(request.family or ""), formulas.sides.values()
+    response = formulas.left.response.text if formulas.left.response else request.target
+    classes = response if family and family.support in ("classes", "ordered") else None
+    parts = [*(x for side in sides for x in side.parts), *filter(None, formulas.left)]
+    written = [x for part in parts for x in (part.columns if part.as_levels else part.compared)]
+    written += [name for side in sides for bar in side.bars for name in bar.columns]
+    return label_names(request.categorical, request.groups, classes, *written)
 
 
 def _spelt_as_in(formulas: Formulas, frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.encoding.encoder import Columns, Encoder
-from pp_stonet.encoding.encodings import Date, Encoding, Scaled
+from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled
 from pp_stonet.encoding.inputs import InputEncoder
 from pp_stonet.encoding.jacobian import jacobian
 from pp_stonet.encoding.left_side import LeftSide
@@ -19,9 +19,10 @@ from pp_stonet.encoding.roles import OFFSETS, column_for
 from pp_stonet.encoding.scaling import LINEAR_RANGE
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.encoding.uncertain import UncertainInputs
-from pp_stonet.io.cells import Column, counted, listing, quoted, short_name
-from pp_stonet.io.files import SKIPPED, read_like
+from pp_stonet.io.cells import Column, counted, listing, quoted, short_name, tidy
+from pp_stonet.io.files import SKIPPED, TableFile
 from pp_stonet.io.frames import as_table, is_bare
+from pp_stonet.io.levels import match_levels
 from pp_stonet.model.families.base import use
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.summand import MEAN
@@ -81,9 +82,16 @@ class TableDescription(BuiltIn):
 
     # New rows
 
+    @property
+    def known_levels(self) -> dict[str, Sequence[str]]:
+        read: tuple[Any, ...] = (*self.encoder.factors.values(), *self.inputs.encodings)
+        classes = [(self.target.name, self.target.classes)] if self.target.classes else []
+        factors = [(x.name, x.levels) for x in read if isinstance(x, Levels)]
+        return {name: [tidy(x) for x in levels] for name, levels in (*factors, *classes)}
+
     def read(self, new: Any) -> pd.DataFrame:
         if isinstance(new, str | os.PathLike):
-            new = read_like(self.written, new)
+            new = TableFile.of(new).read(self.known_levels, self.written)
         frame = as_table(new, self.inputs.layout)
         if frame.attrs.get(_READ):
             return frame
@@ -135,7 +143,8 @@ class TableDescription(BuiltIn):
         column = self._column(self.read(new), role, given)
         # Labels that came as values may be numbered afresh, so only a column's are compared.
         named = role == "groups" and self.named.get(role) == column.name
-        if named and (seen := sorted(set(column.texts) & set(self.groups))):
+        known = self.groups if named else ()
+        if seen := [known[code] for code in np.unique(match_levels(column, known)) if code >= 0]:
             raise ValueError(
                 f"The held-out groups {listing(seen)} were in training too, so they say nothing of "
                 "new groups. Keep whole groups out of the fit."
@@ -156,6 +165,7 @@ class TableDescription(BuiltIn):
     def _column_units(self) -> dict[str, str]:
         """By column that the model reads, the unit that training wrote its numbers with."""
         read: tuple[Any, ...] = (
+            *self.encoder.factors.values(),
             *self.encoder.quantities.values(),
             *self.inputs.encodings,
             *self.target.each,

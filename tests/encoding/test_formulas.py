@@ -83,9 +83,10 @@ def test_a_dot_takes_the_columns_that_nothing_else_names():
     assert groupings(read("y ~ (x - 1 | g)"))[0].names == ["x|g"]
 
 
-def test_levels_that_differ_only_in_case_are_merged_with_a_note_or_kept_by_c():
+def test_levels_that_differ_only_in_case_are_refused_or_kept_by_c():
     table = TABLE.assign(s=np.resize(["AA", "AA", "Aa", "aa", "BB"], 90))
-    assert "commoner spelling" in " ".join(read("y ~ s", table).notes)
+    with pytest.raises(ValueError, match="one spelling"):
+        read("y ~ s", table)
     assert len(regressors(read("y ~ C(s)", table))) == 4
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pp_stonet.encoding.preparation import prepare
 from pp_stonet.formats.format_2 import inputs_of, target_of
 from pp_stonet.saved import from_json, to_json
+from tests.unfitted import specified
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -96,7 +97,7 @@ def test_a_missing_number_sits_at_the_centre_with_an_indicator():
     ("values", "labels"),
     [
         ([True, False], ["True"]),
-        (["Red", "Red", " red", "RED.", "Tan", "Blue"], ["Blue", "Red", "Tan"]),
+        (["Red", "Red", " Red", "Red\xa0", "Tan", "Blue"], ["Blue", "Red", "Tan"]),
         (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
         (["0", "10", "2", "3+"], ["0", "2", "10", "3+"]),
         (["1 day", "1 week", "2 weeks"], ["1 day", "1 week", "2 weeks"]),
@@ -115,10 +116,18 @@ def test_categorical_takes_levels_as_spelt():
     assert_array_equal(prepared.inputs.transform(new), prepared.X[:3])
 
 
-def test_the_level_na_is_found_after_pandas_has_made_it_null():
-    prepared = encode(["NA", "Gd", "Ex"])
-    new = {"v": [np.nan], "noise": NOISE[:1]}
-    assert_array_equal(prepared.inputs.transform(new), prepared.X[:1])
+def test_a_missing_cell_is_not_taken_for_the_level_none():
+    with pytest.warns(UserWarning, match="1 missing cell"):
+        X = encode(["None", "Gd", "Ex"]).inputs.transform({"v": [np.nan], "noise": [0]})
+    assert X[0, :3].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("other", ["red", "Red.", "RED"])
+def test_spellings_are_never_merged(other):
+    with pytest.raises(ValueError, match=f"'{other}' in data row 3.*elsewhere 'Red'.*categorical"):
+        encode(["Red", "Red", other, "Tan"])
+    with pytest.raises(ValueError, match="one spelling"):
+        prepare({"x": Y, "y": ["Red", "Red", other, "Tan"] * 6}, "y")
 
 
 @pytest.mark.parametrize("form", ["${}", "{} kg", "{}%", "{}"])
@@ -161,7 +170,7 @@ def test_the_order_of_day_and_month_is_never_guessed():
         ("v", [f"P-{i}" for i in range(N)], "identifier-like"),
         ("patientID", np.arange(N)[::-1] * 37, "identifier-like"),
         ("Unnamed: 0", np.arange(N), "the rows' names"),
-        ("sample", np.arange(N) + 1, "a row counter"),
+        ("index", np.arange(N) * 3, "identifier-like"),
     ],
 )
 def test_useless_columns_are_set_aside(name, values, reason):
@@ -176,13 +185,22 @@ def test_useless_columns_are_set_aside(name, values, reason):
     ("name", "values", "options"),
     [
         ("days", np.arange(N), {}),
-        ("sample", np.arange(N, dtype=float), {}),
+        ("trial", np.arange(N) + 1, {}),
+        ("order", np.arange(N)[::-1], {}),
         ("acid", np.arange(N) * 37, {}),
         ("id", np.arange(N), {"categorical": "id"}),
     ],
 )
 def test_columns_that_only_resemble_identifiers_are_kept(name, values, options):
     assert encode(values, name, **options).inputs.names == (name, "noise")
+
+
+def test_an_identifier_is_kept_if_it_is_named_or_has_a_common_value():
+    table = pd.DataFrame({"run_id": np.arange(60) * 7, "x": np.arange(60) ** 0.5})
+    table["town"] = ["London"] * 20 + [f"village {k}" for k in range(40)]
+    table["y"] = np.sin(table["x"])
+    assert specified(table, "y")[0].inputs.names == ("x", "town")
+    assert specified(table, formula="y ~ net(run_id, x)")[0].inputs.names == ("run_id", "x")
 
 
 def test_copies_are_kept_with_a_note():

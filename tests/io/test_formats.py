@@ -159,6 +159,9 @@ def test_value_labels(tmp_path, extension):
     assert found["mood"][:2].tolist() == ["high", "low"]
     assert found["mood"].cat.categories.tolist() == ["low", "high", "elated"]
     assert found["age"].tolist() == table["age"].tolist()
+    with pytest.raises(ValueError, match="'age' is 99 in 1 row"):
+        prepare(found, "y")
+    found = with_missing(found, [])
     assert "99 (refused)" in prepare(found, "y").notes[0]
     assert read_table(path, na_values=[3, 1])["mood"].cat.categories.tolist() == ["high"]
     description = saved_description(found)
@@ -298,26 +301,6 @@ def test_an_empty_new_row_is_named(file, text):
         assert as_read(saved_description({"a": Y**2, "y": Y}), file(text)) == pytest.approx([1, 3])
 
 
-@pytest.mark.parametrize("code", [-1000, -999, 99, 9999])
-def test_a_code_for_missing_is_named_and_can_be_declared(code):
-    table = pd.DataFrame({"x": np.where(np.arange(24) % 4, Y % 5, code), "y": Y})
-    assert f"'x' is {code} in 6 rows" in prepare(table, "y").cautions[0]
-    description = saved_description(with_missing(table, {"x": [code]}))
-    assert not description.data_cautions
-    assert description.inputs.encodings[0].missing == 0.25
-    for new in (table, table[["x"]].to_numpy(np.float32)):
-        assert description.encode(new, False, None)[0]["X"][:2, 1].tolist() == [0.75, -0.25]
-
-
-def test_codes_in_a_target():
-    table = pd.DataFrame({"x": Y, "y": [0, 1, 1, -999] * 6})
-    assert "'y' is -999" in prepare(table, "y").cautions[0]
-    assert prepare(with_missing(table, -999), "y").target.classes == (0, 1)
-    assert prepare(with_missing(table[["x"]], -999), table["y"].values).target.classes == (0, 1)
-    assert prepare(table.assign(y=["yes", "no", "."] * 8), "y").target.classes == ("no", "yes")
-    assert not prepare(table.assign(x=[0, 1, 1000] * 8, y=Y), "y").cautions
-
-
 def test_row_names_are_set_aside_and_a_count_of_keys_is_not():
     order = np.random.default_rng(0).permutation(25)[:24] + 1
     table = pd.DataFrame({"X": order, "...1": order, "key_presses": 7 * order, "user_key": order})
@@ -351,3 +334,62 @@ def test_a_hidden_sheet_is_not_chosen(tmp_path):
         book.sheets["old"].sheet_state = "hidden"
         book.book.active = 1
     assert "new" in read_table(tmp_path / "t.xlsx")
+
+
+def test_a_sheet_is_not_chosen_among_tables_that_share_columns(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for name, rows in (("training", 24), ("new", 3)):
+            pd.DataFrame({"x": Y[:rows]}).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(ValueError, match="'training', 'new' share columns.*--sheet"):
+        read_table(tmp_path / "t.xlsx")
+
+
+def spss_seconds(date):
+    return (np.datetime64(date, "s") - np.datetime64("1582-10-14", "s")).astype(float)
+
+
+def test_an_spss_date_with_a_label(tmp_path):
+    days = pd.date_range("2020-03-01", periods=24)
+    table = pd.DataFrame({"seen": [0.0, *map(spss_seconds, days[1:])], "y": Y})
+    path, options = str(tmp_path / "t.sav"), {"variable_format": {"seen": "DATE11"}}
+    options["variable_value_labels"] = {"seen": {0: "unknown"}}
+    pyreadstat.write_sav(table, path, missing_ranges={"seen": [0]}, **options)
+    assert read_table(path)["seen"].tolist() == [pd.NaT, *days[1:]]
+
+    pyreadstat.write_sav(table, path, **options)
+    with pytest.raises(ValueError, match="'seen' is 1582-10-14"):
+        specified(path, "y")
+    for code in (0, "1582-10-14"):
+        assert specified(path, "y", na_values=code)[0].inputs.encodings[0].missing == 1 / 24
+
+    options["variable_value_labels"] = {"seen": {float(spss_seconds(days[5])): "lockdown"}}
+    pyreadstat.write_sav(table[1:], path, **options)
+    assert specified(path, "y")[0].inputs.encodings[0].kind == "date"
+
+
+HOURS = [1.5, 25.5, 100.0, -2.0]
+
+
+@pytest.mark.parametrize(
+    ("name", "style", "per_hour"),
+    [
+        ("t.sav", "TIME8", 3600),
+        ("t.sav", "DTIME11", 3600),
+        ("t.xport", "TIME8", 3600),
+        ("t.dta", "%tcHH:MM:SS", 3_600_000),
+    ],
+)
+def test_durations_do_not_wrap(tmp_path, name, style, per_hour):
+    write = getattr(pyreadstat, f"write_{name[2:]}")
+    table = pd.DataFrame({"wait": np.multiply([*HOURS, np.nan], per_hour), "y": 1.0})
+    write(table, str(tmp_path / name), variable_format={"wait": style})
+    found = read_table(tmp_path / name)["wait"] / pd.Timedelta(hours=1)
+    np.testing.assert_array_equal(found, [*HOURS, np.nan])
+
+
+@pytest.mark.parametrize("style", ["[h]:mm:ss", "h:mm"])
+def test_durations_in_a_workbook_and_as_hours_in_text(file, style):
+    days = np.array(HOURS[:3] * 8) / 24
+    description = saved_description(file(workbook(days, style), "t.xlsx"))
+    assert description.inputs.encodings[0].centre == pytest.approx(days.mean())
+    assert as_read(description, file("share\n25:30:00\n")) == pytest.approx(25.5 / 24, abs=1e-5)

@@ -160,8 +160,10 @@ def assert_has_the_shape(result, then, name):
 
 
 def assert_has_the_flags(now, then):
-    """A flag that could be given once may now be repeated."""
-    for name, (action, *_) in then.items():
+    """A flag that took one value may be repeated, and one that needed some may take none."""
+    for name, (action, count, *_) in then.items():
+        if count == "+" and now.get(name, [None, None])[1] == "*":
+            now = now | {name: [now[name][0], count, *now[name][2:]]}
         if action == "_StoreAction" and now.get(name, [None])[0] == "_AppendAction":
             now = now | {name: [action, *now[name][1:]]}
     assert {name: now.get(name) for name in then} == then

@@ -78,8 +78,8 @@ class Computation:
             known = ", ".join([*_FUNCTIONS, *_STANDARDISED, *FACTORS])
             raise ValueError(
                 f"The formula cannot compute {text_of(node, outermost=False)}. It knows arithmetic "
-                f"and {known}, of one argument. For a curve use net(x); or add a column to the "
-                "table."
+                f"and {known}, of one argument, and poly and bs as terms of their own. For a "
+                "curve use net(x); or add a column to the table."
             )
         values = self.value(node.args[0])
         if function in _FUNCTIONS:

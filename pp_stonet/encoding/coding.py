@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from formulae.contrasts import pick_contrasts
 
-from pp_stonet.encoding.design import INTERCEPT, Regressor, design_matrix, parts_of
+from pp_stonet.encoding.bases import argument_of, is_basis, learn_basis
+from pp_stonet.encoding.design import INTERCEPT, Part, Regressor, design_matrix, parts_of
 from pp_stonet.encoding.encoder import Columns
 from pp_stonet.encoding.estimability import Relations, aliased
 from pp_stonet.encoding.expressions import Expression, Product
@@ -60,6 +61,10 @@ def _title(term: Product) -> str:
     return ":".join(part.text for part in term) or INTERCEPT
 
 
+def _is_discrete(part: Expression) -> bool:
+    return part.as_levels or part.is_condition
+
+
 def _levels(columns: Columns, factor: Expression) -> list[str]:
     count = len(columns.factor(factor.name).levels)
     if not 2 <= count <= limits.MAX_COEFFICIENTS:
@@ -93,22 +98,51 @@ def _cells(columns: Columns, factors: Sequence[Expression], levels: _Levels) -> 
 
 
 def _coded(columns: Columns, terms: Sequence[Product], levels: _Levels) -> Iterator[Regressor]:
-    """A factor keeps its baseline's column only where no simpler term stands for it."""
+    """A factor or a condition keeps its baseline only where no simpler term stands for it."""
     alike: dict[frozenset[Expression], dict[Product, list[str]]] = {}
     for term in terms:
-        numeric = frozenset(part for part in term if not part.as_levels)
-        alike.setdefault(numeric, {})[term] = [part.text for part in term if part.as_levels]
+        numeric = frozenset(part for part in term if not _is_discrete(part))
+        alike.setdefault(numeric, {})[term] = [part.text for part in term if _is_discrete(part)]
     codings = {term: x for group in alike.values() for term, x in pick_contrasts(group).items()}
     for term in terms:
+        taken = set()
         for keeps_baseline in codings[term]:
-            used = [part for part in term if part.text in keeps_baseline or not part.as_levels]
-            factors = [part for part in used if part.as_levels]
-            baselines = [(x, levels[x][0]) for x in factors if not keeps_baseline[x.text]]
-            for cell in _cells(columns, factors, levels):
-                chosen = dict(zip(factors, cell, strict=True))
-                if chosen.items().isdisjoint(baselines):
-                    parts = tuple((part, chosen.get(part)) for part in used)
-                    yield Regressor(_title(term), ", ".join(cell), parts)
+            for chosen in _choices(columns, term, levels, keeps_baseline, len(codings[term]) > 1):
+                label = ", ".join(label for label, _ in chosen.values() if label)
+                if label in taken:  # the same levels of other factors: show those left out
+                    label = ", ".join(filter(None, (chosen.get(x, ["."])[0] for x in term)))
+                taken.add(label)
+                yield Regressor(_title(term), label, tuple(part for _, part in chosen.values()))
+
+
+def _choices(
+    columns: Columns,
+    term: Product,
+    levels: _Levels,
+    keeps_baseline: Mapping[str, bool],
+    has_siblings: bool,
+) -> Iterator[dict[Expression, tuple[str, Part]]]:
+    """For each column of one of a term's codings: what each part gives to it, with a label."""
+    used = [x for x in term if x.text in keeps_baseline or not _is_discrete(x)]
+    options: dict[Expression, list[tuple[str, Part]]] = {}
+    for part in (part for part in used if not part.as_levels):
+        if is_basis(part):
+            x = argument_of(part)
+            functions = learn_basis(part, columns.numbers(x), columns.weights)
+            options[part] = [(str(k), (x, own)) for k, own in enumerate(functions, 1)]
+        elif keeps_baseline.get(part.text):
+            opposite = Expression(f"I({part.text} == 0)", computed=True)
+            options[part] = [("True", (part, None)), ("False", (opposite, None))]
+        else:
+            options[part] = [("True" * (has_siblings and part.is_condition), (part, None))]
+
+    factors = [part for part in used if part.as_levels]
+    baselines = {(x, levels[x][0]) for x in factors if not keeps_baseline[x.text]}
+    for cell in _cells(columns, factors, levels):
+        if baselines.isdisjoint(pairs := list(zip(factors, cell, strict=True))):
+            options |= {part: [(level, (part, level))] for part, level in pairs}
+            for each in itertools.product(*(options[part] for part in used)):
+                yield dict(zip(used, each, strict=True))
 
 
 def _standardised(
@@ -140,7 +174,7 @@ def _of_empty_cells(columns: Columns, term: Product, levels: _Levels) -> Iterato
 def _require_due_to_cells(lost: Regressor, others: Sequence[Regressor], values: np.ndarray) -> None:
     """Refuse collinear quantities: the one that stayed would silently take the other's effect."""
     interacts = len(lost.parts) > 1 and (
-        any(part.as_levels for part, _ in lost.parts) or len(np.unique(values)) <= 2
+        any(_is_discrete(part) for part, _ in lost.parts) or len(np.unique(values)) <= 2
     )
     if interacts or all(part.as_levels for x in (lost, *others) for part, _ in x.parts):
         return

@@ -1,10 +1,12 @@
 """A formula's terms as the standardised columns of a design matrix."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pp_stonet.encoding.bases import Polynomial, Spline
 from pp_stonet.encoding.encoder import Columns
 from pp_stonet.encoding.expressions import Expression
 from pp_stonet.io import limits
@@ -13,6 +15,8 @@ from pp_stonet.io.levels import MISSING, UNSEEN
 from pp_stonet.saved import saved
 
 INTERCEPT = "Intercept"
+# An expression, with its level if it is a factor, or with the function of it that a basis takes.
+Part = tuple[Expression, str | Polynomial | Spline | None]
 
 
 @saved
@@ -20,8 +24,8 @@ class Regressor(NamedTuple):
     """One column: the product of some parts, less `centre`, over `scale`."""
 
     term: str
-    label: str  # the levels of its factors, if it has any
-    parts: tuple[tuple[Expression, str | None], ...]  # each with its level, if it is a factor
+    label: str  # the levels of its factors, and the numbers of its bases' columns
+    parts: tuple[Part, ...]
     centre: float = 0.0
     scale: float = 1.0
 
@@ -49,10 +53,25 @@ def design_matrix(columns: Columns, regressors: Sequence[Regressor]) -> np.ndarr
         for part, level in regressor.parts:
             if level is None:
                 column *= values[part]
+            elif isinstance(level, Polynomial | Spline):
+                column *= level.at(values[part])
             else:
                 column *= values[part] == columns.factor(part.name).levels.index(level)
         column[:] = (column - regressor.centre) / regressor.scale
     return matrix
+
+
+def warn_if_beyond_knots(columns: Columns, regressors: Iterable[Regressor]) -> None:
+    parts = (part for regressor in regressors for part in regressor.parts)
+    spans = {(x, own.knots[0], own.knots[-1]) for x, own in parts if isinstance(own, Spline)}
+    for part, low, high in sorted(spans):
+        x = columns.numbers(part)
+        if (beyond := (x < low) | (x > high)).any():
+            warnings.warn(
+                f"{part.text} is {x[beyond][0]:g} in some row, outside its spline's boundary "
+                f"knots, {low:g} and {high:g}. The curve goes on as a polynomial, unchecked.",
+                stacklevel=2,
+            )
 
 
 def _values(columns: Columns, part: Expression) -> np.ndarray:

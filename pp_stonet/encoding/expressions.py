@@ -64,6 +64,14 @@ class Expression(NamedTuple):
             )
         return name, baseline[0].value if baseline else None
 
+    @property
+    def is_condition(self) -> bool:
+        """Whether it is true or false, as I(x > 0) is."""
+        if callee(node := self.node) != "I" or len(node.args) != 1:
+            return False
+        node = without_brackets(node.args[0])
+        return isinstance(node, expr.Binary) and node.operator.lexeme[0] in "<>=!&|"
+
     def comparisons(self, column: str) -> list[Node]:
         """Those within it that read a column."""
         return [node for node in comparisons_in(self.node) if column in columns_in(node)]
@@ -134,6 +142,8 @@ def column_name(node: Node) -> str | None:
 def columns_in(node: Node) -> list[str]:
     if (name := column_name(node)) is not None:
         return [name]
+    if isinstance(node, expr.Assign):  # a setting, as in raw=TRUE
+        return []
     return [name for child in _children_of(node) for name in columns_in(child)]
 
 
@@ -166,6 +176,20 @@ def text_of(node: Node, outermost: bool = True) -> str:
 def _children_of(node: Node) -> list[Node]:
     inner = [getattr(node, x) for x in ("left", "right", "expression", "value") if hasattr(node, x)]
     return getattr(node, "args", inner)
+
+
+def depth_of(node: Node) -> int:
+    """The number of levels in its tree."""
+    depth, level = 0, [node]
+    while level:
+        depth, level = depth + 1, [child for own in level for child in _children_of(own)]
+    return depth
+
+
+def without_brackets(node: Node) -> Node:
+    while isinstance(node, expr.Grouping):
+        node = node.expression
+    return node
 
 
 def is_comparison(node: Node) -> bool:

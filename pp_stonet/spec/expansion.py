@@ -10,13 +10,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from formulae import expr
 from formulae.parser import ParseError
 
-from pp_stonet.encoding.expressions import DOT, Expression, Node, Product, column_name, text_of
+from pp_stonet.encoding.expressions import (
+    DOT,
+    Expression,
+    Node,
+    Product,
+    column_name,
+    depth_of,
+    text_of,
+)
 from pp_stonet.io.limits import MAX_COEFFICIENTS
 from pp_stonet.terms.side import Bar
 
 _Terms = dict[frozenset[Expression], Product]  # a:b and b:a are one term
 _INTERCEPT: _Terms = {frozenset(): ()}
 _MOST_TERMS = 2 * MAX_COEFFICIENTS  # some may yet be taken away
+_DEEPEST = 200  # of a computation's tree, which is evaluated by recursion
+TOO_DEEP = f"it chains over {_DEEPEST} operations; add their result to the table as a column"
 
 
 class Expansion:
@@ -64,7 +74,7 @@ class Expansion:
         if (name := column_name(node)) is not None:
             return _joined((Expression(x),) for x in self._meanings.get(name, [name]))
         if isinstance(node, expr.Call):
-            return _joined([(Expression.of(node),)])
+            return _joined([(Expression.of(shallow(node)),)])
         kind = _operator(node)
         if isinstance(node, expr.Grouping) or kind in ("PLUS", "MINUS"):
             terms, intercept = self._sum(getattr(node, "expression", node), adds=False)
@@ -90,6 +100,13 @@ class Expansion:
         for _ in range(min(order, len(base)) - 1):
             found = _combined("STAR", found, base)
         return found
+
+
+def shallow(node: Node) -> Node:
+    """The node, unless it is too deep to compute."""
+    if depth_of(node) > _DEEPEST:
+        raise ParseError(TOO_DEEP)
+    return node
 
 
 def _combined(kind: str, left: _Terms, right: _Terms) -> _Terms:

@@ -17,11 +17,12 @@ from pp_stonet.encoding.expressions import (
     is_comparison,
     text_of,
     tree_of,
+    without_brackets,
 )
 from pp_stonet.encoding.left_side import LeftSide
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.summand import MEAN
-from pp_stonet.spec.expansion import Expansion
+from pp_stonet.spec.expansion import TOO_DEEP, Expansion, shallow
 from pp_stonet.terms.base import term_classes
 from pp_stonet.terms.net import Net
 from pp_stonet.terms.side import Call, RightSide
@@ -29,7 +30,8 @@ from pp_stonet.terms.side import Call, RightSide
 _LONGEST = 20_000
 _EXAMPLE = "'y ~ x + net(a, b) + (1 | group)'"
 _HINTS = {
-    "^": "Write a power as I(x**2).",
+    "^": "Write ** for ^: a power as I(x**2), and interactions as (a + b + c)**2.",
+    "%in%": "Write b %in% a as a:b, and a + b %in% a as a / b.",
     "||": "Write effects that are not correlated as (1 | g) + (0 + x | g).",
 }
 # What may stand around the response, and the roles of its arguments by their number.
@@ -97,10 +99,12 @@ def parse(
         if not isinstance(tree, expr.Binary) or tree.operator.kind != "TILDE":
             raise ParseError("it needs a response, then ~, then the terms")
         right = _right(tree.right, meanings or {})
-        return _left(tree.left), right
+        return _left(shallow(tree.left)), right
     except (ParseError, ScanError) as error:
         reason = str(error).rstrip(".")
-    except (TypeError, ValueError, IndexError, AttributeError, RecursionError, NameError):
+    except RecursionError:
+        reason = TOO_DEEP
+    except (TypeError, ValueError, IndexError, AttributeError, NameError):
         reason = "its terms or its quotes do not fit together"
     hints = [hint for sign, hint in _HINTS.items() if sign in text]
     usual = f"Write it like {_EXAMPLE}, with backquotes around a name such as `two words`."
@@ -170,7 +174,8 @@ def _as_call(part: Expression) -> Call | None:
 def _require_plain(side: RightSide, left: LeftSide) -> None:
     """Refuse what R would not read as we compute it. Only old saved fits may hold these."""
     for call in (call for call in side.calls if call.function == Net.call):
-        for node in (x.node for x in call.arguments if isinstance(x.node, expr.Binary)):
+        arguments = (without_brackets(x.node) for x in call.arguments)
+        for node in (x for x in arguments if isinstance(x, expr.Binary)):
             raise ValueError(
                 f"{call.text} is ambiguous. Separate its columns by commas, or for one computed "
                 f"input write I({text_of(node)})."

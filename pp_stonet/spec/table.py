@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.design import warn_if_beyond_knots
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled
 from pp_stonet.encoding.inputs import InputEncoder
@@ -119,6 +120,7 @@ class TableDescription(BuiltIn):
         computed = {x.text: columns.numbers(x) for x in self.inputs.computed}
         X, unseen = self.inputs.encode(columns.with_values(computed).frame if computed else frame)
         rows = with_entries(rows | {"X": X}, self.terms, columns)
+        warn_if_beyond_knots(columns, (x for term in self.terms for x in term.design_columns))
         if observed:
             rows |= self.left.observed(columns, self.target, _by_label(y, new, frame.index))
         else:

@@ -97,6 +97,10 @@ class Term(Summand):
         return {}
 
     @property
+    def design_columns(self) -> list[Regressor]:
+        return [regressor for design in self.designs.values() for regressor in design]
+
+    @property
     def restrictions(self) -> Sequence[Relations]:
         """What a row must obey for the data to determine the term's value in it."""
         return ()

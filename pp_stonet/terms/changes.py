@@ -8,6 +8,7 @@ import pandas as pd
 
 from pp_stonet.encoding.changes import Cases, Changes
 from pp_stonet.encoding.decoding import decoded
+from pp_stonet.encoding.design import warn_if_beyond_knots
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.encodings import Date, Levels, Scaled
 from pp_stonet.encoding.expressions import Expression, compared_level, text_of
@@ -173,6 +174,8 @@ class TableChanges(Changes):
         after = Columns(self.encoder, cases.frame).with_values({name: values})
         for term in (term for term in self.group_effects if name in term.grouping):
             entries |= term.regrouped(cases.rows, after, name)
+        regressors = (x for term in self.terms for x in term.design_columns)
+        warn_if_beyond_knots(after, (x for x in regressors if name in x.columns))
         return entries | self.as_exact(cases.rows, [name])
 
     def estimable(self, cases: Cases, name: str, values: Sequence[Any]) -> np.ndarray:

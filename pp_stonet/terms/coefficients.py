@@ -10,6 +10,7 @@ import numpy as np
 import numpyro
 from jax import Array
 
+from pp_stonet.encoding.bases import argument_of
 from pp_stonet.encoding.coding import learn_design
 from pp_stonet.encoding.design import Regressor, design_matrix
 from pp_stonet.encoding.encoder import Columns
@@ -44,7 +45,7 @@ class Coefficients(Term):
 
     @classmethod
     def wants(cls, side: RightSide) -> Wants:
-        parts = [part for product in side.products for part in product]
+        parts = [argument_of(part) for product in side.products for part in product]
         return Wants(regressors=parts, factors=[x.name for x in parts if x.as_levels])
 
     @classmethod

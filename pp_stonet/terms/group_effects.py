@@ -21,6 +21,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from pp_stonet.encoding.bases import argument_of
 from pp_stonet.encoding.coding import Design, learn_design
 from pp_stonet.encoding.design import Regressor, design_matrix
 from pp_stonet.encoding.encoder import Columns
@@ -94,7 +95,7 @@ class GroupEffects(Term):
     @classmethod
     def wants(cls, side: RightSide) -> Wants:
         bars = [bar for bar in side.bars if not bar.for_new_groups]
-        effects = [part for bar in bars for effect in bar.effects for part in effect]
+        effects = [argument_of(part) for bar in bars for effect in bar.effects for part in effect]
         known = [Expression(name, as_levels=True) for bar in bars for name in bar.columns]
         factors = [name for bar in side.bars for name in (*bar.columns, ":".join(bar.columns))]
         factors += [part.name for part in effects if part.as_levels]

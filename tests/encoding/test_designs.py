@@ -14,7 +14,7 @@ from tests.encoding.test_expansion import random_terms
 from tests.encoding.test_formulas import groupings, read, regressors
 
 rank = np.linalg.matrix_rank
-GRID = pd.MultiIndex.from_product([list("pqr"), list("uv"), list("ijk")], names=list("abc"))
+GRID = pd.MultiIndex.from_product([list("pqr"), list("uv"), list("pqr")], names=list("abc"))
 
 
 def crossed(rng, cells, rows):
@@ -33,6 +33,7 @@ def test_random_formulas_span_what_patsys_do_and_know_which_rows_are_estimable(c
         design = learn_design(columns, parse(f"y ~ {right}")[1].products, centred="-" not in right)
         ours, theirs = design_matrix(columns, design.regressors), dmatrix(right, table)
         span = rank(theirs)
+        assert len({x.name for x in design.regressors}) == span, right
         assert ours.shape[1] == rank(ours) == span == rank(np.hstack([ours, theirs])), right
 
         (rows,) = build_design_matrices([theirs.design_info], new)
@@ -43,6 +44,13 @@ def test_random_formulas_span_what_patsys_do_and_know_which_rows_are_estimable(c
         np.testing.assert_array_equal(broken, outside, right)
         refused += broken.any()
     assert bool(refused) == (cells < len(GRID))
+
+
+def test_factors_with_the_same_levels_give_distinct_names():
+    table = pd.DataFrame(np.random.default_rng(0).choice(["no", "yes"], (90, 3)), columns=[*"abc"])
+    table["y"] = np.arange(90.0) ** 0.5
+    for right in ("a:b:c", "a:b + a:b:c", "c + a:b:c", "a + b + c + a:b:c"):
+        assert len({x.name for x in regressors(read(f"y ~ {right}", table))}) == 8
 
 
 def towns(regions, each, rows):

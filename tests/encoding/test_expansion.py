@@ -73,9 +73,9 @@ def test_a_dot_leaves_out_the_index_that_pandas_wrote():
 
 def test_logic_and_exponents():
     a, b = TABLE["a"], TABLE["b"]
-    found = read("y ~ 0 + I(-1 < a & a < 1 | b > 1) + I(2.5e-1 * b + 1E2)", TABLE)
+    found = read("y ~ I(-1 < a & a < 1 | b > 1) + I(2.5e-1 * b + 1E2)", TABLE)
     expected = np.column_stack([(a.abs() < 1) | (b > 1), b / 4 + 100])
-    np.testing.assert_allclose(raw_design(found, TABLE), expected.astype(float))
+    np.testing.assert_allclose(raw_design(found, TABLE)[:, 1:], expected.astype(float))
 
 
 def test_a_comparison_matches_one_spelling():

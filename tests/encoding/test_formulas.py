@@ -54,7 +54,8 @@ def raw_design(found, table=TABLE):
 @pytest.mark.parametrize(
     "right",
     ["x + a", "a * b", "a:b", "0 + a + b", "x:a", "x * a - x", "a / x", "(a + b + x)**2"]
-    + ["C(k) + np.log(x) + I(x**2)", "I(-(x**2) / 2) + I(1 * (a == 'q')):x"],
+    + ["C(k) + np.log(x) + I(x**2)", "I(-(x**2) / 2) + I(1 * (a == 'q')):x"]
+    + ["I(x > 4):k", "0 + I(x > 4)", "I(x > 4):a", "I(x > 4) * k", "x + I(x > 4):I(x - 4)"],
 )
 def test_the_design_spans_what_patsys_does(right):
     ours, theirs = raw_design(read(f"y ~ {right}")), smf.ols(f"y ~ {right}", TABLE).exog
@@ -133,7 +134,11 @@ def test_rows_without_a_needed_cell_are_dropped_with_a_note():
         ("y ~ . - x:a", "takes away x:a"),
         (f"y ~ ({' + '.join('abcdefghijklmnopqrstuvwx')})**10", "over 500 terms"),
         ("y ~ 0 + net(x)", "needs its intercept"),
-        ("y ~ bs(x, df=3)", r"cannot compute.*net\(x\)"),
+        ("y ~ s(x)", r"cannot compute.*net\(x\)"),
+        ("y ~ net((x + k))", "by commas"),
+        (f"y ~ I({' + '.join('x' * 700)})", "over 200 operations"),
+        (f"I({' + '.join('y' * 700)}) ~ x", "over 200 operations"),
+        (f"y ~ {':'.join('x' * 3000)}", "over 200 operations"),
         ("y ~ os.system('ls')", "cannot compute"),
         ("y ~ log(`two words`)", "'two words' has .* in data row .*not a finite number"),
         ("y ~ T(a, 'z')", "names no level"),
@@ -145,6 +150,7 @@ def test_rows_without_a_needed_cell_are_dropped_with_a_note():
         ("censored(y, a) ~ x", "status must be one of"),
         ("p(g, k) ~ x", "fewer trials than successes"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_bad_formula_names_its_fault(formula, message):
     with pytest.raises(ValueError, match=message):

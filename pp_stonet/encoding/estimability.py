@@ -5,7 +5,7 @@ A row's predictor is estimable if its full design lies in the span of the traini
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Relations(NamedTuple):
         used = np.flatnonzero((np.abs(weights) > 1e-10).any(axis=1))
         rounding = float(np.abs(values[:, used] @ weights[used]).max())
         tolerance = max(_LEAST_TOLERANCE, 2 * rounding)
-        return cls(term, tuple(regressors[k] for k in used), weights[used], tolerance)
+        return cls(term, tuple(regressors[k] for k in used.tolist()), weights[used], tolerance)
 
     def broken(self, columns: Columns) -> np.ndarray:
         """The mask of the rows that do not obey them."""
@@ -48,7 +48,7 @@ def aliased(values: np.ndarray) -> dict[int, np.ndarray]:
 
     As in R's `lm`, the earlier columns stay.
     """
-    root = np.linalg.qr(values / np.sqrt(len(values)), mode="r")
+    root: Any = np.linalg.qr(values / np.sqrt(len(values)), mode="r")
     basis, kept, lost = np.zeros((len(root), 0)), [], []
     for k, column in enumerate(root.T):
         for _ in range(2):  # Gram-Schmidt needs the second pass to stay orthogonal

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pp_stonet import checks
 from pp_stonet.post.network import Network
-from pp_stonet.post.pytorch import check_layer, require, run_module
+from pp_stonet.post.pytorch import check_layer, head_before_pooling, require, run_module
 
 _NO_END = 10**9  # a tokenizer with no limit has a huge one
 
@@ -27,7 +28,7 @@ def from_huggingface(
         tokenizer: By default the one saved with a named model. A loaded model needs it to take
             texts.
         layer: As in `from_torch`. By default the features are the input of the classification
-            layer.
+            layer. If the model pools after that layer, as GPT-2 does, they are pooled alike.
         max_length: Texts are cut to this many tokens; by default to what the model can take.
 
     Returns:
@@ -64,10 +65,53 @@ def from_huggingface(
     else:
         max_length = checks.whole("max_length", max_length, 1)
 
-    def run(batch: Any) -> tuple[Any, Any]:
-        if not isinstance(batch, Mapping):
-            batch = _tokenised(tokenizer, list(batch), max_length)
-        features, logits = run_module(model, layer, batch)
+    labels = getattr(model.config, "id2label", None) or {}
+    classifier = _Classifier(model, tokenizer, layer, max_length)
+    return Network(classifier, batch_size, tuple(labels[k] for k in sorted(labels)) or None)
+
+
+@dataclass
+class _Classifier:
+    """The features and the logits of a batch. Its first row shows where the model pools."""
+
+    model: Any
+    tokenizer: Any
+    layer: str | None
+    max_length: int | None
+    probed: bool = False
+    head: Any = None  # as from `head_before_pooling`
+
+    def __call__(self, batch: Any) -> tuple[Any, Any]:
+        if isinstance(batch, Mapping):
+            tensors = {name: x for name, x in batch.items() if name != "labels"}
+            self._probe({name: x[:1] for name, x in tensors.items()})
+            return self._run(tensors)
+        texts = list(batch)
+        self._probe(self._tokens(texts[:1]))
+        chunks = [texts] if self._can_pad else [[text] for text in texts]
+        features, logits = zip(*(self._run(self._tokens(chunk)) for chunk in chunks), strict=True)
+        return require("torch").cat(features), require("torch").cat(logits)
+
+    def _probe(self, row: Mapping[str, Any]) -> None:
+        if not self.probed:
+            self.head, self.probed = head_before_pooling(self.model, row), True
+
+    @property
+    def _can_pad(self) -> bool:
+        """A model that pools late finds a text's end by its own padding token, on the right."""
+        padding = self.tokenizer.pad_token_id
+        if padding is None or self.head is None:
+            return padding is not None
+        known = padding == getattr(self.model.config, "pad_token_id", None)
+        return known and self.tokenizer.padding_side == "right"
+
+    def _run(self, tensors: Mapping[str, Any]) -> tuple[Any, Any]:
+        features, logits = run_module(self.model, self.layer, tensors, self.head)
+        if logits.ndim == 3:
+            raise ValueError(
+                "This model has outputs for each token, and not for the whole text. Use a model "
+                "that classifies sequences, or give each token a row with from_function."
+            )
         if features.ndim == 3:
             raise ValueError(
                 f"The features have shape {tuple(features.shape)}: one vector for each token, "
@@ -75,8 +119,19 @@ def from_huggingface(
             )
         return features, logits
 
-    labels = getattr(model.config, "id2label", None) or {}
-    return Network(run, batch_size, tuple(labels[k] for k in sorted(labels)) or None)
+    def _tokens(self, texts: list[Any]) -> Any:
+        if self.tokenizer is None:
+            raise ValueError("To take texts, a loaded model needs its tokenizer. Pass tokenizer=.")
+        for text in texts:
+            if not isinstance(text, str | tuple):
+                raise TypeError(f"inputs must be texts or pairs of texts, and one is {text!r}.")
+        return self.tokenizer(
+            texts,
+            padding=len(texts) > 1,
+            truncation=self.max_length is not None,
+            max_length=self.max_length,
+            return_tensors="pt",
+        )
 
 
 def most_tokens(model: Any, tokenizer: Any) -> int | None:
@@ -89,18 +144,3 @@ def most_tokens(model: Any, tokenizer: Any) -> int | None:
             break
     ends = positions, getattr(tokenizer, "model_max_length", -1)
     return min((end for end in ends if 0 < end < _NO_END), default=None)
-
-
-def _tokenised(tokenizer: Any, texts: list[Any], max_length: int | None) -> Any:
-    if tokenizer is None:
-        raise ValueError("To take texts, a loaded model needs its tokenizer. Pass tokenizer=.")
-    for text in texts:
-        if not isinstance(text, str | tuple):
-            raise TypeError(f"inputs must be texts or pairs of texts, and one is {text!r}.")
-    return tokenizer(
-        texts,
-        padding=True,
-        truncation=max_length is not None,
-        max_length=max_length,
-        return_tensors="pt",
-    )

@@ -50,8 +50,24 @@ def check_layer(module: Any, layer: str | None) -> None:
         raise ValueError(f"The module has no Linear layer. Name one with layer=. {listed}")
 
 
-def run_module(module: Any, layer: str | None, batch: Any) -> tuple[Any, Any]:
-    """The features and the outputs for one batch."""
+def head_before_pooling(module: Any, batch: Any) -> Any:
+    """The last Linear layer if it scores each token, and the module pools the scores; or None."""
+    ran: list[tuple[Any, Any]] = []
+    with ExitStack() as hooks:
+        for linear in _linear_layers(module):
+            hook = linear.register_forward_hook(lambda part, _, out: ran.append((part, out.shape)))
+            hooks.enter_context(hook)
+        outputs = _call(module, batch)
+    head, shape = ran[-1] if ran else (None, ())
+    return head if len(shape) == 3 and shape[::2] == outputs.shape else None
+
+
+def run_module(module: Any, layer: str | None, batch: Any, head: Any = None) -> tuple[Any, Any]:
+    """The features and the outputs for one batch.
+
+    With a `head` from `head_before_pooling`, each token's features travel beside its scores, so
+    that the module pools both in its own way.
+    """
     torch = require("torch")
     seen: dict[str, Any] = {}
 
@@ -62,19 +78,36 @@ def run_module(module: Any, layer: str | None, batch: Any) -> tuple[Any, Any]:
     def keep_output(_: Any, __: Any, output: Any) -> None:
         seen["features"] = _tensor_in(output, f"Layer {layer!r}").clone()
 
-    with ExitStack() as hooks, _evaluating(module), torch.no_grad():
+    def append_features(_: Any, __: Any, scores: Any) -> Any:
+        features = seen.get("features")
+        if features is None or features.shape[:-1] != scores.shape[:-1]:
+            return scores
+        seen["classes"] = scores.shape[-1]
+        return torch.cat([scores, features.to(scores.device)], dim=-1)
+
+    with ExitStack() as hooks:
         if layer is not None:
             hooks.enter_context(module.get_submodule(layer).register_forward_hook(keep_output))
         for linear in _linear_layers(module) if layer is None else ():
             hooks.enter_context(linear.register_forward_pre_hook(keep_input, with_kwargs=True))
+        if head is not None:
+            hooks.enter_context(head.register_forward_hook(append_features))
+        outputs = _call(module, batch)
+    if not seen:
+        what = "No Linear layer ran" if layer is None else f"Layer {layer!r} did not run"
+        raise ValueError(f"{what} on these inputs. Name another with layer=.")
+    if classes := seen.get("classes"):
+        return outputs[:, classes:], outputs[:, :classes]
+    return seen["features"], outputs
+
+
+def _call(module: Any, batch: Any) -> Any:
+    with _evaluating(module), require("torch").no_grad():
         if isinstance(batch, Mapping):
             output = module(**{name: _tensor_for(module, x) for name, x in batch.items()})
         else:
             output = module(_tensor_for(module, _without_labels(batch)))
-    if not seen:
-        what = "No Linear layer ran" if layer is None else f"Layer {layer!r} did not run"
-        raise ValueError(f"{what} on these inputs. Name another with layer=.")
-    return seen["features"], _tensor_in(output, "The module")
+    return _tensor_in(output, "The module")
 
 
 @contextmanager

@@ -82,3 +82,37 @@ def test_a_hugging_face_classifier(tmp_path):
     model.distilbert.save_pretrained(tmp_path)
     with pytest.raises(ValueError, match="outputs would be random"):
         ps.pretrained.from_huggingface(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("of_tokenizer", "of_model", "side"),
+    [("[PAD]", 0, "right"), ("[PAD]", 0, "left"), ("[PAD]", None, "right"), (None, None, "right")],
+)
+def test_a_classifier_that_pools_after_its_last_layer(of_tokenizer, of_model, side):
+    torch = pytest.importorskip("torch")
+    transformers, tokenizers = map(pytest.importorskip, ("transformers", "tokenizers"))
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[PAD]": 0, "good": 1, "bad": 2}))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=words,
+        pad_token=of_tokenizer,
+        padding_side=side,
+        model_input_names=["input_ids", "attention_mask"],
+    )
+    sizes = {"vocab_size": 3, "n_embd": 8, "n_layer": 2, "n_head": 1, "n_positions": 8}
+    config = transformers.GPT2Config(**sizes, pad_token_id=of_model, initializer_range=0.5)
+    model = transformers.GPT2ForSequenceClassification(config).eval()
+    texts = ["good", "bad bad good", "good bad"]
+    features, logits = ps.pretrained.from_huggingface(model, tokenizer).extract(texts)
+    named = ps.pretrained.from_huggingface(model, tokenizer, layer="transformer.h.0").extract(texts)
+    for k, text in enumerate(texts):
+        with torch.no_grad():
+            alone = model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True)
+        np.testing.assert_allclose(logits[k], alone.logits[0], atol=1e-4)
+        np.testing.assert_allclose(features[k], alone.hidden_states[-1][0, -1], atol=1e-4)
+        np.testing.assert_allclose(named.features[k], alone.hidden_states[1][0, -1], atol=1e-4)
+    if of_model is not None and side == "right":
+        tensors = {**tokenizer(texts, padding=True, return_tensors="pt"), "labels": np.ones(3, int)}
+        found = ps.pretrained.from_huggingface(model).extract(tensors)
+        np.testing.assert_allclose(found.features, features, atol=1e-4)
+    assert not model.score._forward_hooks

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_stonet.io.cells import PLACEHOLDERS, Column, tidy
+from pp_stonet.io.cells import PLACEHOLDERS, Column, fold
 from pp_stonet.io.levels import spelt_alike
 from pp_stonet.io.numerals import decimal_votes, may_be_lists, split_number, with_point
 
@@ -61,7 +61,7 @@ def merged_spellings(written: pd.Series, numbers: pd.Series) -> list[str]:
     pairs = pd.DataFrame({"text": written, "number": numbers}).dropna().drop_duplicates("text")
     first: dict[float, str] = {}
     for text, number in pairs[pairs["number"].duplicated(keep=False)].to_numpy(object):
-        spelling = _without_signed_zero(tidy(text))
+        spelling = _without_signed_zero(fold(text))
         if (earlier := first.setdefault(number, spelling)) != spelling:
             return [earlier, spelling]
     return []

@@ -172,7 +172,7 @@ class TableFile(os.PathLike[str]):
             notes, skipped = [*notes, note], [*skipped, note]
         if wanted.verbatim:
             return frame
-        frame, seen = _with_types(frame, decimal, own, wanted.labels)
+        frame, seen = _with_types(frame, decimal, own, wanted)
         seen[MERGED] = {fold(name): pair for name, pair in (merged | seen[MERGED]).items() if pair}
         seen |= {NOTES: tuple(notes), SKIPPED: " ".join(filter(None, skipped))}
         return own.with_fractions(frame, fractions).applied(_with_attributes(frame, seen))
@@ -191,7 +191,7 @@ def _read_bytes(path: Path) -> tuple[bytes, str]:
 
 
 def _with_types(
-    frame: pd.DataFrame, decimal: str | None, own: Conventions, labels: Mapping[str, Sequence[str]]
+    frame: pd.DataFrame, decimal: str | None, own: Conventions, wanted: Wanted
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The frame with types for the columns that the parser left as text, and its attributes."""
     frame = frame.infer_objects()
@@ -200,11 +200,12 @@ def _with_types(
     for name, dtype in frame.dtypes.items():
         if dtype.kind == "O" and len(frame):
             column = Column(name, own.without_codes(name, frame[name]))
-            columns[name] = typed(column, decimal, labels.get(fold(name)))
+            columns[name] = typed(column, decimal, wanted.labels.get(fold(name)))
             if columns[name].dtype.kind in "if":
                 words |= MISSING_WORDS.intersection(text.casefold() for text in column.texts)
-                merged[name] = merged_spellings(column.values, columns[name])
-    seen = {MISSING_WORDS_USED: tuple(sorted(words)), MERGED: merged, LABELS: tuple(labels)}
+                if wanted.more_labels and fold(name) not in wanted.labels:
+                    merged[name] = merged_spellings(column.values, columns[name])
+    seen = {MISSING_WORDS_USED: tuple(sorted(words)), MERGED: merged, LABELS: tuple(wanted.labels)}
     return pd.DataFrame(columns) if frame.dtypes.map(is_string_dtype).any() else frame, seen
 
 

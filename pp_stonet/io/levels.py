@@ -70,11 +70,20 @@ def find_levels(column: Column, missing: Collection[str], exact: bool) -> list[A
             f"{column.locate(rarer)}, and elsewhere {alike[0]!r}. If they are one level, give them "
             "one spelling. If they differ, name the column in categorical."
         )
-    levels = sorted(values.values(), key=_order)
+    levels = _in_order_of_time(sorted(values.values(), key=_order))
     if column.is_categorical:
         rank = {tidy(level): i for i, level in enumerate(column.values.cat.categories)}
         levels.sort(key=lambda level: rank[tidy(level)])
     return levels
+
+
+def _in_order_of_time(levels: list[Any]) -> list[Any]:
+    """Dates, however they are written, unless their order depends on whether the day is first."""
+    if not (levels and all(isinstance(x, str) and looks_like_date(x) for x in levels)):
+        return levels
+    readings = (days_in_order(levels, day_first) for day_first in (True, False))
+    orders = {tuple(np.argsort(x, kind="stable")) for x in readings if not np.isnan(x).any()}
+    return [levels[k] for k in orders.pop()] if len(orders) == 1 else levels
 
 
 def match_levels(column: Column, levels: Sequence[Any], *, spelt: bool = False) -> np.ndarray:

@@ -139,6 +139,8 @@ def test_dates_name_their_groups_in_any_form(file):
     description = saved(table_of(DAYS), formula="y ~ (1 | g)")
     for style in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y"):
         assert groups_of(description, {"g": DAYS.strftime(style)}) == [0, 1, 2]
+        as_text = saved(table_of(DAYS.strftime(style)), formula="y ~ (1 | g)")
+        assert groups_of(as_text, {"g": DAYS}) == [0, 1, 2]
     assert groups_of(description, {"g": ["2024-01-03", "2024-02-01"]}) == [-1, 1]
     with pytest.raises(ValueError, match="day or the month"):
         groups_of(description, {"g": ["01/02/2024"]})

@@ -45,8 +45,9 @@ def without_codes(values: pd.Series, codes: list[str]) -> pd.Series:
         single = str(values.dtype).lower() == "float32"
         coded = values.isin(numbers.astype("float32") if single else numbers).to_numpy()
     elif values.dtype.kind == "M":
-        dates = pd.to_datetime([x for x in codes if looks_like_date(x)], format="mixed")
-        coded = values.dt.tz_localize(None).isin(dates).to_numpy()
+        # One at a time, since pandas 2 parses no list that holds a year such as 9999.
+        dates = [str(pd.Timestamp(x).tz_localize(None)) for x in codes if looks_like_date(x)]
+        coded = holds_any(Column(column.name, values.dt.tz_localize(None)), dates)
     else:
         coded = holds_any(column, codes)
     if column.is_categorical:

@@ -186,6 +186,8 @@ def _learn_quantity(column: Column, notes: list[str]) -> Scaled:
     else:
         reading = {"unit": unit}
         values = read_numbers(column, unit, _IF_LEVELS)
+        if unit == "%":
+            _require_one_scale(column, values)
         if unit:
             notes.append(f"Read {column.name!r} as numbers in {unit!r}.")
         elif column.storage == "other":
@@ -200,6 +202,15 @@ def _learn_quantity(column: Column, notes: list[str]) -> Scaled:
     missing = _share(~present, column)
     build = Date if kind == "date" else Number
     return build(name=column.name, missing=missing, centre=centre, scale=scale, **reading)
+
+
+def _require_one_scale(column: Column, percentages: np.ndarray) -> None:
+    bare = column.spread(["%" not in text for text in column.texts], False)
+    if (unclear := bare & (percentages != 0) & (np.abs(percentages) <= 1)).any():
+        raise ValueError(
+            f"{column.locate(unclear)}, among percentages, so it could be a share of 1 or of 100. "
+            "Write it with its % sign."
+        )
 
 
 def _learn_factor(column: Column, words: Collection[str], *, exact: bool) -> Levels:

@@ -135,6 +135,12 @@ def test_numbers_in_text_are_numbers(form):
     assert_allclose(encode([form.format(v) for v in Y]).X, encode(Y).X, atol=1e-6)
 
 
+def test_a_fraction_among_percentages_is_not_taken_for_one():
+    assert encode(["10%", "20%", "0", "30"]).inputs.encodings[0].centre == 15
+    with pytest.raises(ValueError, match="'0.3' in data row 3.*% sign"):
+        encode(["10%", "20%", "0.3"])
+
+
 @pytest.mark.parametrize("rest", [["1", "2"] * 12, [f"{v:.2f} kg" for v in NOISE]])
 @pytest.mark.parametrize("word", ["high", "3 lb", "1,5"])
 def test_a_stray_word_never_makes_levels(rest, word):

@@ -32,7 +32,7 @@ from pp_stonet.io.cells import listing
 from pp_stonet.io.frames import has_columns
 from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.sites import Factor, Information, tag
-from pp_stonet.model.summand import AtRows, Slot, prefix_of
+from pp_stonet.model.summand import MEAN, AtRows, Slot, prefix_of
 from pp_stonet.model.unseen_groups import at_point, fresh_effects
 from pp_stonet.model.user_priors import Named, distribution
 from pp_stonet.runtime.rows import GROUP, MARGINAL, NEW_GROUP, POINT, SLOPES, Rows, Values
@@ -167,10 +167,12 @@ class GroupEffects(Term):
     def keeping(self, rows: Rows, fixed: Collection[str] | None) -> Values:
         """The entries for a mean over the population of each factor with a column outside `fixed`.
 
-        With None, it is over that of each row's new groups.
+        With None, it is over that of each row's new groups. So it always is for a further
+        parameter under a log link: a mean such as exp(sigma² / 2) has no finite average over
+        a log-normal sigma.
         """
         kept = rows[self.entry_prefix + GROUP] >= 0
-        if fixed is not None:
+        if fixed is not None and (self.parameter == MEAN or not self.log_link):
             kept[:] = [all(name in fixed for name in own.factor) for own in self.groupings]
         marginal = {} if kept.all() else {MARGINAL: np.ones((len(kept), 1), "f")}
         return {self.entry_prefix + _KEPT: kept} | marginal

@@ -10,6 +10,7 @@ import pytest
 import pp_stonet as ps
 from pp_stonet.model.unseen_groups import at_point
 from pp_stonet.runtime.rows import POINTS
+from tests.unfitted import specified
 
 QUICK = {"chains": 2, "draws": 200, "progress": False}
 
@@ -96,6 +97,14 @@ def test_an_absent_column_is_one_new_group_and_says_so(repeated):
             fit.predict(table[:4].rename(columns=str.upper), of="mean"),
             fit.predict(table[:4], of="mean"),
         )
+
+
+def test_rows_keep_their_own_sigma_where_its_population_has_no_mean(repeated):
+    formulas = ["exp(y) ~ x + (1 | s)", "sigma ~ (1 | s)"]
+    description, rows = specified(repeated[1], formula=formulas, family="lognormal")
+    rows |= description.changes().over_groups(rows, ())
+    averaged = {x.parameter: x.unseen(rows)[0].any() for x in description.terms if x.grouping}
+    assert averaged == {"mean": True, "sigma": False}
 
 
 @pytest.mark.slow

@@ -54,6 +54,8 @@ def assert_takes_the_same_calls(now, then, name):
     # Since release 2, chains run until they converge, unless a call gives a number of draws.
     if ["draws", "KEYWORD_ONLY", "250"] in then:
         now = [[*p[:2], "250"] if p[::2] == ["draws", "'auto'"] else p for p in now]
+    # Missing cells are modelled where effects are wanted, unless a call asks for the indicator.
+    now = [[*p[:2], "'indicator'"] if p[::2] == ["missing", "'auto'"] else p for p in now]
     positional = [p for p in then if p[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional, name
     assert [p for p in then if p not in now] == [], name

@@ -20,7 +20,7 @@ def fit(
     *,
     formula: str | Sequence[str] | None = None,
     treatment: str | None = None,
-    missing: str = "indicator",
+    missing: str = "auto",
     measured: Mapping[str, float | str] | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
@@ -60,11 +60,14 @@ def fit(
             `["y ~ net(x)", "sigma ~ net(x)"]`.
         treatment: An input, of levels or a dose, whose effect is wanted. Its average effect is not
             shrunk, and a model of who gets it protects the confounders. `summary` gives the effect.
-        missing: What stands for an input's missing cells: "indicator", the average and a column
-            that marks them; or "model", latent values under a joint model of the inputs, which
-            assumes that they are missing at random. `Fit.imputed` then gives them.
+        missing: What stands for an input's missing cells. "model": latent values under a joint
+            model of the inputs, which assumes that they are missing at random; `Fit.imputed` then
+            gives them. "indicator": in a net, the average and a column that marks them, while a row
+            that lacks a coefficient's column is dropped. "auto" is "model" for a fit with a
+            treatment, or with coefficients beside a net, and otherwise "indicator".
         measured: The inputs that are measured with error, each with its standard error, or the name
-            of a column of them: `{"dose": 0.3}`. Effects are then of the true values.
+            of a column of them: `{"dose": 0.3}`. Effects are then of the true values. An input that
+            is constant within groups has one true value in each.
         drop, categorical: Columns to leave out, and columns to read as levels.
         na_values: Cells that stand for a missing one, such as `[-999, "refused"]`, or
             a dict of such lists by column. The fit reads new rows in the same way. A value that

@@ -16,21 +16,26 @@ from pp_stonet import checks
 from pp_stonet.api.pilot import Pilot
 from pp_stonet.api.pipeline import check_counting, fit_program
 from pp_stonet.model.block import DEFAULT_NOISE
+from pp_stonet.model.cells import SITE as CELLS
+from pp_stonet.model.program import Program
 from pp_stonet.model.shape import NEGLIGIBLE_NOISE
 from pp_stonet.model.specification import regression
 from pp_stonet.model.summand import MEAN
+from pp_stonet.posterior.frequencies import has_joint_density, written_out
 from pp_stonet.results.fit import Fit
 from pp_stonet.results.priors import prior_table
 from pp_stonet.results.statement import statement
 from pp_stonet.results.unfitted import from_samples, prior_predictive
 from pp_stonet.results.verdict import warn_if_untrusted
-from pp_stonet.runtime.rows import WEIGHT, Values, without_weights
+from pp_stonet.runtime.rows import WEIGHT, Rows, Values, without_weights
+from pp_stonet.spec import idle_arguments
 from pp_stonet.spec.built_in import BuiltIn
 from pp_stonet.spec.defaults import specify
 from pp_stonet.spec.fitted_model import FittedModel
 from pp_stonet.spec.request import Request
 from pp_stonet.spec.training import TrainingData
 from pp_stonet.terms.net import Net
+from pp_stonet.terms.uncertain_inputs import TrueInputs
 from pp_stonet.train.base import Trainer
 from pp_stonet.train.options import Options, as_trainer
 from pp_stonet.train.search import Rule
@@ -56,7 +61,7 @@ class Model:
         *,
         formula: str | Sequence[str] | None = None,
         treatment: str | None = None,
-        missing: str = "indicator",
+        missing: str = "auto",
         measured: Mapping[str, float | str] | None = None,
         drop: Sequence[str] = (),
         categorical: Sequence[str] = (),
@@ -126,8 +131,9 @@ class Model:
             >>> mcmc.run(jax.random.key(0), **arguments)
         """
         description, rows = self._as_sampled(), self._data.rows
-        check_counting(description, description.program(rows), self._data)
-        fixed = description.specification.fixed
+        check_counting(description, program := description.program(rows), self._data)
+        _require_joint_density(program, rows, "numpyro()")
+        fixed, rows = description.specification.fixed, dict(written_out(program, rows))
 
         def function(**arguments: Any) -> None:
             weights = arguments.get(WEIGHT)
@@ -199,17 +205,19 @@ class Model:
         self._run_pilots(progress=options.progress)
         description, data = self._description, self._data
         program = description.program(data.rows)
-        fitted = fit_program(
-            description, program, data, options, rule, family=self.family, **settings
-        )
-        self._description = cast(BuiltIn, fitted.description)
+        idle = idle_arguments.on_the_fitting(options, has_nets=bool(program.blocks))
+        noted = replace(description, notes=tuple(dict.fromkeys([*idle, *description.notes])))
+        fitted = fit_program(noted, program, data, options, rule, family=self.family, **settings)
+        self._description = replace(cast(BuiltIn, fitted.description), notes=description.notes)
         warn_if_untrusted(fitted.record.diagnostics)
         return Fit(fitted, model_behind)
 
     def _run_pilots(self, *, progress: bool) -> None:
         """Let each term train what it needs, such as a propensity. The model keeps the result."""
         rows, before = self._data.rows, self._description.terms
-        terms = [term.after_pilot(rows, self._data.groups, progress=progress) for term in before]
+        true_inputs = self._description.specification.term(TrueInputs)
+        whole = true_inputs.imputed(rows) if true_inputs and self._description.treatment else rows
+        terms = [term.after_pilot(whole, self._data.groups, progress=progress) for term in before]
         for term in (new for new, old in zip(terms, before, strict=True) if new is not old):
             self._description, rows = self._description.with_terms(terms), rows | term.derive(rows)
         self._data = self._data._replace(rows=rows)
@@ -235,16 +243,25 @@ class Model:
 
 
 class _WeighRows(handlers.Messenger):
-    """Multiplies each row's log likelihood by its frequency."""
+    """Multiplies each row's log likelihood, and its cells' density, by its frequency."""
 
     def __init__(self, weights: Any) -> None:
         super().__init__()
         self.weights = weights
 
     def process_message(self, msg: Values) -> None:
-        if self.weights is not None and msg["type"] == "sample" and msg["name"] == "y":
+        if self.weights is not None and msg["type"] == "sample" and msg["name"] in ("y", CELLS):
             by_row = self.weights.reshape(-1, *[1] * (len(msg["fn"].batch_shape) - 1))
             msg["scale"] = by_row * (1.0 if msg["scale"] is None else msg["scale"])
+
+
+def _require_joint_density(program: Program, rows: Rows, user: str) -> None:
+    if not has_joint_density(program, rows):
+        raise ValueError(
+            f"{user} needs a copy of each observation that has a missing or measured cell, so the "
+            "weights of such rows must be small whole numbers. Fit with the default sampler, or "
+            'with missing="indicator".'
+        )
 
 
 def request_for(request: Request, options: Options) -> Request:
@@ -285,6 +302,13 @@ def require_suited(description: BuiltIn, data: TrainingData, options: Options) -
         raise ValueError(
             f"{'treatment=' if description.treatment else 'A model of the inputs'} {both}"
         )
+    if description.uncertain and options.sampler == "langevin":
+        raise ValueError(
+            'sampler="langevin" cannot draw the true values of missing or measured cells. Leave it '
+            'out, or use missing="indicator", which can bias effects.'
+        )
+    if description.uncertain and options.sampler == "nuts":
+        _require_joint_density(description.program(data.rows), data.rows, 'sampler="nuts"')
     if options.draws == 0 and not any(term.blocks for term in specification.terms_of(MEAN)):
         raise ValueError(f"A formula with no net {both}")
     if trainer != "hmc" and (not nets or any(net.centred for net in nets)):

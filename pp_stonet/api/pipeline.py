@@ -10,6 +10,7 @@ import numpy as np
 import pp_stonet
 from pp_stonet.api.pilot import Pilot, briefer
 from pp_stonet.checks import diverged
+from pp_stonet.model.cells import ROLE as CELL_ROLE
 from pp_stonet.model.program import Program
 from pp_stonet.model.validation import signature
 from pp_stonet.posterior.chains import compile_chains, kernel_for, sample_chains
@@ -104,11 +105,11 @@ def check_counting(description: Description, program: Program, data: TrainingDat
     """Raise if the weights or the groups do not suit the model."""
     groups = data.groups
     discounted = groups is not None and description.discounts_groups
-    if program.live_sites and (WEIGHT in data.rows or discounted):
+    latents = [site.name for site in program.live_sites if site.role != CELL_ROLE]
+    if latents and (WEIGHT in data.rows or discounted):
         raise ValueError(
             f"{'groups' if discounted else 'weights'} cannot be used with row latents, such as "
-            f"missing or measured inputs, and this model has "
-            f"{[site.name for site in program.live_sites]}. Repeat the rows, or model the groups."
+            f"noisy layers, and this model has {latents}. Repeat the rows, or model the groups."
         )
     if groups is not None and groups.max() + 1 < _LEAST_GROUPS:
         raise ValueError(

@@ -32,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--copies", help="rows that repeat others: auto (keep, with a note), keep or drop"
     )
-    parser.add_argument("--missing", help="indicator (the default), or model, which imputes cells")
+    parser.add_argument("--missing", help="auto (the default), indicator, or model, which imputes")
     parser.add_argument(
         "--measured",
         nargs=2,

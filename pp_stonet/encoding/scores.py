@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled
 from pp_stonet.io.cells import Column
-from pp_stonet.io.levels import MISSING, match_levels
+from pp_stonet.io.levels import MISSING
 from pp_stonet.saved import saved
 
 _KNOTS = 25
@@ -126,5 +126,5 @@ def read_cells(encoding: Encoding, column: Column) -> np.ndarray:
     if isinstance(encoding, Scaled):
         return encoding.read(column)
     assert isinstance(encoding, Levels)
-    codes = match_levels(column, encoding.levels)
+    codes = encoding.codes(column)
     return np.where(codes > MISSING, codes, np.nan)

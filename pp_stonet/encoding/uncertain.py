@@ -5,6 +5,7 @@ be encoded as a complete one, and the model puts its own draws in those cells' p
 """
 
 import warnings
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,47 +13,89 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.encoding.encodings import Levels, Number
+from pp_stonet.encoding.input_groups import (
+    GroupInputs,
+    GroupIntercepts,
+    Groups,
+    of_groups,
+    or_owners,
+)
 from pp_stonet.encoding.inputs import InputEncoder
+from pp_stonet.encoding.joint_normal import along, estimate, leading_first, placed, principal_axes
 from pp_stonet.encoding.scores import Score
 from pp_stonet.io.cells import Column, listing
 from pp_stonet.io.frames import find_columns
-from pp_stonet.io.levels import UNSEEN, match_levels
+from pp_stonet.io.levels import UNSEEN
 from pp_stonet.io.numerals import read_numbers
-from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, SHIFT, SPREAD, Values, evenly
+from pp_stonet.model.cells import Joint, Seen
+from pp_stonet.model.true_inputs import group_site
+from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, SHIFT, SPREAD, Values
 from pp_stonet.saved import saved
-
-MOST_AXES, _ROWS_AN_AXIS = 100, 5
-_PILOT_ROWS, _PILOT_STEPS, _CHUNK_ROWS = 2000, 40, 2048
 
 
 @saved
 @dataclass(frozen=True, eq=False)
 class UncertainInputs:
+    """Those that vary by row come first. Each set's model reads the other sets as seen."""
+
     scores: tuple[Score, ...]
     known: InputEncoder  # the other inputs
-    # From a constant and their encoded columns to a constant and whitened principal components.
-    axes: np.ndarray
-    means: np.ndarray  # (axis, input): the scores' regression on those
-    whitening: np.ndarray  # upper triangular: a root of their residuals' precision
+    # For those that vary by row: the map from a constant and the other inputs to `Seen.known`.
+    axes: np.ndarray | None = None
+    joint: Joint | None = None
+    intercepts: GroupIntercepts | None = None
+    of_groups: tuple[GroupInputs, ...] = ()
 
     @classmethod
-    def learn(cls, scores: tuple[Score, ...], known: InputEncoder, frame: pd.DataFrame) -> Self:
-        """By the EM algorithm, with a ridge of one row for each input."""
-        count, some = len(scores), evenly(len(frame), _PILOT_ROWS)
-        axes = _principal_axes(encoded_quietly(known, frame)[evenly(len(frame), 10 * _PILOT_ROWS)])
-        own = cls(scores, known, axes, np.zeros((axes.shape[1], count)), np.eye(count))
-        rows = {name: x[some] for name, x in own._entries(frame)[0].items()}
-        K, spread = rows[KNOWN], rows[SPREAD]
-        for _ in range(_PILOT_STEPS):
-            expected, covariance = own._given_seen(rows)
-            means = np.linalg.solve(K.T @ K + np.eye(K.shape[1]), K.T @ expected)
-            residuals = expected - K @ means
-            squares = residuals.T @ residuals + np.einsum(
-                "ri,rij,rj->ij", spread, covariance, spread
-            )
-            root = np.linalg.cholesky((squares + np.eye(count)) / (len(K) + 1))
-            own = replace(own, means=means, whitening=np.triu(np.linalg.inv(root).T))
-        return own
+    def learn(
+        cls,
+        sets: Mapping[Groups | None, Sequence[Score]],
+        known: InputEncoder,
+        frame: pd.DataFrame,
+        factors: Sequence[Groups],
+        essential: Collection[str],
+    ) -> Self:
+        """`sets` holds the scores by the groups within which they are constant, with None first.
+
+        Imputations that ignore an input bias its effect, so they read `essential` ones in full.
+        """
+        ordered, places, read = list[Score](), {}, []
+        for groups, scores in sets.items():
+            codes = groups.codes(frame) if groups else np.arange(len(frame))
+            values, errors = (of_groups(codes, x) for x in _read(scores, frame))
+            order = leading_first(_as_seen(scores, values, errors).centre)
+            places[groups] = tuple(range(len(ordered), len(ordered) + len(scores)))
+            ordered += [scores[k] for k in order]
+            read.append((codes, values[:, order], errors[:, order]))
+        whole = _as_seen(ordered, *np.dstack([[x[codes] for x in own] for codes, *own in read]))
+        whole = whole._replace(known=encoded_quietly(known, frame))
+        names = np.array([*(known.names[i] for i in known.owner), *(x.name for x in ordered)])
+
+        own, by_groups = cls(tuple(ordered), known), []
+        for (groups, at), (codes, values, errors) in zip(places.items(), read, strict=True):
+            seen = _of_some(whole, at)
+            others = np.isin(np.delete(names, np.add(at, len(known.owner))), list(essential))
+            if groups:
+                pilot = GroupInputs.pilot(codes, seen, others)
+                by_groups.append(GroupInputs(groups, at, values, errors, *pilot))
+            else:
+                own = own._with_pilot(frame, seen, others, factors)
+        return replace(own, of_groups=tuple(by_groups))
+
+    def _with_pilot(
+        self, frame: pd.DataFrame, seen: Seen, essential: np.ndarray, factors: Sequence[Groups]
+    ) -> Self:
+        axes = principal_axes(seen.known, essential)
+        joint = estimate(seen := seen._replace(known=along(axes, seen.known)))
+        if intercepts := GroupIntercepts.learn(factors, frame, joint, seen):
+            added = intercepts.at(frame, joint, seen, training=True)[0]
+            joint = estimate(seen._replace(centre=seen.centre - added))
+        return replace(self, axes=axes, joint=joint, intercepts=intercepts)
+
+    @property
+    def by_row(self) -> int:
+        """How many of the inputs have a latent in each row."""
+        return len(self.scores) - sum(len(x.places) for x in self.of_groups)
 
     @property
     def names(self) -> list[str]:
@@ -69,30 +112,55 @@ class UncertainInputs:
         own = {x.name: getattr(x.encoding, "unit", "") for x in self.scores}
         return own | {x.error: own[x.name] for x in self.scores if isinstance(x.error, str)}
 
-    def completed(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
+    def completed(
+        self, frame: pd.DataFrame, *, training: bool = False
+    ) -> tuple[pd.DataFrame, Values]:
         """The frame with its missing cells filled, and the rows' entries."""
-        rows, cells = self._entries(frame)
-        absent = rows[ABSENT] > 0
-        lacking = np.flatnonzero(absent.any(axis=1))
-        for start in range(0, len(lacking), _CHUNK_ROWS):
-            at = lacking[start : start + _CHUNK_ROWS]
-            expected, covariance = self._given_seen({name: x[at] for name, x in rows.items()})
-            for entry, x in ((CENTRE, expected), (SPREAD, np.einsum("rii->ri", covariance) ** 0.5)):
-                rows[entry][at] = np.where(absent[at], x, rows[entry][at])
-        frame = frame.copy(deep=False)
+        values, errors = _read(self.scores, frame)
+        rows: Values = {ABSENT: np.isnan(values), SHIFT: np.zeros(values.shape)}
+        owners = []
+        for own in self.of_groups:
+            at, codes = list(own.places), own.groups.codes(frame, training=training)
+            owners.append(owner := own.owners(codes, values[:, at], errors[:, at]))
+            values[:, at] = or_owners(values[:, at], own.values, owner)
+            errors[:, at] = or_owners(errors[:, at], own.errors, owner)
+        whole = _as_seen(self.scores, values, errors)
+        whole = whole._replace(known=encoded_quietly(self.known, frame))
+
+        parts = []
+        if self.by_row:
+            seen, entries = self._in_rows(frame, _of_some(whole, range(self.by_row)), training)
+            parts, rows = [seen], rows | entries
+        for number, (own, owner) in enumerate(zip(self.of_groups, owners, strict=True)):
+            parts.append(seen := own.placed(_of_some(whole, own.places), owner))
+            rows |= own.groups.entries(group_site(number), frame, owner, seen.known)
+        centre, spread = np.hstack([x.centre for x in parts]), np.hstack([x.spread for x in parts])
+        rows |= {CENTRE: centre, SPREAD: spread, DRAWN: spread > 0}
+
+        filled = {}
         for k, (score, name) in enumerate(zip(self.scores, self._sources(frame), strict=True)):
             # Within the range that was seen, where whatever a formula computes is finite.
-            guess = score.at(rows[CENTRE][:, k]).clip(score.values.min(), score.values.max())
-            filled = np.where(absent[:, k], guess, cells[:, k])
-            frame[name] = score.written(filled).set_axis(frame.index)
-        rows |= {DRAWN: rows[SPREAD] > 0, SHIFT: np.zeros(absent.shape)}
-        return frame, {name: x.astype(np.float32) for name, x in rows.items()}
+            guess = score.at(centre[:, k]).clip(score.values.min(), score.values.max())
+            cells = np.where(np.isnan(values[:, k]), guess, values[:, k])
+            filled[name] = score.written(cells).set_axis(frame.index)
+        kinds = {name: np.int32 if x.dtype.kind == "i" else np.float32 for name, x in rows.items()}
+        return with_columns(frame, filled), {k: x.astype(kinds[k]) for k, x in rows.items()}
+
+    def _in_rows(self, frame: pd.DataFrame, seen: Seen, training: bool) -> tuple[Seen, Values]:
+        assert self.axes is not None
+        assert self.joint is not None
+        seen = seen._replace(known=along(self.axes, seen.known))
+        added, entries = np.zeros(()), Values()
+        if self.intercepts:
+            added, entries = self.intercepts.at(frame, self.joint, seen, training=training)
+        seen = placed(self.joint, seen._replace(centre=seen.centre - added))
+        return seen._replace(centre=seen.centre + added), entries | {KNOWN: seen.known}
 
     def warn_of_new_levels(self, frame: pd.DataFrame) -> None:
         for score, name in zip(self.scores, self._sources(frame), strict=True):
             column = Column(score.name, frame[name])
             if isinstance(score.encoding, Levels):
-                unseen = match_levels(column, score.encoding.levels) == UNSEEN
+                unseen = score.encoding.codes(column) == UNSEEN
                 if levels := [column.texts[i] for i in np.unique(column.distinct[0][unseen])]:
                     text = f"{score.name!r} has levels not seen in training ({listing(levels, 5)})."
                     warnings.warn(f"{text} Those cells count as missing.", stacklevel=2)
@@ -100,29 +168,37 @@ class UncertainInputs:
     def _sources(self, frame: pd.DataFrame) -> list[str]:
         return find_columns(frame, self.names, "input")
 
-    def _entries(self, frame: pd.DataFrame) -> tuple[Values, np.ndarray]:
-        """With missing cells at 0 and a spread of 1. Also the cells (row, input) as read."""
-        pairs = zip(self.scores, self._sources(frame), strict=True)
-        cells = np.column_stack([x.read(Column(x.name, frame[name])) for x, name in pairs])
-        absent, centre, spread = np.isnan(cells), *np.zeros((2, *cells.shape))
-        for k, score in enumerate(self.scores):
-            centre[:, k] = np.where(absent[:, k], 0, score.of(cells[:, k]))
-            if score.error is not None:
-                assert isinstance(score.encoding, Number)
-                errors = standard_errors(score.encoding, score.error, frame, absent[:, k])
-                spread[:, k] = errors / score.encoding.scale
-        X = encoded_quietly(self.known, frame)
-        known = X @ self.axes[1:] + self.axes[:1]
-        spread = np.where(absent, 1, spread)
-        return {KNOWN: known, CENTRE: centre, SPREAD: spread, ABSENT: 1.0 * absent}, cells
 
-    def _given_seen(self, rows: Values) -> tuple[np.ndarray, np.ndarray]:
-        """The scores' means given the cells that were seen, and the covariances of z."""
-        spread, precision = rows[SPREAD], self.whitening @ self.whitening.T
-        own = np.eye(len(precision)) * (1 - rows[ABSENT])[:, None]
-        covariance = np.linalg.inv(spread[:, :, None] * precision * spread[:, None] + own)
-        pull = spread * ((rows[KNOWN] @ self.means - rows[CENTRE]) @ precision)
-        return rows[CENTRE] + spread * np.einsum("rij,rj->ri", covariance, pull), covariance
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for name, column in columns.items():
+        frame[name] = column
+    return frame
+
+
+def _read(scores: Sequence[Score], frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The cells (row, input) and their standard errors. Both are NaN for a missing cell."""
+    pairs = zip(scores, find_columns(frame, [x.name for x in scores], "input"), strict=True)
+    values = np.column_stack([x.read(Column(x.name, frame[name])) for x, name in pairs])
+    errors, absent = np.zeros(values.shape), np.isnan(values)
+    for k, score in enumerate(scores):
+        if score.error is not None:
+            assert isinstance(score.encoding, Number)
+            errors[:, k] = standard_errors(score.encoding, score.error, frame, absent[:, k])
+    return values, np.where(absent, np.nan, errors)
+
+
+def _as_seen(scores: Sequence[Score], values: np.ndarray, errors: np.ndarray) -> Seen:
+    """With missing cells at 0 and a spread of 1, and with nothing known."""
+    centre = np.column_stack([x.of(own) for x, own in zip(scores, values.T, strict=True)])
+    spread, absent = errors / [getattr(x.encoding, "scale", 1) for x in scores], np.isnan(values)
+    return Seen(None, np.where(absent, 0, centre), np.where(absent, 1, spread), 1.0 * absent)
+
+
+def _of_some(whole: Seen, places: Sequence[int]) -> Seen:
+    """Some inputs' cells. The others' centres join what is known."""
+    others = np.delete(whole.centre, places, axis=1).astype(whole.known.dtype)
+    return Seen(np.hstack([whole.known, others]), *(x[:, list(places)] for x in whole[1:]))
 
 
 def standard_errors(
@@ -149,11 +225,3 @@ def encoded_quietly(inputs: InputEncoder, frame: pd.DataFrame) -> np.ndarray:
             Column(encoding.name, frame[name]), X[:, slice(*owner.searchsorted([i, i + 1]))]
         )
     return X
-
-
-def _principal_axes(X: np.ndarray) -> np.ndarray:
-    centre, scale = X.mean(axis=0, dtype=float), np.maximum(X.std(axis=0, dtype=float), 1e-6)
-    _, sizes, turn = np.linalg.svd((X - centre) / scale / np.sqrt(len(X)), full_matrices=False)
-    count = min(int((sizes > 1e-3).sum()), MOST_AXES, len(X) // _ROWS_AN_AXIS)
-    axes = turn[:count].T / sizes[:count] / scale[:, None]
-    return np.block([[np.ones((1, 1)), -centre[None] @ axes], [np.zeros((len(axes), 1)), axes]])

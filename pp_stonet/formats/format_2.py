@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -24,6 +25,7 @@ from pp_stonet.encoding.uncertain import UncertainInputs
 from pp_stonet.formats import sampler_state
 from pp_stonet.formats.retired_terms import IndependentExtrapolation, ValueEffects
 from pp_stonet.io.conventions import Conventions
+from pp_stonet.model.cells import Joint, Root
 from pp_stonet.model.embedding import Embedded, Knots
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Noise
@@ -86,6 +88,11 @@ def target_of(saved: Saved) -> TargetEncoder:
         return TargetEncoder(saved["name"], tuple(saved["classes"]))
     numbers = {k: saved[k] for k in ("name", "centre", "scale", "unit", "support", "spread")}
     return TargetEncoder(**numbers, parts=tuple(map(target_of, saved["parts"])))
+
+
+def _joint(means: np.ndarray, whitening: np.ndarray) -> Joint:
+    """Every input leads."""
+    return Joint(means, Root(whitening, np.zeros_like(whitening[0])))
 
 
 def _encoding(saved: Saved) -> Encoding:
@@ -312,15 +319,15 @@ class _Table:
         saved, (fills, products) = self.saved["uncertain"], self.arguments["true_inputs"]
         scores = tuple(Score(**x | {"encoding": _encoding(x["encoding"])}) for x in saved["scores"])
         parts = self._regressors(self.saved.get("parts", ()))
+        means, whitening, *tables = self.arguments["the numbers"]
+        pilot = _joint(saved["means"], saved["whitening"])
         return TrueInputs(
             expressions=parts_of(parts),
             fills=tuple(Fill(*own) for own in fills),
             products=tuple(Product(*own) for own in products),
-            inputs=UncertainInputs(
-                **saved | {"scores": scores, "known": inputs_of(saved["known"])}
-            ),
+            inputs=UncertainInputs(scores, inputs_of(saved["known"]), saved["axes"], pilot),
             parts=parts,
-            tables=Numbers(*self.arguments["the numbers"]),
+            tables=Numbers(_joint(means, whitening), *tables),
         )
 
     def _kept_columns(self, inputs: InputEncoder, terms: Sequence[Term]) -> tuple[str, ...]:

@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import Distribution
 
+from pp_stonet.model.cells import SITE
 from pp_stonet.model.distributions import is_categorical, offers, unmasked
 from pp_stonet.model.latents import Integral, RowLatents, log_density
 from pp_stonet.model.program import DRAW, Program, Run
-from pp_stonet.model.true_inputs import SITE
 from pp_stonet.runtime.compiled import accelerated, compiled, cores, threads_share_code
 from pp_stonet.runtime.keys import as_key
 from pp_stonet.runtime.rows import (

@@ -23,9 +23,9 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.special import logsumexp
 from jax.scipy.stats import norm
 
+from pp_stonet.model.cells import ROLE
 from pp_stonet.model.distributions import is_categorical, offers, unmasked
 from pp_stonet.model.program import Program, Run
-from pp_stonet.model.true_inputs import ROLE
 from pp_stonet.runtime.rows import Rows, Values
 
 _STARTS, _FIRST_MOVE = np.array([-0.8, 0.8], np.float32), 0.5  # on a line; and outwards, a share

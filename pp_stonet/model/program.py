@@ -39,7 +39,7 @@ class Site:
     per_row: bool
     # Of a block: "weight", "bias", "scale", "noise" or "latent". Of a family or a term:
     # "parameter", "coefficient", "spread", or "effect" for the standardised level of a hierarchy.
-    # "cell" for the true values of inputs. None for a user's own.
+    # Those of `cells.py` for the true values of inputs. None for a user's own.
     role: str | None
     hold: float | None
     positive: bool
@@ -95,16 +95,15 @@ class Run:
 
     @property
     def log_latents(self) -> Array:
-        """(row,)"""
+        """(row,), with the rows' weights."""
         names = [n for n in self._sites if n not in self._shared and n not in self._observed]
         jacobians = [self._jacobians[name] for name in names if name in self._jacobians]
-        return self._total(names, jacobians)
+        return self._weighted(self._total(names, jacobians))
 
     @cached_property
     def log_likelihood(self) -> Array:
         """(row,), with the model's own scaling and masks, and the rows' weights."""
-        total = self._total(self._observed)
-        return total * self._rows[WEIGHT] if WEIGHT in self._rows else total
+        return self._weighted(self._total(self._observed))
 
     @property
     def log_factors(self) -> Array:
@@ -128,6 +127,9 @@ class Run:
     @property
     def _factors(self) -> list[str]:
         return [name for name in self._observed if isinstance(self._sites[name]["fn"], Unit)]
+
+    def _weighted(self, by_row: Array) -> Array:
+        return by_row * self._rows[WEIGHT] if WEIGHT in self._rows else by_row
 
     def _total(self, names: Sequence[str], more: Sequence[Array] = ()) -> Array:
         count = count_rows(self._rows)

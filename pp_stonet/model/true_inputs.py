@@ -1,39 +1,50 @@
-"""Inputs whose true values are row latents, as their cells are missing or measured with error.
+"""Inputs whose true values are latents, as their cells are missing or measured with error.
 
-Each such input has a score s, and its encoded columns are piecewise linear in that. Given the
-row's other inputs k, the scores are jointly normal, as a sequence of regressions:
-
-    r = (s - k B) W,    r[j] ~ Normal(k b[:, j] + sum over i < j of r[i] c[i, j], sigma[j]).
-
-B and W are a pilot estimate that whitens the scores, so the priors b, c ~ Normal(0, 1) weigh about
-as much as one row. The variance's prior is exponential (Chung et al., 2013): one that is flat in
-its logarithm favours a low reliability, and so inflates slopes.
-
-A cell's score is `centre + spread z`. For a measured cell those are the measurement and its error,
-and z has a standard normal density beside the scores'. For a missing cell they only place z near 0,
-and an exact cell has a spread of 0.
+Each such input has a score, and its encoded columns are piecewise linear in that. `cells.py` gives
+the scores' distribution. The first inputs have a latent in each row. Those that are constant within
+groups follow, and have one in each group, as a global site.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from numpyro.distributions import constraints
 
+from pp_stonet.model.cells import (
+    ROLE,
+    SITE,
+    STEPPED,
+    Joint,
+    Seen,
+    sample_regressions,
+    sample_scales,
+)
 from pp_stonet.model.program import NUMBERS
 from pp_stonet.model.sites import tag
-from pp_stonet.runtime.rows import ABSENT, CENTRE, DRAWN, KNOWN, PARTS, SHIFT, SPREAD, Values
+from pp_stonet.model.unseen_groups import at_point, fresh_effects
+from pp_stonet.runtime.rows import (
+    ABSENT,
+    CENTRE,
+    DRAWN,
+    KNOWN,
+    PARTS,
+    POINT,
+    SHIFT,
+    SPREAD,
+    Rows,
+    Values,
+)
 from pp_stonet.saved import saved
 
-SITE, ROLE = "cells", "cell"
-_MEAN_VARIANCE = 4.0
-_LEAST_VARIANCE = 0.01  # of a whitened score, or one that others determine would have no posterior
+INTERCEPTS = f"{SITE}_intercepts"
+# A site for groups has these entries of the rows. The first (row, input) is the training group that
+# each cell belongs to, or -1. If any is -1, the others are a number for the row's label, and what
+# the row itself says of its group.
+OWNER, LABEL, GUESS = "the owner of {}", "the label for {}", "the guess for {}"
 
 
 @saved
@@ -55,94 +66,60 @@ class Product(NamedTuple):
 
 
 @saved
+class GroupCells(NamedTuple):
+    """The inputs that are constant within the groups of one factor.
+
+    They depend on the group's means of the other inputs. A new row only gives a guess of those.
+    """
+
+    joint: Joint
+    seen: Seen  # of the training groups
+    scatter: Any  # (axis, axis): a root of the covariance of that guess's error
+
+
+@saved
+class Intercepts(NamedTuple):
+    """What each group adds to the scores of some inputs that vary within groups too.
+
+    An intercept is `centre + spread z`. Those two only place z near 0.
+    """
+
+    onto: Any  # (such input, input): 1 at its place
+    size: Any  # (such input,): the pilot's standard deviation
+    centre: Any  # (group, such input)
+    spread: Any
+
+
+@saved
 class Numbers(NamedTuple):
     """The model's `NUMBERS`."""
 
-    means: Any  # B
-    whitening: Any  # W
+    joint: Joint | None  # of the inputs that have a latent in each row, if there are any
     cuts: Any  # (input, cut): the scores between the segments
     lines: tuple[Any, ...]  # for each fill: the intercepts and the slopes (2, column, segment)
     sizes: tuple[Any, ...]  # for each product: its centre and scale, and its parts' (1 + part, 2)
+    groups: tuple[GroupCells, ...] = ()
+    intercepts: Intercepts | None = None
 
 
-class Cells(dist.Distribution):
-    """z, where `residual + (spread z) root` is standard normal, and so is z but for missing cells.
-
-    `log_prob` includes the density of the cells that were seen. A draw is of z given those.
-    """
-
-    pytree_data_fields = ("residual", "root", "spread", "absent", "log_scale")
-    support = constraints.real_vector
-
-    def __init__(
-        self, residual: Array, root: Array, spread: Array, absent: Array, log_scale: Array
-    ) -> None:
-        self.residual, self.root, self.spread = residual, root, spread
-        self.absent, self.log_scale = absent, log_scale
-        super().__init__(batch_shape=spread.shape[:1], event_shape=spread.shape[1:])
-
-    def log_prob(self, value: Any) -> Array:
-        errors = self.residual + (self.spread * value) @ self.root
-        return -(errors**2 + (1 - self.absent) * value**2).sum(axis=-1) / 2 - self.log_scale
-
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.from_standard(jax.random.normal(key, self.shape(sample_shape)))
-
-    def from_standard(self, z: Array) -> Array:
-        factor, offset = self._conditional
-        moved = jnp.moveaxis(z + jnp.broadcast_to(offset.T, z.shape), -1, 0)
-        return jnp.einsum("kir,k...r->...ri", factor, moved)
-
-    @cached_property
-    def _conditional(self) -> tuple[Array, Array]:
-        spread, eye = self.spread.T, np.eye(self.spread.shape[1], dtype=np.float32)[..., None]
-        precision = spread[:, None] * (self.root @ self.root.T)[..., None] * spread[None]
-        factor = _inverse_root(precision + eye * (1 - self.absent.T)[None])
-        pull = -spread * (self.root @ self.residual.T)
-        return factor, (factor * pull[None]).sum(axis=1)
-
-
-def _inverse_root(precision: Array) -> Array:
-    """Vectors (k, entry, row) whose outer products sum to each row's inverse, by elimination.
-
-    LAPACK takes far longer over so many small matrices.
-    """
-
-    def step(state: tuple[Array, Array], k: Array) -> Any:
-        left, basis = state
-        ratios = (left[k] / left[k, k][None])[:, None]
-        vector = basis[k] * jax.lax.rsqrt(left[k, k])[None]
-        return (left - ratios * left[k][None], basis - ratios * basis[k][None]), vector
-
-    eye = jnp.broadcast_to(jnp.eye(len(precision))[..., None], precision.shape)
-    return jax.lax.scan(step, (precision, eye), jnp.arange(len(precision)))[1]
+def group_site(number: int) -> str:
+    return f"{SITE}_group{number}"
 
 
 def with_true_inputs(
-    given: Mapping[str, Any], fills: Sequence[Fill], products: Sequence[Product]
+    given: Rows, fills: Sequence[Fill], products: Sequence[Product], stepped: Sequence[bool]
 ) -> Values:
-    """Sample the cells. Returns the rows' entries, with the cells' true values."""
-    own, known = given[NUMBERS], jnp.asarray(given[KNOWN])
-    count = len(own.whitening)
+    """Sample the cells. Returns the rows' entries, with the cells' true values.
 
-    def parameter(name: str, *shape: int) -> Array:
-        prior = dist.Normal(0.0, 1.0).expand(shape).to_event()
-        return numpyro.sample(f"{SITE}_{name}", prior, infer=tag("effect", 0.0))
+    `stepped` says of each of the numbers' `groups` whether an input takes only a few values.
+    """
+    own = given[NUMBERS]
+    parts = [] if own.joint is None else [_in_rows(given, own.joint, own.intercepts)]
+    for number, (cells, in_steps) in enumerate(zip(own.groups, stepped, strict=True)):
+        start = sum(z.shape[1] for z in parts)
+        parts.append(_in_groups(given, group_site(number), cells, start, stepped=in_steps))
 
-    unit = jnp.eye(count)
-    if count > 1:
-        unit = unit.at[np.triu_indices(count, 1)].set(-parameter("c", count * (count - 1) // 2))
-    prior = dist.Exponential(1 / _MEAN_VARIANCE).expand((count,)).to_event()
-    variance = numpyro.sample(f"{SITE}_variance", prior, infer=tag("effect", 1.0))
-    sigma = jnp.sqrt(_LEAST_VARIANCE + variance)[None]
-    root = own.whitening @ unit / sigma
-    residual = (given[CENTRE] - known @ own.means) @ root
-    residual -= known @ parameter("b", known.shape[1], count) / sigma
-    fn = Cells(residual, root, given[SPREAD], given[ABSENT], jnp.log(sigma).sum())
-    with numpyro.plate("row", len(known)):
-        z = numpyro.sample(SITE, fn, infer=tag(ROLE, 0.0))
-
-    scores = given[CENTRE] + given[SPREAD] * z + given[SHIFT]
+    scores = given[CENTRE] + given[SPREAD] * jnp.hstack(parts) + given[SHIFT]
     segment = (scores[:, :, None] >= own.cuts[None]).sum(axis=2)
     found = dict(given)
     for (entry, *places), lines in zip(fills, own.lines, strict=True):
@@ -151,11 +128,61 @@ def with_true_inputs(
         values = jnp.asarray(lines[0])[at] + jnp.asarray(lines[1])[at] * scores[:, inputs]
         values = jnp.where(given[DRAWN][:, inputs] > 0, values, old[:, columns])
         found[entry] = _with_columns(old, columns, values)
-    for (entry, column, parts), sizes in zip(products, own.sizes, strict=True):
-        factors = sizes[None, 1:, 0] + sizes[None, 1:, 1] * found[PARTS][:, np.array(parts)]
-        values = (factors.prod(axis=1, keepdims=True) - sizes[0, 0]) / sizes[0, 1]
+    for (entry, column, factors), sizes in zip(products, own.sizes, strict=True):
+        values = sizes[None, 1:, 0] + sizes[None, 1:, 1] * found[PARTS][:, np.array(factors)]
+        values = (values.prod(axis=1, keepdims=True) - sizes[0, 0]) / sizes[0, 1]
         found[entry] = _with_columns(jnp.asarray(found[entry]), np.array([column]), values)
     return found
+
+
+def _in_rows(given: Rows, joint: Joint, intercepts: Intercepts | None) -> Array:
+    """z (row, input)"""
+    count = joint.means.shape[1]
+    seen = Seen(given[KNOWN], *(given[name][:, :count] for name in (CENTRE, SPREAD, ABSENT)))
+    if intercepts is not None:
+        seen = seen._replace(centre=seen.centre - _intercepts(given, intercepts) @ intercepts.onto)
+    fn = sample_regressions(SITE, joint).cells(seen)
+    with numpyro.plate("row", len(seen.known)):
+        return numpyro.sample(SITE, fn, infer=tag(ROLE, 0.0))
+
+
+def _intercepts(given: Rows, own: Intercepts) -> Array:
+    """(row, such input). A new group's have the mean and the spread that the row suggests."""
+    size = own.size * sample_scales(INTERCEPTS, len(own.size))
+    prior = dist.Normal(-own.centre / own.spread, size[None] / own.spread).to_event()
+    z = numpyro.sample(INTERCEPTS, prior, infer=tag("effect", 0.0, replaceable=False))
+    new = None
+    if (guess := given.get(GUESS.format(INTERCEPTS))) is not None:
+        new = guess[:, 0] + guess[:, 1] * _fresh(given, INTERCEPTS)
+    return _of_owners(given, INTERCEPTS, own.centre + own.spread * z, new)
+
+
+def _in_groups(given: Rows, site: str, own: GroupCells, start: int, *, stepped: bool) -> Array:
+    """z (row, input), for the inputs from `start` on."""
+    regressions = sample_regressions(site, own.joint)
+    infer = tag(STEPPED if stepped else "effect", 0.0, replaceable=False)
+    z = numpyro.sample(site, regressions.cells(own.seen).to_event(1), infer=infer)
+    new = None
+    if (guess := given.get(GUESS.format(site))) is not None:
+        places = slice(start, start + z.shape[1])
+        centre, spread, absent = (given[name][:, places] for name in (CENTRE, SPREAD, ABSENT))
+        seen = Seen(guess, centre, spread, absent * (spread > 0))
+        new = regressions.blurred(own.scatter).cells(seen).from_standard(_fresh(given, site))
+    return _of_owners(given, site, z, new)
+
+
+def _fresh(given: Rows, site: str) -> Array:
+    """Standard normal variables (row, input), which the rows of a new group share."""
+    shape = given[OWNER.format(site)].shape
+    if POINT in given:
+        return at_point(site, jnp.ones(shape), given[POINT], log_link=False)
+    return fresh_effects(site, given[LABEL.format(site)], shape[1:])
+
+
+def _of_owners(given: Rows, site: str, by_group: Array, new: Array | None) -> Array:
+    owner = given[OWNER.format(site)]
+    known = jnp.take_along_axis(by_group, jnp.maximum(owner, 0), axis=0)
+    return known if new is None else jnp.where(owner < 0, new, known)
 
 
 def _with_columns(old: Array, columns: np.ndarray, new: Array) -> Array:

@@ -14,6 +14,7 @@ from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.model.program import Program, Site
 from pp_stonet.posterior.diagnostics import superchains
+from pp_stonet.posterior.frequencies import written_out
 from pp_stonet.posterior.held_out import CHECKED_SHARE, HeldOut, rows_to_hold_out
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.posterior.kernels.base import Kernel, Target
@@ -77,6 +78,7 @@ def sample_chains(
     `draws` is one round. A chain that fails in the first is run again from a sound one's estimate.
     Raises FloatingPointError if one still is not finite.
     """
+    given, rows = rows, written_out(program, rows)
     static, warmup, (draws, *later) = _plan(program, count_rows(rows), options)
     numbers, afresh = np.arange(count_rows(estimates)), static.kernel.starts_afresh(program)
     held = rows_to_hold_out(rows, program.target, options.seed) if static.batch else None
@@ -110,10 +112,11 @@ def sample_chains(
         if not _finite(values, stats).all():
             raise FloatingPointError("a posterior chain stopped being finite, twice")
     counts = int(failed.sum()), int(_failed(program, values, stats, rows).sum())
+    latents = _of_first(latents, given)
     chains = Chains(values, stats, static.kernel.name, *counts, warmup, state, None, latents)
     yield chains if held is None else chains._replace(held_out=HeldOut(held, early))
     for draws in later:
-        chains = extend_chains(program, rows, chains, draws, options.seed, options.progress)
+        chains = extend_chains(program, given, chains, draws, options.seed, options.progress)
         yield chains
 
 
@@ -121,6 +124,7 @@ def extend_chains(
     program: Program, rows: Rows, chains: Chains, draws: int, seed: int, progress: bool
 ) -> Chains:
     """The chains with more draws. If their state is unknown, they warm up from their last draws."""
+    given, rows = rows, written_out(program, rows)
     kernel, (count, done) = KERNELS[chains.sampler], chains.stats["lp"].shape
     static = _static(program, kernel, chains.warmup, count_rows(rows))
     data = _data(static, rows)
@@ -141,6 +145,7 @@ def extend_chains(
     if not _finite(values, stats).all():
         raise FloatingPointError("a posterior chain stopped being finite")
     failed = int(_failed(program, values, stats, rows).sum())
+    latents = _of_first(latents, given)
     latents |= {name: np.hstack([x, latents[name]]) for name, x in chains.latents.items()}
     return chains._replace(draws=values, stats=stats, failed=failed, state=state, latents=latents)
 
@@ -166,6 +171,7 @@ def brief_chains(
 
 def compile_chains(program: Program, rows: Rows, options: Options) -> None:
     """Begin to compile the loop of `sample_chains`, while the trainer does its work."""
+    rows = written_out(program, rows)
     static, *_ = _plan(program, count_rows(rows), options)
     # Several processes must compile in one order.
     if cores() == 1 or jax.process_count() > 1 or not threads_share_code():
@@ -280,6 +286,11 @@ def _chunk(static: _Static, data: _Data, state: Any, weight: Array | None) -> tu
 
     state, (*found, latents) = jax.lax.scan(draw, state, length=_CHUNK_DRAWS)
     return state, (*found, take(latents, slice(stride - 1, None, stride)))
+
+
+def _of_first(latents: Values, rows: Rows) -> Values:
+    """Of a row that was written out, the first copy's latents stand for all."""
+    return {name: x[:, :, : count_rows(rows)] for name, x in latents.items()}
 
 
 def _kept_latents(program: Program, count: int) -> tuple[list[str], int]:

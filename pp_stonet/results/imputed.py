@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.encoding.encodings import Levels
-from pp_stonet.model.true_inputs import SITE
-from pp_stonet.runtime.rows import ABSENT, CENTRE, SPREAD
-from pp_stonet.spec.fitted_model import LATENTS, FittedModel
+from pp_stonet.encoding.uncertain import UncertainInputs
+from pp_stonet.model.true_inputs import OWNER, group_site
+from pp_stonet.runtime.rows import ABSENT, CELL_DRAWS, CENTRE, SPREAD
+from pp_stonet.spec.fitted_model import FittedModel
 
 
 def imputed_table(fitted: FittedModel, level: float) -> pd.DataFrame:
@@ -15,12 +16,10 @@ def imputed_table(fitted: FittedModel, level: float) -> pd.DataFrame:
         raise ValueError(
             'This fit imputed no cell. For that, fit a table that lacks some with missing="model".'
         )
-    z, ends = fitted.tree[LATENTS].dataset[SITE].values, [(1 - level) / 2, (1 + level) / 2]
-    parts = []
+    ends, parts = [(1 - level) / 2, (1 + level) / 2], []
     for k, score in enumerate(uncertain.scores):
         at = np.flatnonzero(rows[ABSENT][:, k])
-        drawn = z[:, :, at, k].reshape(len(z) * z.shape[1], -1).astype(float)
-        values = score.at(rows[CENTRE][at, k] + rows[SPREAD][at, k] * drawn)
+        values = _drawn_values(fitted, uncertain, k, at)
         own = {"position": at, "input": score.name}
         if isinstance(score.encoding, Levels):
             levels = np.array(score.encoding.levels, object)
@@ -37,3 +36,21 @@ def imputed_table(fitted: FittedModel, level: float) -> pd.DataFrame:
     return found.reindex(
         columns=["mean", "lower", "upper", *["level", "probability"] * ("level" in found)]
     )
+
+
+def _drawn_values(
+    fitted: FittedModel, uncertain: UncertainInputs, k: int, at: np.ndarray
+) -> np.ndarray:
+    """(draw, row): the true values of input k in some training rows."""
+    score, rows = uncertain.scores[k], fitted.rows
+
+    def values(z: np.ndarray) -> np.ndarray:
+        return score.at(rows[CENTRE][at, k] + rows[SPREAD][at, k] * z.astype(float))
+
+    for number, own in enumerate(uncertain.of_groups):
+        if k in own.places:
+            site, column = group_site(number), own.places.index(k)
+            owner = rows[OWNER.format(site)][at, column]
+            drawn = values(fitted.draws[site][:, owner, column])
+            return np.where(rows[SPREAD][at, k] > 0, drawn, own.values[owner, column])
+    return values(fitted.cell_draws[CELL_DRAWS][at, :, k].T)

@@ -31,6 +31,7 @@ KNOWN, CENTRE, SPREAD, ABSENT = "the known inputs", "the centre", "the spread", 
 DRAWN, SHIFT, PARTS = "the drawn cells", "the shift", "the parts"
 CELL_DRAWS = "the draws of the cells"  # (row, draw, input): a training row's, for its mean
 LARGE_TABLE = 5000  # rows, above which the default model, its training and its chains change
+_MOST_COPIES = 50_000
 
 
 def count_rows(rows: Rows) -> int:
@@ -61,6 +62,12 @@ def observations(rows: Rows, most: int) -> np.ndarray:
     ends = np.cumsum(weights_of(rows))
     count = min(round(ends[-1]), most)
     return np.searchsorted(ends[:-1], (np.arange(count) + 0.5) * ends[-1] / count, side="right")
+
+
+def copies_for(weights: np.ndarray) -> np.ndarray:
+    """How many copies to make of rows with latents, which each observation needs anew."""
+    further = np.maximum(weights.round(), 1) - 1
+    return 1 + (further * min(1, _MOST_COPIES / max(further.sum(), 1))).astype(int)
 
 
 def step_factor(count: int) -> float:

@@ -14,11 +14,11 @@ from pp_stonet.encoding.changes import Cases, Changes
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.intervals.eve import Eve, predicts_responses
 from pp_stonet.intervals.extrapolation import TrainingRange
+from pp_stonet.model.cells import SITE
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.new_groups import with_new_groups
 from pp_stonet.model.program import Program
 from pp_stonet.model.summand import MEAN
-from pp_stonet.model.true_inputs import SITE
 from pp_stonet.runtime.compiled import require_own_process
 from pp_stonet.runtime.rows import CELL_DRAWS, Values, count_rows, evenly, take, without_weights
 from pp_stonet.spec.description import Description

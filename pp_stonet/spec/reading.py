@@ -9,11 +9,19 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.encoding.codes import require_no_codes
-from pp_stonet.encoding.completion import Completion, complete, missing_advice, read_errors
+from pp_stonet.encoding.completion import (
+    Completion,
+    Wanted,
+    complete,
+    filling_caution,
+    missing_advice,
+    read_errors,
+)
 from pp_stonet.encoding.design import INTERCEPT
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.expressions import DOT, Expression
-from pp_stonet.encoding.net_inputs import is_row_names
+from pp_stonet.encoding.input_groups import Groups
+from pp_stonet.encoding.net_inputs import is_row_names, learn_inputs
 from pp_stonet.encoding.preparation import (
     Needs,
     Prepared,
@@ -27,6 +35,7 @@ from pp_stonet.io.cells import Column, fold, listing
 from pp_stonet.io.frames import as_frame, find_columns, with_missing
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.summand import MEAN
+from pp_stonet.spec import idle_arguments
 from pp_stonet.spec.grammar import Formulas, parse, parse_formulas
 from pp_stonet.spec.request import Request
 from pp_stonet.terms.base import Wants, term_classes
@@ -50,6 +59,7 @@ class Reading:
         self.notes: list[str] = []
         self.named = formulas.columns  # those that are written out, and not stood for by a dot
         self.target_columns = self._target_columns()  # None for one that came as values
+        self._has_dot = any(side.has_dot for side in formulas.sides.values())
         self.lone_net = _is_a_lone_net(formulas, request)
         self.groups_column = self._groups_column()
         self.formulas = formulas._replace(sides=self._written_out(formulas))
@@ -57,30 +67,59 @@ class Reading:
         self._check_overlaps()
         require_no_codes(self.frame, self._quantities())
 
-        self.completion = self._completion() if request.has_uncertain_inputs else None
-        self._filled = self.completion.filled if self.completion else self.frame
-        # These rows only say which to keep, so all but the moments of scale(x) is learnt again.
-        self._whole = Columns(self._encoder(), self._filled, weights=self._weights())
-        self._absent = self._absent_cells()
+        # Filling a gap with the average serves a prediction, but it biases an effect.
+        beside_a_net = bool(self.wants.regressors and self.wants.inputs)
+        self.wants_effects = request.treatment is not None or beside_a_net
+        by_default = request.missing == "auto" and self.wants_effects and request.has_chains
+        self.imputes = request.missing == "model" or by_default
+        self.completion: Completion | None = None  # for the rows that `prepared` last kept
+        self._completed_rows = np.arange(0)
 
     def prepared(self, family: str | None, **changed_roles: Any) -> Prepared:
         """The encoded table, with its target read as the family needs, or else by its values."""
+        if self.imputes or self.errors:
+            usable = self._prepared(self.frame, family, changed_roles, self._never_imputed(), None)
+            if not np.array_equal(usable.positions, self._completed_rows):
+                self.completion, self._completed_rows = self._completion(usable), usable.positions
+        frame = self.completion.filled if self.completion else self.frame
+        needed = [*self._never_imputed(), *self.wants.regressors]
+        table = self._prepared(frame, family, changed_roles, needed, self._inputs())
+
+        notes = [*self._idle_arguments(), *table.notes, *dict.fromkeys(self.notes)]
+        notes += [] if self.imputes else missing_advice(table)
+        cautions = filling_caution(table, imputes=self.imputes) if self.wants_effects else []
+        if self.completion:
+            notes, cautions = notes + self.completion.notes, cautions + self.completion.cautions
+        return replace(table, notes=tuple(notes), cautions=(*table.cautions, *cautions))
+
+    def _prepared(
+        self,
+        frame: pd.DataFrame,
+        family: str | None,
+        changed_roles: dict[str, Any],
+        needed: Sequence[Expression],
+        inputs: Sequence[Expression] | None,
+    ) -> Prepared:
+        """Without the rows that lack a `needed` value, and with any `inputs` for the nets."""
         left, request = self.formulas.left, self.request
-        computed = left.computed_response(self._whole)
-        offsets = [self._whole.numbers(x) for x in Offset.written_in(self.formulas.sides[MEAN])]
+        # These rows only say which to keep, so all but the moments of scale(x) is learnt again.
+        whole = Columns(self._encoder(), frame, weights=self._weights())
+        absent = self._absent_cells(whole, needed)
+        computed = left.computed_response(whole)
+        offsets = [whole.numbers(x) for x in Offset.written_in(self.formulas.sides[MEAN])]
         needs = Needs(
-            inputs=self._inputs(),
-            encoder=self._encoder(self._whole.encoder.moments),
-            absent=self._absent,
+            inputs=inputs or [],
+            encoder=self._encoder(whole.encoder.moments),
+            absent=absent,
             offset=np.sum(offsets, axis=0) if offsets else None,
-            evidence=left.evidence(self._whole, family and FAMILIES[family].support),
-            has_nets=any(side.calls_of(Net.call) for side in self.formulas.sides.values()),
+            evidence=left.evidence(whole, family and FAMILIES[family].support),
+            has_nets=inputs is not None and self._has_nets,
             named=self.named,
         )
         # Where the model needs or implies a single log-odds, two classes stay two.
         single = not self.lone_net or request.offset is not None or bool(offsets)
         table = prepare(
-            self._whole.with_values(computed).frame if computed else self._filled,
+            whole.with_values(computed).frame if computed else frame,
             left.response.text if left.response else request.target,
             drop=request.drop,
             categorical=self.categorical,
@@ -94,15 +133,7 @@ class Reading:
         left.computed_response(columns)  # which teaches the encoder the response's columns
         if self.groups_column and self.groups_column not in self.frame:
             columns = columns.with_values({self.groups_column: columns.given["groups"].values})
-        notes, cautions = missing_advice(table) * (not request.has_uncertain_inputs), list[str]()
-        if self.completion:
-            notes, cautions = self.completion.notes, self.completion.cautions
-        return replace(
-            table,
-            columns=columns,
-            notes=(*table.notes, *dict.fromkeys(self.notes), *notes),
-            cautions=(*table.cautions, *cautions),
-        )
+        return replace(table, columns=columns)
 
     @property
     def error_columns(self) -> list[str]:
@@ -113,6 +144,26 @@ class Reading:
         """The columns that the model reads, other than as a net's inputs or as the response."""
         left = self.formulas.left._replace(response=None)
         return columns_of([*self.wants.regressors, *self.wants.known, *filter(None, left)])
+
+    @property
+    def _has_nets(self) -> bool:
+        return any(side.calls_of(Net.call) for side in self.formulas.sides.values())
+
+    def _idle_arguments(self) -> list[str]:
+        sides, request = self.formulas.sides.values(), self.request
+        read = [*self.named, *self.target_columns, *self.by_role.values()]
+        read += [name for side in sides for name in side.columns]
+        incomplete = self.completion.inputs.incomplete if self.completion else []
+        return [
+            *idle_arguments.on_the_network(request, has_nets=self._has_nets),
+            *idle_arguments.on_the_columns(
+                dropped=as_names(request.drop),
+                has_dot=self._has_dot,
+                categorical=self.categorical,
+                read=[name for name in read if name],
+            ),
+            *idle_arguments.on_the_cells(request, incomplete),
+        ]
 
     def _find(self, names: Any, argument: str) -> list[str]:
         return find_columns(self.frame, as_names(names), argument)
@@ -218,34 +269,47 @@ class Reading:
             return None
         return read_weights(column_for(self.frame, given, "weights", self.aligned)[0])
 
-    def _completion(self) -> Completion | None:
-        if self.frame.empty:  # which the table's own checks report
-            return None
-        imputable = [*self.wants.inputs, *self.wants.regressors]
+    def _never_imputed(self) -> list[Expression]:
+        """What a row cannot do without, even under a model of the inputs.
+
+        That model cannot follow a computation from several columns. So unless it was asked for, it
+        leaves those columns alone.
+        """
+        request, parts = self.request, [*self.wants.inputs, *self.wants.regressors]
+        treated = [x for x in self.wants.regressors if request.treatment in x.columns]
+        joint = [x for x in parts if len(x.columns) > 1 and self.imputes]
+        return [*self.wants.known, *treated, *joint * (request.missing == "auto")]
+
+    def _completion(self, usable: Prepared) -> Completion | None:
+        request, imputable = self.request, [*self.wants.inputs, *self.wants.regressors]
         exact = {*columns_of(self.wants.known), *self.formulas.left.columns, *self.by_role.values()}
         names = set(columns_of(imputable)) - exact
         as_levels = {x.name for x in imputable if x.as_levels}
         candidates = [Expression(x, as_levels=x in as_levels) for x in self.frame if x in names]
-        return complete(
-            Columns(self._encoder(), self.frame),
-            candidates,
-            self.errors,
-            impute=self.request.missing == "model",
-            always=self.request.modelled,
-            treatment=self.request.treatment,
+        columns = replace(usable.columns, encoder=self._encoder(), notes=[])
+        bars = [bar for side in self.formulas.sides.values() for bar in side.bars]
+        factors = {x.columns: Groups(x.columns, self._encoder(), x.for_new_groups) for x in bars}
+        wanted = Wanted(
+            errors=self.errors,
+            impute=self.imputes,
+            insist=request.missing == "model",
+            always=request.modelled,
+            treatment=request.treatment,
+            effects=columns_of(self.wants.regressors),
         )
+        inputs = learn_inputs(columns, candidates, named=self.named)[0]
+        return complete(self.frame, columns, inputs, list(factors.values()), wanted)
 
-    def _absent_cells(self) -> dict[str, np.ndarray]:
+    def _absent_cells(self, columns: Columns, needed: Sequence[Expression]) -> dict[str, Any]:
         """By column that a row cannot do without: the mask of its missing cells."""
-        columns, left = self._whole, self.formulas.left
-        for expression in (*self.wants.regressors, *self.wants.known):
+        left = self.formulas.left
+        for expression in needed:
             if columns.is_factor(expression):
                 columns.factor(expression.name)
             else:
                 columns.numbers(expression)
-        of_the_left = filter(None, (left.event, left.status, left.trials))
-        needed = set(columns_of([*self.wants.regressors, *self.wants.known, *of_the_left]))
-        return {name: columns.absent(name) for name in self.frame.columns if name in needed}
+        names = set(columns_of([*needed, *filter(None, (left.event, left.status, left.trials))]))
+        return {name: columns.absent(name) for name in self.frame.columns if name in names}
 
 
 def _labels(formulas: Formulas, request: Request) -> list[str]:

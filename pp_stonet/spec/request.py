@@ -19,7 +19,7 @@ class Request:
     target: Any = None
     formula: str | Sequence[str] | None = None
     treatment: str | None = None
-    missing: str = "indicator"
+    missing: str = "auto"
     measured: Mapping[str, float | str] | None = None
     drop: Any = ()
     categorical: Any = ()
@@ -49,7 +49,7 @@ class Request:
     def __post_init__(self) -> None:
         if self.family is not None:
             checks.one_of("family", self.family, FAMILIES)
-        checks.one_of("missing", self.missing, ("indicator", "model"))
+        checks.one_of("missing", self.missing, ("auto", "indicator", "model"))
         checks.number("temperature", self.temperature)
         if not isinstance(self.measured, Mapping | None):
             raise TypeError(
@@ -63,10 +63,6 @@ class Request:
     def roles(self) -> dict[str, Any]:
         """Those that were given."""
         return {role: getattr(self, role) for role in ROLES if getattr(self, role) is not None}
-
-    @property
-    def has_uncertain_inputs(self) -> bool:
-        return self.missing == "model" or bool(self.measured)
 
     @property
     def by_a_papers_method(self) -> bool:

@@ -1,17 +1,19 @@
 """The model of who gets a treatment: a small sparse StoNet that never sees the response.
 
 So the propensity is a fixed function of the other inputs, and the response's posterior is exact
-given it.
+given it. Where inputs are missing or mismeasured it is trained on one imputation, and the model
+takes it at each draw of their true values.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro import handlers
 
 from pp_stonet.checks import diverged
 from pp_stonet.encoding.scaling import among
@@ -40,14 +42,14 @@ _MOST_WRITTEN_OUT = 20_000
 
 
 @saved
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Propensity:
     """The mean of a standardised dose, or the probability of each level but the first."""
 
     columns: tuple[int, ...]  # of the nets' inputs, and then
     regressors: tuple[int, ...]  # of the mean's coefficients
     specification: Specification
-    estimates: Values  # (start, ...); empty until it is trained
+    estimates: Values = field(compare=False)  # (start, ...); empty until it is trained
 
     @cached_property
     def program(self) -> Program:
@@ -70,6 +72,11 @@ class Propensity:
         """(row, level)"""
         return self._over(_expected, rows)
 
+    def within_model(self, estimates: Values, rows: Rows) -> Array:
+        """The same, while another model runs. That one's handlers see none of this one's sites."""
+        with handlers.block():
+            return jax.vmap(partial(_at_row, self.program, estimates))(self._covariates(rows, jnp))
+
     def slopes(self, rows: Rows) -> np.ndarray:
         """The derivatives (row, level, column) in all columns of the inputs."""
         by_covariate = self._over(_slopes, rows)
@@ -77,10 +84,9 @@ class Propensity:
         slopes[..., list(self.columns)] = by_covariate[..., : len(self.columns)]
         return slopes
 
-    def _covariates(self, rows: Rows) -> np.ndarray:
-        design = rows.get(DESIGN, rows["X"])
-        parts = rows["X"][:, list(self.columns)], design[:, list(self.regressors)]
-        return np.hstack(parts, dtype=np.float32)
+    def _covariates(self, rows: Rows, module: Any = np) -> Any:
+        pairs = (rows["X"], self.columns), (rows.get(DESIGN, rows["X"]), self.regressors)
+        return module.hstack([x[:, np.array(at, int)] for x, at in pairs], dtype=np.float32)
 
     def _over(self, fn: Any, rows: Rows) -> np.ndarray:
         def at_chunk(chunk: Rows, _: Any) -> Array:

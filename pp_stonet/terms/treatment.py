@@ -33,7 +33,7 @@ from pp_stonet.terms.propensity import HIDDEN, Propensity
 # Each site, and where trainers hold it. Beside the propensity they would drop the confounders, and
 # chains are slow to find what their start lacks.
 _SITES = {"treatment_coefficients": None, "propensity_coefficients": 0.0}
-_MOST_LEVELS, _FEW_MISSING = 20, 0.05
+_MOST_LEVELS = 20
 # A level is all but absent where its probability is below this share of its overall one. For two
 # levels of equal size that is the usual bound of 0.05.
 _ABSENT = 0.1
@@ -51,6 +51,8 @@ class Treatment(Term):
     levels: tuple[Any, ...] = field(compare=False)  # none for a dose
     own: tuple[int, ...] = field(compare=False)  # the columns of X that get coefficients
     propensity: Propensity | None = field(compare=False)  # None if there is no other input
+    # The same without its estimates, if the model takes it at the true values of uncertain inputs.
+    at_true_values: Propensity | None = None
     centres: np.ndarray = field(compare=False)
     scales: np.ndarray = field(compare=False)
     # Until the pilot: each training row's level or standardised dose.
@@ -91,6 +93,7 @@ class Treatment(Term):
             levels=levels,
             own=own,
             propensity=propensity,
+            at_true_values=propensity if context.completion else None,
             centres=centres,
             scales=scales,
             observed=observed,
@@ -118,13 +121,26 @@ class Treatment(Term):
         columns = np.hstack([rows["X"][:, list(self.own)], expected])
         return {TREATMENT: ((columns - self.centres) / self.scales).astype(np.float32)}
 
+    @property
+    def numbers(self) -> Any:
+        if not (self.at_true_values and self.propensity and self.propensity.estimates):
+            return None
+        sizes = np.array([self.centres, self.scales], np.float32)[:, len(self.own) :]
+        return self.propensity.estimates, sizes
+
     def sample(self, slot: Slot) -> AtRows:
         if not any(self.counts):
             return lambda rows: None
         each = [self._sample_one(own) for own in (slot, *slot.followers)]
-        if not slot.followers:
-            return each[0]
-        return lambda rows: jnp.column_stack([at_rows(rows) for at_rows in each])
+
+        def at_rows(rows: Rows) -> Array:
+            if self.at_true_values and slot.numbers:
+                estimates, sizes = slot.numbers
+                found = (self.at_true_values.within_model(estimates, rows) - sizes[:1]) / sizes[1:]
+                rows = {TREATMENT: jnp.hstack([rows[TREATMENT][:, : self.counts[0]], found])}
+            return jnp.column_stack([x(rows) for x in each]) if slot.followers else each[0](rows)
+
+        return at_rows
 
     def _sample_one(self, slot: Slot) -> AtRows:
         sites = {}
@@ -210,17 +226,8 @@ def _indicators(observed: np.ndarray, levels: tuple[Any, ...]) -> np.ndarray:
 def _untrained(
     context: Context, changes: TableChanges, name: str, levels: int
 ) -> Propensity | None:
-    """It reads no input with many imputed cells, since those tell of the treatment."""
-    scores = context.completion.inputs.scores if context.completion else ()
-    incomplete = [score.name for score in scores if score.encoding.missing > _FEW_MISSING]
-    if incomplete:
-        context.cautions.append(
-            f"The propensity leaves out {listing(incomplete)}, as over {_FEW_MISSING:.0%} of the "
-            'cells are missing, so overlap may be worse than stated. missing="indicator" checks it.'
-        )
-    left_out = [changes.readers(own) for own in (name, *incomplete)]
-    columns = np.flatnonzero(~np.any([x.columns for x in left_out], axis=0)).tolist()
-    regressors = np.flatnonzero(~np.any([x.regressors for x in left_out], axis=0)).tolist()
+    own = changes.readers(name)
+    columns, regressors = (np.flatnonzero(~x).tolist() for x in (own.columns, own.regressors))
     owners = [context.table.inputs.owner[j] for j in columns] + [f"d{k}" for k in regressors]
     if not owners:
         return None

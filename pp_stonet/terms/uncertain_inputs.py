@@ -5,19 +5,27 @@ input's score, so that `model/true_inputs.py` can compute it from the score that
 """
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpyro import handlers
 
 from pp_stonet.encoding.changes import Cases
 from pp_stonet.encoding.design import Regressor, design_matrix, parts_of
 from pp_stonet.encoding.encoder import Columns
 from pp_stonet.encoding.uncertain import UncertainInputs
 from pp_stonet.io.cells import listing
+from pp_stonet.model.cells import Cells
+from pp_stonet.model.distributions import innermost
+from pp_stonet.model.evaluate import over_chunks
+from pp_stonet.model.program import HANDLERS, NUMBERS
 from pp_stonet.model.summand import AtRows, Slot
 from pp_stonet.model.true_inputs import Fill, Numbers, Product, with_true_inputs
-from pp_stonet.runtime.rows import PARTS, TREATMENT, Rows, Values, take
+from pp_stonet.runtime.keys import as_key
+from pp_stonet.runtime.rows import LARGE_TABLE, PARTS, TREATMENT, Rows, Values, count_rows, take
 from pp_stonet.terms.base import Term
 from pp_stonet.terms.changes import TableChanges
 from pp_stonet.terms.context import Context
@@ -32,6 +40,7 @@ class TrueInputs(Term):
 
     fills: tuple[Fill, ...] = ()
     products: tuple[Product, ...] = ()
+    stepped: tuple[bool, ...] = ()  # by set of group inputs: whether one takes only a few values
     inputs: UncertainInputs = field(compare=False)
     parts: tuple[Regressor, ...] = field(compare=False)  # the factors of those products
     tables: Numbers | None = field(default=None, compare=False)
@@ -61,15 +70,19 @@ class TrueInputs(Term):
         fills, lines = _tabulated(context, term)
         count = max(len(score.knots) for score in inputs.scores)
         cuts = [np.append(x.knots, [_NEVER] * (count - len(x.knots))) for x in inputs.scores]
-        single = partial(np.array, dtype=np.float32)
-        tables = Numbers(
-            means=single(inputs.means),
-            whitening=single(inputs.whitening),
-            cuts=single(cuts),
-            lines=tuple(map(single, lines)),
-            sizes=tuple(map(single, sizes)),
+        numbers = Numbers(
+            joint=inputs.joint,
+            cuts=np.array(cuts),
+            lines=tuple(lines),
+            sizes=tuple(map(np.array, sizes)),
+            groups=tuple(own.cells for own in inputs.of_groups),
+            intercepts=inputs.intercepts.intercepts if inputs.intercepts else None,
         )
-        return [replace(term, fills=fills, products=tuple(products), tables=tables)]
+        tables = jax.tree.map(lambda x: x.astype(np.float32), numbers)
+        stepped = tuple(any(inputs.scores[k].stepped for k in x.places) for x in inputs.of_groups)
+        return [
+            replace(term, fills=fills, products=tuple(products), stepped=stepped, tables=tables)
+        ]
 
     def encode(self, columns: Columns) -> Values:
         return {PARTS: design_matrix(columns, self.parts)} if self.parts else {}
@@ -83,7 +96,27 @@ class TrueInputs(Term):
         return self.tables
 
     def true_rows(self, rows: Rows) -> Values:
-        return with_true_inputs(rows, self.fills, self.products)
+        return with_true_inputs(rows, self.fills, self.products, self.stepped)
+
+    def imputed(self, rows: Rows) -> Values:
+        """The rows at one draw of their true values from the pilot estimate.
+
+        Its means would follow the other inputs more closely than true values do.
+        """
+
+        def at_pilot(site: Values) -> Array | None:
+            if site["type"] != "sample" or isinstance(innermost(site["fn"]), Cells):
+                return None
+            return jnp.full(site["fn"].shape(), site["infer"]["hold"])
+
+        def draw(chunk: Rows, keys: Array) -> Values:
+            seed = handlers.seed(rng_seed=as_key(keys[0]))
+            with HANDLERS, seed, handlers.substitute(substitute_fn=at_pilot):
+                found = self.true_rows({**chunk, NUMBERS: self.tables})
+            return {entry: found[entry] for entry, *_ in (*self.fills, *self.products)}
+
+        keys = np.indices((count_rows(rows), 2), np.uint32)[0]
+        return {**rows, **over_chunks(jax.jit(draw), rows, keys, 0, LARGE_TABLE)}
 
     def sample(self, slot: Slot) -> AtRows:
         return lambda rows: None
@@ -105,6 +138,11 @@ class TrueInputs(Term):
                 "inputs. They are assumed to be missing at random: given the response and the "
                 "cells that were seen, that a cell is missing says nothing of its value. No check "
                 "on the data can show that"
+            )
+        if own := self.inputs.intercepts:
+            names = [self.inputs.names[k] for k in own.intercepts.onto.argmax(axis=1)]
+            lines.append(
+                f"The model of {listing(names)} has an intercept for each {own.groups.title}"
             )
         return lines
 

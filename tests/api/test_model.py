@@ -80,7 +80,8 @@ def test_a_target_its_formula_the_model_and_a_loaded_model_give_the_same_draws(t
 
 def test_it_prints_its_family_terms_priors_and_columns():
     table = TABLE.assign(code=7, age=TABLE["age"].mask(TABLE.index < 3))
-    model = ps.Model(table, formula=["y ~ dose + net(.) + (1 | clinic)", "sigma ~ dose"])
+    formulas = ["y ~ dose + net(.) + (1 | clinic)", "sigma ~ dose"]
+    model = ps.Model(table, formula=formulas, missing="indicator")
     text = " ".join(str(model).split())
     for part in (
         "Family gaussian, for y on 96 rows",
@@ -118,8 +119,8 @@ def test_in_the_numpyro_function_a_weight_of_two_is_a_repeated_row():
         function, arguments = ps.Model(table, formula="y ~ dose", weights=own).numpyro()
         densities.append(float(log_density(function, (), arguments, point)[0]))
     assert densities[0] == pytest.approx(densities[1], rel=1e-5)
-    with pytest.raises(ValueError, match="weights cannot be used with row latents"):
-        ps.Model(TABLE, formula="y ~ dose", weights=weights, measured={"dose": 1.0}).numpyro()
+    with pytest.raises(ValueError, match="must be small whole numbers"):
+        ps.Model(TABLE, formula="y ~ dose", weights=weights / 2, measured={"dose": 1.0}).numpyro()
 
 
 def test_numpyro_renders_it_and_predicts_from_it():

@@ -171,12 +171,6 @@ def test_a_contrast_takes_values_as_the_table_wrote_them_and_moves_no_other_cell
     np.testing.assert_array_equal(changed[DRAWN], rows[DRAWN] * [0, 1])
 
 
-def test_the_propensity_reads_no_input_that_was_much_filled_in():
-    nearly_whole = TABLE.assign(age=TABLE["age"].fillna(TABLE["dose"] ** 2).shift())
-    models = [specified(x, "y", treatment="dose", **GAPS)[0] for x in (TABLE, nearly_whole)]
-    assert [len(x.treatment.propensity.columns) for x in models] == [1, 2]  # dose_se, then age too
-
-
 TABLE = simulated(60, 0)[0]
 GAPS = {"missing": "model"}
 
@@ -193,7 +187,9 @@ GAPS = {"missing": "model"}
         ({"dose_se": -TABLE["dose_se"]}, {"measured": {"dose": "dose_se"}}, "'dose_se' has '-0"),
         ({"age": TABLE["age"][:6]}, GAPS, "'age' has only . values"),
         ({}, GAPS | {"draws": 0}, "needs chains"),
-        ({}, GAPS | {"weights": np.ones(60)}, "weights cannot be used"),
+        ({}, GAPS | {"weights": np.full(60, 1.5), "sampler": "nuts"}, "small whole numbers"),
+        ({}, {"treatment": "dose", "sampler": "langevin"}, 'missing="indicator"'),
+        ({}, {"noise": 0.3, "weights": np.ones(60)}, "weights cannot be used"),
         ({}, GAPS | {"treatment": "sex"}, "without a treatment"),
         ({}, {"noise": "learn", "trainer": "iro"}, "cannot learn the noise"),
         ({}, {"noise": "learn", "hidden": ()}, "needs a network with a hidden layer"),

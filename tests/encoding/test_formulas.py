@@ -102,7 +102,9 @@ def test_new_rows_are_scaled_as_the_training_rows_were():
 
 def test_rows_without_a_needed_cell_are_dropped_with_a_note():
     table = TABLE.assign(x=TABLE["x"].mask(TABLE.index < 3), a=TABLE["a"].mask(TABLE.index == 5))
-    found, rows = specified(table, formula="y ~ x + net(a)")
+    found, rows = specified(table, formula="y ~ x + a")
+    assert len(rows["y"]) == len(table) - 4
+    found, rows = specified(table, formula="y ~ x + net(a)", missing="indicator")
     np.testing.assert_allclose(in_units(rows["y"], found.target), table["y"][3:], rtol=1e-5)
     assert "Dropped 3 rows without a value of 'x'." in found.notes
 

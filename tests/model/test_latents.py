@@ -11,7 +11,6 @@ from scipy.special import logsumexp
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.tracing import build_program
-from pp_stonet.model.true_inputs import Cells
 
 LOADINGS = np.array([1.0, -2.0, 0.5], "f")
 
@@ -55,19 +54,3 @@ def test_two_values_that_explain_the_response_both_count_within_the_stated_error
     gaps = found - logsumexp(terms) - np.log(z[1] - z[0])
     assert abs(gaps.mean()) < 0.02
     assert np.sqrt(np.mean(gaps**2)) == pytest.approx(np.sqrt(np.mean(error**2)), rel=0.3)
-
-
-def test_cells_are_drawn_given_those_that_were_seen():
-    """One cell is missing, one exact, and one measured with an error of 0.5."""
-    covariance = 0.6 + 0.4 * np.eye(3)
-    root = np.linalg.inv(np.linalg.cholesky(covariance)).T.astype("f")
-    centre, spread, absent = np.array([[[0.2, 1.0, -0.7]], [[0.8, 0, 0.5]], [[1, 0, 0]]], "f")
-    fn = Cells(jnp.asarray(centre @ root), root, spread, absent, 0.0)
-    scores = centre + spread * fn.from_standard(np.vstack([np.zeros(3), np.eye(3)])[:, None])[:, 0]
-    gain = covariance[:, 1:] @ np.linalg.inv(covariance[1:, 1:] + np.diag([0, 0.25]))
-    np.testing.assert_allclose(scores[0], gain @ centre[0, 1:], atol=1e-5)
-    factor = scores[1:] - scores[0]
-    np.testing.assert_allclose(factor.T @ factor, covariance - gain @ covariance[1:], atol=1e-5)
-    z = np.random.default_rng(0).normal(size=(5, 1, 3)).astype("f")
-    gaps = fn.log_prob(fn.from_standard(z))[:, 0] + (z**2).sum(axis=(1, 2)) / 2
-    assert np.ptp(gaps) < 1e-4

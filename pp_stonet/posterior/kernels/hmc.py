@@ -8,7 +8,7 @@ from pp_stonet.model.program import Program
 from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.adaptation.hmc import STEPS_A_QUARTER
 from pp_stonet.posterior.kernels.base import Kernel, Target
-from pp_stonet.posterior.kernels.composition import alternating, hmc
+from pp_stonet.posterior.kernels.composition import alternating, group_cells, hmc
 from pp_stonet.posterior.kernels.nuts import is_small
 from pp_stonet.runtime.rows import LARGE_TABLE, Values
 
@@ -32,7 +32,7 @@ class Hamiltonian(Kernel):
     warmup_in_state = True
 
     def build(self, target: Target) -> MCMCKernel:
-        if target.program.live_sites:
+        if _alternates(target.program):
             return alternating.Alternating(target)
         return hmc.AdaptiveHMC(target)
 
@@ -47,7 +47,7 @@ class Hamiltonian(Kernel):
         )
         whitened = program.linear and linear_priors
         affordable = count <= LARGE_TABLE or (whitened and count * weights <= _MOST_WORK)
-        return bool(program.live_sites or (better and affordable))
+        return bool(_alternates(program) or (better and affordable))
 
     def rounds(self, program: Program, count: int) -> tuple[int, ...]:
         if not program.blocks:
@@ -71,6 +71,10 @@ class Hamiltonian(Kernel):
             "acceptance_rate": state.stats.accept_prob,
             "n_steps": state.stats.num_steps,
         }
+
+
+def _alternates(program: Program) -> bool:
+    return bool(program.live_sites or group_cells.stepped_sites(program))
 
 
 def _is_patient(program: Program) -> bool:

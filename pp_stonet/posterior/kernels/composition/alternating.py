@@ -5,6 +5,8 @@ global sites given the latents. Where a block's noise can follow the global site
 in that form, by `interweaving.py`. The first of those two transitions is slow under a sharp
 response, and the second where the network is far from linear in its noise. Each covers for the
 other, so a sweep is divergent only if both are. Nothing adapts after warm-up.
+
+Groups' cells that take only a few values count among the latents, and move by `group_cells.py`.
 """
 
 from typing import Any, NamedTuple
@@ -14,16 +16,17 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.infer.mcmc import MCMCKernel
 
+from pp_stonet.model.cells import ROLE as CELL_ROLE
 from pp_stonet.model.program import Site
-from pp_stonet.model.true_inputs import ROLE as CELL_ROLE
 from pp_stonet.posterior.adaptation import row_hmc as row_adaptation
 from pp_stonet.posterior.kernels import cells, row_hmc
-from pp_stonet.posterior.kernels.composition import hmc, interweaving
+from pp_stonet.posterior.kernels.composition import group_cells, hmc, interweaving
 from pp_stonet.posterior.latent_noise import following_sites
 from pp_stonet.posterior.target import Target
-from pp_stonet.runtime.rows import Rows, Values
+from pp_stonet.runtime.rows import WEIGHT, Rows, Values, without_weights
 
 _SWEEPS_IF_LINEAR = 4  # for one draw, where a sweep is cheap
+_GROUP_STREAM = 2**20
 
 
 class Chain(NamedTuple):
@@ -41,6 +44,7 @@ class Alternating(MCMCKernel):
     def __init__(self, target: Target) -> None:
         self.target = target
         self.program = target.program
+        self.stepped = group_cells.stepped_sites(self.program)
         has_hidden_layers = any(block.hidden for block in self.program.blocks)
         self.num_sweeps = 1 if has_hidden_layers else _SWEEPS_IF_LINEAR
 
@@ -49,7 +53,7 @@ class Alternating(MCMCKernel):
     ) -> Chain:
         row_key, global_key = jax.random.split(rng_key)
         latents = self._latents(init_params)
-        global_sites = {site.name: init_params[site.name] for site in self.program.global_sites}
+        global_sites = {name: x for name, x in init_params.items() if name not in latents}
         kernel = hmc.AdaptiveHMC(self.target._replace(latents=latents))
         global_chain = kernel.init(global_key, self.num_sweeps * num_warmup, global_sites, (), {})
         interweaves = bool(following_sites(self.program))
@@ -57,7 +61,7 @@ class Alternating(MCMCKernel):
             z=init_params,
             rng_key=row_key,
             global_chain=global_chain,
-            row_adaptation=row_adaptation.init(latents, self.target.weight),
+            row_adaptation=row_adaptation.init(self._of_rows(latents), self.target.weight),
             row_accept_prob=jnp.zeros_like(global_chain.stats.accept_prob),
             interweaving=interweaving.init(self.target, global_chain) if interweaves else None,
         )
@@ -73,21 +77,16 @@ class Alternating(MCMCKernel):
 
     def _sweep(self, state: Chain) -> Chain:
         rng_key, cell_key, jitter_key, row_key, noise_key = jax.random.split(state.rng_key, 5)
-        global_chain = state.global_chain
-        warmup = global_chain.warmup
+        for number, site in enumerate(self.stepped):
+            key = jax.random.fold_in(cell_key, _GROUP_STREAM + number)
+            state = state._replace(z=state.z | group_cells.moved(key, self.target, site, state.z))
+        baseline = jnp.zeros(())
+        if self.program.live_sites:
+            state, baseline = self._sweep_rows(state, cell_key, jitter_key, row_key)
 
-        latents = self._latents(state.z)
-        for site in self.program.live_sites:
-            if site.role == CELL_ROLE:
-                latents[site.name] = self._move_cells(cell_key, site, global_chain.z | latents)
-        parameters = row_hmc.Parameters(
-            step_size=row_adaptation.jittered_step_size(jitter_key, state.row_adaptation),
-            num_steps=row_adaptation.NUM_STEPS,
-            mass=state.row_adaptation.mass,
-        )
-        latents, row_info = self._move_rows(row_key, latents, parameters, global_chain.z)
-
-        target = self.target._replace(latents=latents, baseline=row_info.log_density)
+        latents, warmup = self._latents(state.z), state.global_chain.warmup
+        global_chain = state.global_chain._replace(z={k: state.z[k] for k in state.global_chain.z})
+        target = self.target._replace(latents=latents, baseline=baseline)
         kernel = hmc.AdaptiveHMC(target)
         # As without latents, a chain starts at xi = 0.
         position = jnp.where(
@@ -103,26 +102,48 @@ class Alternating(MCMCKernel):
             )
             global_chain = _continued_by(global_chain, interwoven.chain)
 
-        return Chain(
+        return state._replace(
             z=global_chain.z | latents,
             rng_key=rng_key,
             global_chain=global_chain,
-            row_adaptation=row_adaptation.update(
-                state.row_adaptation,
-                warmup,
-                gradient=row_info.gradient,
-                accept_prob=row_info.accept_prob,
-            ),
-            row_accept_prob=row_info.accept_prob.mean(),
             interweaving=interwoven,
         )
 
+    def _sweep_rows(self, state: Chain, *rng_keys: Array) -> tuple[Chain, Array]:
+        """The state with the rows' latents moved, and each row's weighted log density."""
+        cell_key, jitter_key, row_key = rng_keys
+        latents = self._of_rows(state.z)
+        others = {name: x for name, x in state.z.items() if name not in latents}
+        for site in self.program.live_sites:
+            if site.role == CELL_ROLE:
+                latents[site.name] = self._move_cells(cell_key, site, others | latents)
+        parameters = row_hmc.Parameters(
+            step_size=row_adaptation.jittered_step_size(jitter_key, state.row_adaptation),
+            num_steps=row_adaptation.NUM_STEPS,
+            mass=state.row_adaptation.mass,
+        )
+        latents, info = self._move_rows(row_key, latents, parameters, others)
+        adaptation = row_adaptation.update(
+            state.row_adaptation,
+            state.global_chain.warmup,
+            gradient=info.gradient,
+            accept_prob=info.accept_prob,
+        )
+        state = state._replace(
+            z=others | latents, row_adaptation=adaptation, row_accept_prob=info.accept_prob.mean()
+        )
+        return state, info.log_density * self.target.rows.get(WEIGHT, 1)
+
     def _latents(self, z: Values) -> Values:
+        """The sites that the global chain holds fixed."""
+        return self._of_rows(z) | {name: z[name] for name in self.stepped}
+
+    def _of_rows(self, z: Values) -> Values:
         return {site.name: z[site.name] for site in self.program.live_sites}
 
     def _move_cells(self, rng_key: Array, site: Site, z: Values) -> Array:
         """The site's new cells, given all other sites."""
-        rows = self.target.rows
+        rows = without_weights(self.target.rows)
 
         def prior_sample(key: Array) -> Array:
             return self.program.draw_latents(z, rows, key, (site,))[site.name]
@@ -149,7 +170,7 @@ class Alternating(MCMCKernel):
             row_hmc.init(latents),
             parameters,
             log_density_fn=log_density,
-            rows=self.target.rows,
+            rows=without_weights(self.target.rows),
         )
         return moved.latents, info
 

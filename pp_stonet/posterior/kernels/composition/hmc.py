@@ -3,6 +3,7 @@
 The step moves the variables of `reparameterisation.py`. Nothing adapts after warm-up.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -47,7 +48,8 @@ class AdaptiveHMC(MCMCKernel):
     def __init__(self, target: Target) -> None:
         self.target = target
         self.whitened = output_layer.replaced_sites(target.program)
-        self.pools = Pools(target.program, self.whitened)
+        moved = tuple(site for site in target.program.sites if site.name not in target.latents)
+        self.pools = Pools(replace(target.program, sites=moved), self.whitened)
 
     def init(
         self, rng_key: Array, num_warmup: Any, init_params: Any, model_args: Any, model_kwargs: Any

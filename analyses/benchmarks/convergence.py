@@ -32,7 +32,8 @@ def read(data: Path, table: str) -> pd.DataFrame:
         return load_diabetes(as_frame=True, scaled=False).frame
     if table == "model_8":
         return simulate(8, 0, rows=625)[0]
-    return pd.read_csv(data / f"{table}.csv.gz")
+    frame = pd.read_csv(data / f"{table}.csv.gz")
+    return frame.drop(columns="Order") if table == "ames" else frame  # which only numbers the rows
 
 
 def run(data: Path, options: dict[str, Any], most: int, table: str, split: int) -> dict[str, Any]:

@@ -183,8 +183,10 @@ def test_nets_coefficients_and_groups_read_a_column_alike():
         found = specified(table, formula=formula, **arguments)[0]
         return {x.levels for x in (found.encoder.factors["kind"], *found.inputs.encodings)}
 
-    merged, exact = {("AA", "B")}, {("AA", "Aa", "aa", "B")}
-    assert levels("y ~ net(kind)") == levels("y ~ kind") == merged
+    for formula in ("y ~ net(kind)", "y ~ kind"):
+        with pytest.raises(ValueError, match="one spelling"):
+            levels(formula)
+    exact = {("AA", "Aa", "aa", "B")}
     assert levels("y ~ I(kind == 'B')") == levels("y ~ net(kind) + I(kind == 'B')") == exact
     assert levels("y ~ net(kind) + (1 | kind)") == levels("y ~ net(kind) + C(kind):dose") == exact
     rows = specified(table, formula="y ~ I(kind == 'aa')", categorical="kind")[1]

@@ -51,6 +51,7 @@ from pp_stonet.terms.uncertain_inputs import TrueInputs
 
 Saved = Mapping[str, Any]
 _FORMULA_OFFSET = "offset(...)"  # the column that stood for a formula's offsets
+_GAPS = "cutpoint_gap", "Gamma", (("concentration", 2.0), ("rate", 1.0))  # their default prior
 
 
 def to_format_3(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
@@ -138,6 +139,9 @@ def specification_of(
         median=arguments.get("median_noise", ()),
         least_dispersion=arguments.get("least_dispersion", 1e-3),
     )
+    replaced = arguments.get("replaced", ())
+    if arguments["family"] == "ordinal" and all(site != _GAPS[0] for site, *_ in replaced):
+        replaced = (_GAPS, *replaced)
     return Specification(
         family=arguments["family"],
         predictors=(mean, *followers),
@@ -145,7 +149,7 @@ def specification_of(
         noise=noise,
         classes=arguments.get("classes", 0),
         temperature=arguments.get("temperature", 1.0),
-        replaced=arguments.get("replaced", ()),
+        replaced=replaced,
     )
 
 

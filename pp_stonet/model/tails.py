@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import gammainc, gammaincc, gammaln, log_ndtr
+from jax.scipy.special import gammainc, gammaincc, log_ndtr
 
+from pp_stonet.model.continuous import log_beta_kernel
 from pp_stonet.model.johnson_su import JohnsonSU
 from pp_stonet.model.normal_mixture import NormalMixture
 
@@ -17,6 +18,7 @@ WITH_TAILS = dist.Normal, dist.LogNormal, JohnsonSU, NormalMixture, dist.Student
 WITH_TAILS += dist.Weibull, dist.Gamma, dist.Beta  # type: ignore[assignment]
 _FRACTION_TERMS = 40  # pairs; enough for single precision up to parameters of some thousands
 _LEAST = 1e-30
+_FAR_LOG_HAZARD = 40.0  # beyond it a lower tail is the hazard itself, or 1
 _LEAST_T = 1e-3  # the fraction's derivative is singular at 0
 
 
@@ -31,8 +33,11 @@ def log_tail(fn: dist.Distribution, x: Array, above: bool) -> Array:
     if isinstance(fn, NormalMixture):
         return fn.log_tail(x, sign)
     if isinstance(fn, dist.Weibull):
-        hazard = (x / fn.scale) ** fn.concentration
-        return -hazard if above else jnp.log(-jnp.expm1(-hazard))
+        log_hazard = fn.concentration * (jnp.log(x) - jnp.log(fn.scale))
+        if above:
+            return -jnp.exp(log_hazard)
+        bounded = log_hazard.clip(-_FAR_LOG_HAZARD, _FAR_LOG_HAZARD)
+        return jnp.log(-jnp.expm1(-jnp.exp(bounded))) + jnp.minimum(log_hazard - bounded, 0)
     if isinstance(fn, dist.Gamma):
         share = (gammaincc if above else gammainc)(fn.concentration, fn.rate * x)
         return jnp.log(jnp.maximum(share, _LEAST))
@@ -59,8 +64,7 @@ def _log_beta_cdf(a: Array, b: Array | float, x: Array, rest: Array) -> Array:
         odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
         return 1 + odd / (1 + even / below), None
 
-    steps = jnp.arange(_FRACTION_TERMS, dtype=x.dtype)
-    fraction = jax.lax.scan(inwards, jnp.ones_like(x), steps, reverse=True)[0]
-    log_beta = gammaln(a) + gammaln(b) - gammaln(a + b)
-    near = a * jnp.log(x) + b * jnp.log(rest) - log_beta - jnp.log(a * fraction)
+    steps = jnp.arange(_FRACTION_TERMS, dtype=float)
+    fraction = jax.lax.scan(inwards, jnp.ones(x.shape), steps, reverse=True)[0]
+    near = log_beta_kernel(a, b, x, rest) - jnp.log(a * fraction)
     return jnp.where(direct, near, jnp.log(-jnp.expm1(jnp.where(direct, -1.0, near))))

@@ -5,6 +5,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import expit
 
+from pp_stonet.model import continuous
 from pp_stonet.model.block import Pass
 from pp_stonet.model.families.base import Family, Parameter, Response, Setting, positive
 
@@ -28,6 +29,6 @@ class Beta(Family):
 
         def respond(run: Pass | None, predictor: Array) -> dist.Distribution:
             logit = predictor.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
-            return dist.Beta(kappa * expit(logit), kappa * expit(-logit))
+            return continuous.Beta(kappa * expit(logit), kappa * expit(-logit))
 
         return respond

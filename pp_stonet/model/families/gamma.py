@@ -3,6 +3,7 @@
 import numpy as np
 import numpyro.distributions as dist
 
+from pp_stonet.model import continuous
 from pp_stonet.model.families.base import Family, Parameter, Response, Setting, positive, rate, use
 
 # The log of such a response has a variance near 1 / alpha.
@@ -18,4 +19,4 @@ class Gamma(Family):
 
     def sample(self, setting: Setting) -> Response:
         alpha = positive(setting, "alpha", dist.LogNormal(_ALPHA.usual(setting.spread), 2.5))
-        return lambda run, predictor: dist.Gamma(alpha, alpha / rate(predictor))
+        return lambda run, predictor: continuous.Gamma(alpha, alpha / rate(predictor))

@@ -1,15 +1,18 @@
 """Ordered classes, by proportional odds: P(y <= k) = sigmoid(cutpoint[k] - predictor)."""
 
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro
-import numpyro.distributions as dist
 from jax import Array
 
-from pp_stonet.model.block import Pass
-from pp_stonet.model.families.base import Family, Response, Setting, per_target
+from pp_stonet.model.cutpoints import Cumulative, SharedLogNormal
+from pp_stonet.model.families.base import Family, Response, Setting
+from pp_stonet.model.sites import tag
+
+_SPREAD = 2.0  # of the gaps' logarithms, both together and about each other
 
 
 class Ordinal(Family):
@@ -18,22 +21,15 @@ class Ordinal(Family):
     convention = "the probability of class k or lower is sigmoid(cutpoints[k] − latent)"
 
     def sample(self, setting: Setting) -> Response:
-        steps = per_target(setting, "cutpoint_gap", dist.Gamma(2.0, 1.0), None, setting.classes - 2)
+        gaps = setting.classes - 2
+        # Cutpoints that make the classes equally likely span 2 log(classes - 1).
+        usual = math.log(2 * math.log1p(gaps) / gaps) if gaps else 0.0
+        prior = SharedLogNormal(usual, _SPREAD, _SPREAD, gaps)
+        steps = numpyro.sample("cutpoint_gap", prior, infer=tag("parameter"))
         ends = jnp.cumulative_sum(steps, include_initial=True)
         # Centred, so that the level is the block's bias alone.
         cutpoints = numpyro.deterministic("cutpoints", ends - ends.mean())
-
-        def respond(run: Pass, predictor: Array) -> dist.Distribution:
-            # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)) does not cancel.
-            above = cutpoints[None, :] - predictor[:, None]
-            logits = (
-                jnp.pad(jax.nn.log_sigmoid(above), ((0, 0), (0, 1)))
-                + jnp.pad(jax.nn.log_sigmoid(-above), ((0, 0), (1, 0)))
-                + jnp.pad(jnp.log(-jnp.expm1(-steps)), 1)[None, :]
-            )
-            return dist.Categorical(logits=logits)
-
-        return respond
+        return lambda run, predictor: Cumulative(predictor, cutpoints, steps)
 
     def linked(self, predictor: Array, response: Any) -> Array:
         """The log-odds of any class above the lowest."""

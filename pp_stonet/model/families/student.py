@@ -5,6 +5,7 @@ import math
 import numpyro
 import numpyro.distributions as dist
 
+from pp_stonet.model import continuous
 from pp_stonet.model.families.base import (
     SIGMA,
     Family,
@@ -33,4 +34,4 @@ class Student(Family):
             # The trainer's tails are heavy, so that outliers do not steer the sparse estimates.
             excess = per_target(setting, "noise_df", dist.Gamma(1.0, 0.1), 2.0)
             df = numpyro.deterministic("df", 2 + excess)
-        return lambda run, predictor: dist.StudentT(df, predictor, size(run))
+        return lambda run, predictor: continuous.StudentT(df, predictor, size(run))

@@ -151,7 +151,7 @@ def _among_all(
 
 def _notes(found: UncertainInputs, columns: Columns) -> list[str]:
     notes = [
-        f"{listing([found.names[k] for k in own.places])} never varies within {own.groups.title}, "
+        f"No {own.groups.title} has two values of {listing([found.names[k] for k in own.places])}, "
         "so each group has one true value, which any of its rows may give."
         for own in found.of_groups
     ]

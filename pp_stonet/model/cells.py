@@ -16,7 +16,7 @@ and z has a standard normal density beside the scores'. For a missing cell they 
 and an exact cell has a spread of 0.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -36,7 +36,7 @@ SITE, ROLE = "cells", "cell"
 STEPPED = "stepped cell"
 _MEAN_VARIANCE = 4.0
 _LEAST_VARIANCE = 0.01  # of a whitened score, or one that others determine would have no posterior
-_MOST_ELIMINATED = 12  # LAPACK takes far longer over many matrices that are smaller than this
+_MOST_ELIMINATED = 8  # a larger matrix is quicker in halves
 
 
 @saved
@@ -144,16 +144,23 @@ class Cells(dist.Distribution):
     @cached_property
     def _conditional(self) -> tuple[Reduced, Array, Array]:
         given = reduced(self.residual, self.root, self.spread, self.absent)
-        factor = _inverse_root(given.precision)
+        factor = _inverse_root(given.precision.transpose(1, 2, 0))
         return given, factor, (factor * given.pull.T[None]).sum(axis=1).T
 
 
 def _inverse_root(precision: Array) -> Array:
-    """Vectors (k, entry, row) whose outer products sum to the inverse of each row's matrix."""
-    eye = jnp.broadcast_to(jnp.eye(precision.shape[1])[None], precision.shape)
-    if precision.shape[1] > _MOST_ELIMINATED:
-        lower = jnp.linalg.cholesky(precision)
-        return solve_triangular(lower, eye, lower=True).transpose(1, 2, 0)
+    """Vectors (k, entry, row) whose outer products sum to the inverse of each row's matrix.
+
+    LAPACK takes longer over so many small matrices, and XLA's batches of it can deadlock when
+    several chains run at once.
+    """
+    if len(precision) > _MOST_ELIMINATED:
+        half, product = len(precision) // 2, partial(jnp.einsum, "ijr,jkr->ikr")
+        first = _inverse_root(precision[:half, :half])
+        below = product(first, precision[:half, half:]).swapaxes(0, 1)
+        second = _inverse_root(precision[half:, half:] - product(below, below.swapaxes(0, 1)))
+        upper = jnp.pad(first, [(0, 0), (0, len(second)), (0, 0)])
+        return jnp.vstack([upper, jnp.hstack([-product(second, product(below, first)), second])])
 
     def eliminate(state: tuple[Array, Array], k: Array) -> Any:
         left, basis = state
@@ -161,8 +168,8 @@ def _inverse_root(precision: Array) -> Array:
         vector = basis[k] * jax.lax.rsqrt(left[k, k])[None]
         return (left - ratios * left[k][None], basis - ratios * basis[k][None]), vector
 
-    start = precision.transpose(1, 2, 0), eye.transpose(1, 2, 0)
-    return jax.lax.scan(eliminate, start, jnp.arange(precision.shape[1]))[1]
+    eye = jnp.broadcast_to(jnp.eye(len(precision))[..., None], precision.shape)
+    return jax.lax.scan(eliminate, (precision, eye), jnp.arange(len(precision)))[1]
 
 
 class Regressions(NamedTuple):

@@ -13,7 +13,8 @@ FIRST = ["fit", "post_stonet"]
 PUBLIC = {name: getattr(ps, name) for name in [*FIRST, *ps.__all__]} | {
     f"{owner.__name__}.{name}": method
     for owner in (ps.Fit, ps.Model)
-    for name, method in vars(owner).items()
+    for part in owner.__mro__
+    for name, method in vars(part).items()
     if callable(method) and name[0] != "_"
 }
 del PUBLIC["plots"], PUBLIC["pretrained"]

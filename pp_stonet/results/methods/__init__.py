@@ -1,0 +1,1 @@
+"""The methods of `Fit`, with a file for each kind of question."""

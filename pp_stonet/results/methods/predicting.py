@@ -1,0 +1,159 @@
+"""What a fit says of new rows."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from pp_stonet import checks
+from pp_stonet.encoding.outputs import interval_frame, require_finite
+from pp_stonet.intervals.conformal import likeliest
+from pp_stonet.results import predictions
+from pp_stonet.results.conformal import CONFORMAL_GROUP, Conformal
+from pp_stonet.results.survival import survival_table
+from pp_stonet.spec.fitted_model import FittedModel
+
+
+class Predicting:
+    _fitted: FittedModel
+
+    def predict(
+        self,
+        new: Any,
+        level: float = 0.9,
+        of: str = "observation",
+        method: str = "posterior",
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        **given: Any,
+    ) -> pd.DataFrame:
+        """Predictions with intervals, on `new`'s index and in the target's units.
+
+        Args:
+            new: A table or its path, or for a model of your own a dict of arrays.
+            level: The probability that an interval should cover.
+            of: "observation" for a new response, "mean" for E[y | x], "link" for the linear
+                predictor, a parameter of the family such as "sigma", or in a model of your own the
+                name of a site that has a row axis.
+            method: "posterior"; "eve" for the paper's Eve's-law formula; or "conformal", on the
+                fit that `conformalize` returns.
+            fixed: For a model of your own, changes to its fixed arguments. A larger count of
+                groups draws the new groups from the population.
+            **given: `offset=` or `exposure=`, if the fit has one that is not a column of `new`,
+                and `base=` for a fit from `ps.post_stonet`.
+
+        Returns:
+            The columns mean, median, lower and upper, or mean[t] and so on for each target t. For
+            classes, unless `of` is "link", label, and mean[c], lower[c] and upper[c] for the
+            probability of each class c.
+
+        Examples:
+            >>> list(fit.predict(test, level=0.8))
+            ['mean', 'median', 'lower', 'upper']
+        """
+        level, target = checks.level(level), predictions.quantity_of(self._fitted, of).units
+        if (
+            checks.one_of("method", method, ("posterior", "eve", "conformal")) != "posterior"
+            and fixed
+        ):
+            raise ValueError('fixed= needs method="posterior".')
+        fitted = self._fitted.with_fixed(fixed)
+        rows, index = fitted.encode(new, **given)
+        if method == "conformal":
+            return interval_frame(self._conformal.interval(rows, level, of), target, index)
+        table = predictions.interval_table(fitted, rows, index, level, of, method)
+        if method == "eve" and (of != "observation" or target.classes):
+            warnings.warn(
+                "Eve's law under-covers the mean (and so class probabilities), often by half: it "
+                "treats each neuron's inputs and the network's structure as known. "
+                'Use method="posterior".',
+                stacklevel=2,
+            )
+        return table
+
+    def predict_set(
+        self, new: Any, level: float = 0.9, method: str | None = None, **given: Any
+    ) -> pd.Series:
+        """Labels among which the true one is, with probability `level`.
+
+        By "posterior" they are the fewest classes with that much probability. By "conformal", the
+        default on a conformalized fit, they carry the finite-sample guarantee.
+
+        Returns:
+            A set of labels for each row.
+
+        Examples:
+            >>> high = ps.fit(train[["bmi", "bp"]], train["target"] > 140, hidden=())
+            >>> sorted(high.predict_set(test, level=0.999).iloc[0])
+            [False, True]
+        """
+        fitted, level, target = self._fitted, checks.level(level), self._fitted.target
+        if target.classes is None:
+            raise ValueError(f"{target.name!r} has no classes. For intervals, use predict.")
+        if method is None:
+            method = "conformal" if CONFORMAL_GROUP in fitted.tree.children else "posterior"
+        checks.one_of("method", method, ("posterior", "conformal"))
+        choose = self._conformal.members if method == "conformal" else likeliest
+        rows, index = fitted.encode(new, **given)
+        probabilities = predictions.probabilities(fitted, rows)
+        require_finite([probabilities], index)
+        sets = [set(compress(target.classes, row)) for row in choose(probabilities, level)]
+        return pd.Series(sets, index, object, target.name)
+
+    def predict_draws(
+        self,
+        new: Any,
+        of: str = "observation",
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        **given: Any,
+    ) -> xr.DataArray:
+        """Posterior draws, joint across rows. The arguments are `predict`'s.
+
+        Returns:
+            An array (chain, draw, row). For classes, "observation" gives labels, and "mean"
+            probabilities along a further axis "class".
+
+        Examples:
+            >>> fit.predict_draws(test, of="mean").dims
+            ('chain', 'draw', 'row')
+        """
+        fitted = self._fitted.with_fixed(fixed)
+        return predictions.draws(fitted, *fitted.encode(new, **given), of)
+
+    def log_likelihood(
+        self, new: Any, y: Any = None, *, fixed: Mapping[str, Any] | None = None, **given: Any
+    ) -> xr.DataArray:
+        """log p(y | x) at each draw. `new` holds the target, unless it is given as `y`.
+
+        Returns:
+            An array (chain, draw, row) of log densities in the target's units. Row latents are
+            integrated out, and the attribute "monte_carlo_error" then gives an entry's error.
+
+        Examples:
+            >>> fit.log_likelihood(test).sum("row").dims
+            ('chain', 'draw')
+        """
+        fitted = self._fitted.with_fixed(fixed)
+        return predictions.log_likelihood(fitted, *fitted.encode(new, True, y, **given))
+
+    def survival(self, new: Any, times: Any, level: float = 0.9, **given: Any) -> pd.DataFrame:
+        """The probability that a continuous response, such as a time to an event, exceeds `times`.
+
+        Returns:
+            The columns mean, lower and upper, by row and time.
+
+        Examples:
+            >>> fit.survival(test[:3], times=[100, 200]).shape
+            (6, 3)
+        """
+        fitted, level = self._fitted, checks.level(level)
+        return survival_table(fitted, *fitted.encode(new, **given), times, level)
+
+    @cached_property
+    def _conformal(self) -> Conformal:
+        return Conformal(self._fitted)

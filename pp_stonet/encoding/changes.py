@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,17 @@ class Changes:
         """Whether the columns `fixed` make up some grouping factor that holds this one."""
         return False
 
-    def over_groups(self, rows: Rows, fixed: Collection[str] | None) -> Values:
+    def about(self, parameters: Sequence[str]) -> Self:
+        """The same, for a quantity that depends on these parameters in place of the mean's."""
+        return self
+
+    def in_new_groups(self, rows: Rows, fixed: Collection[str], *, typical: bool) -> Values:
+        """The entries that make new, or typical, the groups that `fixed` columns do not settle."""
+        raise TypeError(
+            "group_effects= is for the group effects of a formula or of groups=. Leave it out."
+        )
+
+    def over_groups(self, rows: Rows, fixed: Collection[str] | None, of: str = "mean") -> Values:
         """The entries for a mean over the groups that the columns `fixed` do not settle.
 
         With None, it is over the groups that are new.

@@ -101,14 +101,15 @@ def on_grid(fn: OneRow, program: Program, draws: Rows, rows: Rows, keys: Array) 
     """`fn` at every draw and row of one chunk. Its `row` is a batch of one.
 
     `keys` has one for each row, or is a single key. Rows then share their random numbers, which
-    is quicker, but gives them all the same simulation error.
+    is quicker, but gives them all the same simulation error. Some of a posterior's draws may bring
+    their numbers, under the name `DRAW`.
     """
 
     def at_draw(draw: tuple[Values, Array]) -> Any:
-        values = draw[0] | {DRAW: draw[1], _PLACE: (draw[1] + 0.5) / count_rows(draws)}
+        values = {DRAW: draw[1], _PLACE: (draw[1] + 0.5) / count_rows(draws)} | draw[0]
 
         def at_row(row: Rows, raw: Array) -> Any:
-            key = jax.random.fold_in(as_key(raw), draw[1])
+            key = jax.random.fold_in(as_key(raw), values[DRAW])
             return fn(program, values, jax.tree.map(lambda x: x[None], row), key)
 
         return jax.vmap(at_row, (0, 0 if keys.ndim == 2 else None))(dict(rows), keys)
@@ -178,19 +179,38 @@ def mean(
 
     Here and below, a `run` of the row spares a pass through the model where it has no latents.
     """
+    return each(mean_given, program, values, row, key, run, pairs).mean(axis=0)
+
+
+def each(
+    given: Callable[[Run, Array], Any],
+    program: Program,
+    values: Values,
+    row: Rows,
+    key: Array,
+    run: Run | None = None,
+    pairs: int = _PAIRS,
+) -> Any:
+    """`given(run, key)` at equally likely values of all that a row's mean is over.
+
+    Those are its latents and any population of groups. They lie along a new first axis.
+    """
     if CELL_DRAWS in row:
         own = row[CELL_DRAWS][:, (values[_PLACE] * row[CELL_DRAWS].shape[1]).astype(int)]
         values, row = values | {SITE: own}, {k: x for k, x in row.items() if k != CELL_DRAWS}
     if MARGINAL in row and POINT not in row:
 
-        def at(point: Array) -> Array:
+        def at(point: Array) -> Any:
             own = jax.random.fold_in(key, point[0]) if program.live_sites else key
-            return mean(program, values, {**row, POINT: point}, own, pairs=1)
+            return each(given, program, values, {**row, POINT: point}, own, pairs=1)
 
-        return jax.vmap(at)(jnp.arange(POINTS)[:, None]).mean(axis=0)
+        return jax.tree.map(
+            lambda x: jax.lax.collapse(x, 0, 2), jax.vmap(at)(jnp.arange(POINTS)[:, None])
+        )
     if all(site.name in values for site in program.live_sites):
-        return mean_given(run or program.run(values, row, key=key), key)
-    return RowLatents(program, values, row, key, pairs).each(mean_given).mean(axis=0)
+        found = given(run or program.run(values, row, key=key), key)
+        return jax.tree.map(lambda x: jnp.asarray(x)[None], found)
+    return RowLatents(program, values, row, key, pairs).each(given)
 
 
 def rough_mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
@@ -234,7 +254,10 @@ class SiteValue:
     name: str
 
     def __call__(self, program: Program, values: Values, row: Rows, key: Array) -> Array:
-        return run_row(program, values, row, key).values[self.name][0]
+        return self.given(run_row(program, values, row, key), key)
+
+    def given(self, run: Run, _: Array) -> Array:
+        return run.values[self.name][0]
 
 
 @dataclass(frozen=True)
@@ -244,13 +267,12 @@ class OfResponse:
     value: Callable[[Distribution], Array]
 
     def __call__(self, program: Program, values: Values, row: Rows, key: Array) -> Array:
-        def given(run: Run, _: Array) -> Array:
-            fn = unmasked(run.response)
-            return jnp.broadcast_to(self.value(fn), fn.shape())[0]
+        own = {name: x for name, x in row.items() if name != MARGINAL}
+        return each(self.given, program, values, own, key).mean(axis=0)
 
-        if program.live_sites:
-            return RowLatents(program, values, row, key, _PAIRS).each(given).mean(axis=0)
-        return given(run_row(program, values, row, key), key)
+    def given(self, run: Run, _: Array) -> Array:
+        fn = unmasked(run.response)
+        return jnp.broadcast_to(self.value(fn), fn.shape())[0]
 
 
 @compiled(static=1)

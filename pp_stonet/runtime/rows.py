@@ -21,6 +21,7 @@ TYPICAL_GROUP = -1  # the number of a new group whose effects are 0
 # With the first, a mean is over the population of groups, at points that the second numbers.
 MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32
+UNSHIFTED = "the plain points"  # marks an average over those that is not of exp(effects)
 TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
 JACOBIAN = "the log Jacobian"  # of a response such as log(y), in its column
 TREATMENT = "the treatment"

@@ -95,6 +95,11 @@ class Description(ABC):
         """The inputs whose true values are latents."""
         return None
 
+    @property
+    def has_event_times(self) -> bool:
+        """Whether the response is written as `Surv`."""
+        return False
+
     @abstractmethod
     def program(self, rows: Rows) -> Program:
         """The model, traced on some of its rows."""

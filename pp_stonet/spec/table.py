@@ -78,6 +78,10 @@ class TableDescription(BuiltIn):
         return term.inputs if term else None
 
     @property
+    def has_event_times(self) -> bool:
+        return self.left.event is not None
+
+    @property
     def net_inputs(self) -> InputEncoder:
         return self.inputs
 

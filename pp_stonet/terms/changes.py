@@ -1,7 +1,8 @@
 """How the rows of a table's model change when one of the user's columns does."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -82,8 +83,18 @@ class TableChanges(Changes):
         factors = (x.factor for term in self.group_effects for x in term.groupings)
         return any(name in factor and set(factor) <= set(fixed) for factor in factors)
 
-    def over_groups(self, rows: Rows, fixed: Collection[str] | None) -> Values:
-        return {k: x for term in self.group_effects for k, x in term.keeping(rows, fixed).items()}
+    def about(self, parameters: Sequence[str]) -> Self:
+        changed = copy(self)
+        changed.of_the_mean = parameters
+        return changed
+
+    def over_groups(self, rows: Rows, fixed: Collection[str] | None, of: str = MEAN) -> Values:
+        each = (term.keeping(rows, fixed, of) for term in self.group_effects)
+        return {name: x for entries in each for name, x in entries.items()}
+
+    def in_new_groups(self, rows: Rows, fixed: Collection[str], *, typical: bool) -> Values:
+        each = (term.leaving(rows, fixed, typical=typical) for term in self.group_effects)
+        return {name: x for entries in each for name, x in entries.items()}
 
     def lacks_expectation(self, rows: Rows, of: str = "mean", *, ratio: bool = False) -> np.ndarray:
         """A new group's normal effect u has E exp(u) = exp(spread² / 2).

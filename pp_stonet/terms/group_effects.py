@@ -35,7 +35,17 @@ from pp_stonet.model.sites import Factor, Information, tag
 from pp_stonet.model.summand import MEAN, AtRows, Slot, prefix_of
 from pp_stonet.model.unseen_groups import at_point, fresh_effects
 from pp_stonet.model.user_priors import Named, distribution
-from pp_stonet.runtime.rows import GROUP, MARGINAL, NEW_GROUP, POINT, SLOPES, Rows, Values
+from pp_stonet.runtime.rows import (
+    GROUP,
+    MARGINAL,
+    NEW_GROUP,
+    POINT,
+    SLOPES,
+    TYPICAL_GROUP,
+    UNSHIFTED,
+    Rows,
+    Values,
+)
 from pp_stonet.saved import saved
 from pp_stonet.terms.base import Term, Wants
 from pp_stonet.terms.context import Context, half_normal
@@ -164,22 +174,33 @@ class GroupEffects(Term):
                 new[:, k] = new_groups(after, own.factor)
         return self._groups(known, new)
 
-    def keeping(self, rows: Rows, fixed: Collection[str] | None) -> Values:
+    def keeping(self, rows: Rows, fixed: Collection[str] | None, of: str = MEAN) -> Values:
         """The entries for a mean over the population of each factor with a column outside `fixed`.
 
         With None, it is over that of each row's new groups. So it always is for a further
-        parameter under a log link: a mean such as exp(sigma² / 2) has no finite average over
-        a log-normal sigma.
+        parameter under a log link, if the mean is `of` the response: one such as exp(sigma² / 2)
+        has no finite average over a log-normal sigma.
         """
         kept = rows[self.entry_prefix + GROUP] >= 0
-        if fixed is not None and (self.parameter == MEAN or not self.log_link):
-            kept[:] = [all(name in fixed for name in own.factor) for own in self.groupings]
+        if fixed is not None and (self.parameter == MEAN or not self.log_link or of != MEAN):
+            kept[:] = self._settled_by(fixed)
         marginal = {} if kept.all() else {MARGINAL: np.ones((len(kept), 1), "f")}
         return {self.entry_prefix + _KEPT: kept} | marginal
+
+    def leaving(self, rows: Rows, fixed: Collection[str], *, typical: bool) -> Values:
+        """The entries that put the rows in new groups of each factor with a column outside `fixed`.
+
+        Rows that shared a group still do. The `typical` group's effects are 0.
+        """
+        known, settled = rows[self.entry_prefix + GROUP], self._settled_by(fixed)
+        new = rows.get(self.entry_prefix + NEW_GROUP, np.zeros_like(known))
+        numbers = TYPICAL_GROUP if typical else np.where(known < 0, new, known)
+        return self._groups(np.where(settled, known, -1), np.where(settled, new, numbers))
 
     def unseen(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the rows whose mean is over a population, and of those in some new group."""
         new = rows[self.entry_prefix + GROUP] < 0
+        new &= rows.get(self.entry_prefix + NEW_GROUP, 0) != TYPICAL_GROUP
         averaged = ~rows.get(self.entry_prefix + _KEPT, np.zeros_like(new)) & (MARGINAL in rows)
         return averaged.any(axis=1), (new & ~averaged).any(axis=1)
 
@@ -214,7 +235,8 @@ class GroupEffects(Term):
                     variance += jnp.where(kept[:, k], 0, (design**2).sum(axis=1).T).T
                 summands.append((design * effects).sum(axis=1))
             if POINT in rows:
-                summands.append(at_point(stems[0], variance, rows[POINT], log_link=self.log_link))
+                log_link = self.log_link and UNSHIFTED not in rows
+                summands.append(at_point(stems[0], variance, rows[POINT], log_link=log_link))
             return sum(summands[1:], summands[0])
 
         return at_rows
@@ -259,6 +281,9 @@ class GroupEffects(Term):
         """So that a curve is the average group's under `groups=`."""
         untrained = [k for k, own in enumerate(self.populations) if not own.trained]
         return [f"{_stem(prefix_of(self.parameter), k)}z" for k in untrained]
+
+    def _settled_by(self, fixed: Collection[str]) -> np.ndarray:
+        return np.array([all(name in fixed for name in own.factor) for own in self.groupings])
 
     def _groups(self, known: np.ndarray, new: np.ndarray) -> Values:
         numbers = {self.entry_prefix + NEW_GROUP: new} if (known < 0).any() else {}

@@ -271,7 +271,7 @@ def compared(design: Design, seed: list[int], **options: Any) -> pd.DataFrame:
             "r_hat": found["r_hat"],
         }
     )
-    return lines[design.family == "ordinal" :].round(3).reset_index(names="coefficient")
+    return lines.iloc[int(design.family == "ordinal") :].round(3).reset_index(names="coefficient")
 
 
 def summary(results: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -290,7 +290,7 @@ def summary(results: pd.DataFrame, by: str) -> pd.DataFrame:
 
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--tables", type=int, default=80, help="for each family")
+    parser.add_argument("--tables", type=int, default=50, help="for each family")
     parser.add_argument("--designs", nargs="+", default=[""], help="the starts of their names")
     arguments = parser.parse_args(argv)
     names = [name for name in DESIGNS if name.startswith(tuple(arguments.designs))]

@@ -3,7 +3,8 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.distributions import Distribution, constraints
+from jax.scipy.special import polygamma
+from numpyro.distributions import Distribution, Gamma, Weibull, constraints
 
 from pp_stonet.model.tails import log_tail
 
@@ -11,6 +12,13 @@ from pp_stonet.model.tails import log_tail
 EXACT, LEFT, RIGHT, INTERVAL, UNBOUNDED = 0, 1, 2, 3, 4
 # An interval with less than this share of a tail has the density at its middle, times its width.
 _NARROW = 0.01
+
+
+def noise_scale(fn: Distribution) -> Array:
+    """The scale of a response's noise, or of its logarithm's if the response is positive."""
+    if isinstance(fn, Gamma):
+        return jnp.sqrt(polygamma(1, fn.concentration))
+    return 1 / fn.concentration if isinstance(fn, Weibull) else fn.scale
 
 
 class Censored(Distribution):

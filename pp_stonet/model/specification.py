@@ -10,7 +10,7 @@ import numpyro
 from jax import Array
 
 from pp_stonet import checks
-from pp_stonet.model.censored import Censored
+from pp_stonet.model.censored import Censored, noise_scale
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, Noise, Setting
 from pp_stonet.model.linear import total
@@ -93,12 +93,16 @@ def regression(y: Array | None = None, *, specification: Specification, **rows: 
     with ReplacePriors(specification.replaced), (called := Recorder()):
         for term, own in zip(specification.terms, numbers, strict=True):
             rows |= term.true_rows(rows | {NUMBERS: own})
-        predictors = _linear_predictors(specification, rows, numbers)
+        respond = scale = None
+        if any(term.reads_noise for term in specification.terms):
+            respond = specification.likelihood.sample(_setting(specification, rows, {}, None))
+            scale = noise_scale(respond(None, jnp.zeros(()))).squeeze()
+        predictors = _linear_predictors(specification, rows, numbers, scale)
         nets = [name for term in specification.terms_of(MEAN) for name in term.blocks]
         first_pass = called.passes[nets[0]] if nets else None
         mean = predictors.pop(MEAN)
         setting = _setting(specification, rows, predictors, first_pass and first_pass.net.layout)
-        response = specification.likelihood.sample(setting)(first_pass, mean)
+        response = (respond or specification.likelihood.sample(setting))(first_pass, mean)
 
     numpyro.deterministic(LINK, specification.likelihood.linked(mean, response))
     if CENSORING in rows:
@@ -107,11 +111,13 @@ def regression(y: Array | None = None, *, specification: Specification, **rows: 
         numpyro.sample("y", response, obs=y)
 
 
-def _linear_predictors(specification: Specification, rows: Rows, numbers: Sequence[Any]) -> Values:
+def _linear_predictors(
+    specification: Specification, rows: Rows, numbers: Sequence[Any], noise: Array | None
+) -> Values:
     """By parameter: its terms' sum (row, ...), on the scale of its link."""
     count, columns = len(rows["X"]), _regressions(specification)
     functions = [
-        term.sample(_slot(specification, term, columns)._replace(numbers=own))
+        term.sample(_slot(specification, term, columns)._replace(numbers=own, noise=noise))
         for term, own in zip(specification.terms, numbers, strict=True)
     ]
     standard: Values = {}

@@ -26,6 +26,7 @@ class Slot(NamedTuple):
     column: int | None  # for `linear.announce`
     followers: tuple["Slot", ...] = ()
     numbers: Any = None  # the term's own
+    noise: Any = None  # its scale, on that of the mean's link, for a term that `reads_noise`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,11 @@ class Summand(ABC):
     def blocks(self) -> tuple[str, ...]:
         """The names of the StoNets that it calls."""
         return ()
+
+    @property
+    def reads_noise(self) -> bool:
+        """Whether its prior depends on the noise, which must then depend on no term."""
+        return False
 
     @property
     def numbers(self) -> Any:

@@ -23,6 +23,7 @@ from pp_stonet.model.user_priors import Replacements, as_replacements
 from pp_stonet.runtime.folds import equal_rows, is_replicated
 from pp_stonet.runtime.rows import LARGE_TABLE, TRIALS, WEIGHT, Values, take, without_weights
 from pp_stonet.spec.built_in import PILOTS_MEDIAN, scale_of
+from pp_stonet.spec.censored_priors import following_the_noise
 from pp_stonet.spec.default_family import Choice, choose_family, is_tied
 from pp_stonet.spec.default_network import default_network, is_piloted, is_wide, simple_network
 from pp_stonet.spec.reading import Reading
@@ -78,6 +79,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
         temperature=float(request.temperature),
         replaced=_site_priors(context, family, reading),
     )
+    specification = following_the_noise(specification, rows)
     if specification.replaced:
         _check_site_priors(specification, rows, list(priors.chosen))
     description = _description(specification, reading, choice, context, rows)

@@ -41,6 +41,9 @@ class Coefficients(Term):
     priors: tuple[Named, ...]  # of each, standardised; of a kind that has a location and a scale
     regressors: tuple[Regressor, ...] = field(compare=False)
     stated: tuple[str, ...] = field(compare=False)  # those whose prior the user gave
+    # If given, each prior's scale is multiplied by (noise / usual_noise) to its power.
+    noise_powers: tuple[float, ...] = ()
+    usual_noise: float = field(default=1.0, compare=False)
     relations: tuple[Relations, ...] = field(default=(), compare=False)
 
     @classmethod
@@ -89,8 +92,18 @@ class Coefficients(Term):
     def designs(self) -> dict[str, tuple[Regressor, ...]]:
         return {self.entry: self.regressors}
 
+    @property
+    def reads_noise(self) -> bool:
+        return any(self.noise_powers)
+
+    @property
+    def numbers(self) -> Any:
+        return np.array(self.usual_noise, np.float32) if self.reads_noise else None
+
     def sample(self, slot: Slot) -> AtRows:
         loc, scale = (np.array([dict(x)[key] for _, x in self.priors]) for key in ("loc", "scale"))
+        if self.reads_noise:
+            scale = scale * (slot.noise / slot.numbers) ** np.array(self.noise_powers)
         by_kind: dict[Named, list[int]] = {}
         for column, (kind, arguments) in enumerate(self.priors):
             standard = dict(arguments) | {"loc": 0.0, "scale": 1.0}
@@ -108,7 +121,7 @@ class Coefficients(Term):
         def at_rows(rows: Rows) -> Array:
             design = jnp.asarray(rows[self.entry])
             for site, (_, columns) in sites.items():
-                scaled = design[:, np.array(columns)] * scale[None, columns]
+                scaled = design[:, np.array(columns)] * scale[None, np.array(columns)]
                 announce(Linear(site, scaled, None, slot.column, slot.prefix))
             return design @ values
 
@@ -134,6 +147,12 @@ class Coefficients(Term):
         """The standardised coefficients that come nearest to 1 in every row."""
         design = rows[self.entry].astype(float)
         return np.linalg.lstsq(design, np.ones(len(design)))[0]
+
+    def lines(self) -> list[str]:
+        if not self.reads_noise:
+            return []
+        power = max(self.noise_powers)
+        return [f"The coefficients' default priors scale with the noise, to the power {power:g}"]
 
     def describe(self) -> str:
         return f"{self.text}: coefficients"

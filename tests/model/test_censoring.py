@@ -5,7 +5,7 @@ import numpyro.distributions as dist
 import pytest
 from scipy import stats
 
-from pp_stonet.model.censored import EXACT, INTERVAL, LEFT, RIGHT, Censored
+from pp_stonet.model.censored import EXACT, INTERVAL, LEFT, RIGHT, UNBOUNDED, Censored
 from pp_stonet.model.johnson_su import JohnsonSU
 
 JOHNSON = stats.johnsonsu(0.0, 2.0, 1.0, 4.0)
@@ -37,3 +37,12 @@ def test_each_kind_of_row_has_scipys_likelihood_far_into_the_tails(name):
     found, slope = at(2.0)
     np.testing.assert_allclose(found, expected, atol=2e-3, rtol=1e-4)
     np.testing.assert_allclose(slope, (at(2.01)[0] - at(1.99)[0]) / 0.02, rtol=0.02, atol=0.03)
+
+
+def test_a_narrow_interval_a_far_limit_and_a_row_with_no_bounds():
+    truth, side = stats.weibull_min(20, scale=3), np.array([INTERVAL, INTERVAL, LEFT, UNBOUNDED])
+    y = np.array([2.5, 3, 0.01, 1])
+    upper = y + [2**-18, 2**-11, 0, 0]
+    expected = np.log([*(truth.cdf(upper) - truth.cdf(y))[:2], truth.cdf(0.01), 1])
+    fn = Censored(dist.Weibull(jnp.full(4, 3.0), 20.0), side, upper)
+    np.testing.assert_allclose(jax.jit(fn.log_prob)(y), expected, atol=1e-4, rtol=1e-6)

@@ -36,6 +36,7 @@ _MOST_REGRESSORS, _MOST_WITH_SKIP = 160, 80
 # Of a standard weight: the Laplace's inverse variance, and the smooth Laplace's Fisher information.
 _WEIGHT_PRECISION = 0.5
 _CACHED_ROWS, _FEW_BLOCKS = 512, 10  # a CPU multiplies a long design faster in blocks of rows
+_VECTOR = 8  # numbers of double precision
 
 
 class Regression(NamedTuple):
@@ -243,21 +244,24 @@ def _solve(*given: Array) -> tuple[Array, ...]:
 
 def _products(design: Array, root: Array, y: Array) -> tuple[Array, Array]:
     """X'X and X'y, where X is the design with its rows multiplied by `root`."""
+    count = design.shape[1]
 
-    def of_rows(design: Array, root: Array, y: Array) -> tuple[Array, Array]:
-        # On a CPU, XLA's quick product needs the rows along the last axis of both factors.
-        scaled = jax.lax.optimization_barrier((design * root[:, None]).T)
-        return scaled @ scaled.T, scaled @ y
-
-    if accelerated() or len(y) <= _FEW_BLOCKS * _CACHED_ROWS:
-        return of_rows(design, root, y)
+    def of_rows(design: Array, root: Array, y: Array) -> Array:
+        # On a CPU, XLA's quick product needs the rows along the last axis, and whole vectors.
+        zeros = jnp.zeros((-(count + 1) % _VECTOR, len(y)))
+        both = jax.lax.optimization_barrier(jnp.vstack([design.T * root[None], y[None], zeros]))
+        return both @ both.T
 
     def in_blocks(x: Array) -> Array:
         padded = jnp.pad(x, [(0, -len(x) % _CACHED_ROWS)] + [(0, 0)] * (x.ndim - 1))
         return padded.reshape(-1, _CACHED_ROWS, *x.shape[1:])
 
-    each = jax.lax.map(lambda x: of_rows(*x), [in_blocks(x) for x in (design, root, y)])
-    return each[0].sum(axis=0), each[1].sum(axis=0)
+    if accelerated() or len(y) <= _FEW_BLOCKS * _CACHED_ROWS:
+        found = of_rows(design, root, y)
+    else:
+        blocks = [in_blocks(x) for x in (design, root, y)]
+        found = jax.lax.map(lambda x: of_rows(*x), blocks).sum(axis=0)
+    return found[:count, :count], found[count, :count]
 
 
 _solve_any = custom_vmap(_solve)

@@ -1,9 +1,11 @@
 """The pilot that sets the noise floor m, in: variance = m^2 + sigma(x)^2.
 
+Outside the identity link, that is the variance of the family's own residual.
+
 A net can pass through its training rows, above all if they are few or some are repeated, so they
 do not bound the noise from below, and its prior must. As BART does (Chipman, George and McCulloch,
 2010), we take the bound from a rough fit: m is half the error of brief chains on rows that they
-did not see. If it is smaller at the rows where they expect least noise, it is taken there.
+did not see. If it is smaller at the rows where they expect least error, it is taken there.
 """
 
 import math
@@ -54,21 +56,22 @@ def noise_floor(
     else:
         draws = {name: x[:, None] for name, x in estimates.items()}
     found = [
-        evaluate.evaluate(_moments, program, take(draws, k), take(plain, fold))
+        evaluate.evaluate(_errors, program, take(draws, k), take(plain, fold))
         for k, fold in enumerate(folds)
     ]
     held = take(rows, np.concatenate(folds))
-    mean, variance = (
-        np.concatenate([np.median(own, axis=0) for own in each]).reshape(count_rows(held), -1)
-        for each in zip(*found, strict=True)
+    each, sizes = (
+        np.hstack(own).reshape(-1, count_rows(held), math.prod(own[0].shape[2:]))
+        for own in zip(*found, strict=True)
     )
-    residuals = held[program.target].reshape(mean.shape) - mean
+    # What a row's own group effects or latents leave unknown counts as expected error too.
+    expected = np.median(sizes, axis=0) ** 2 + each.var(axis=0)
+    residuals, orders = np.median(each, axis=0).T, np.argsort(expected, axis=0, kind="stable").T
     weights = weights_of(held) * (held[CENSORING] == EXACT if CENSORING in held else 1)
-    orders = np.argsort(variance, axis=0, kind="stable").T
-    errors = [
-        least_error(own[at], weights[at]) for own, at in zip(residuals.T, orders, strict=True)
-    ]
-    return tuple(float(f"{_SHARE * error:.2g}") for error in errors)
+    # The rows that are seen may be the extreme ones, so a censored row counts as having no error.
+    share = _SHARE * math.sqrt(weights.sum() / weights_of(held).sum())
+    errors = [least_error(own[at], weights[at]) for own, at in zip(residuals, orders, strict=True)]
+    return tuple(float(f"{share * error:.2g}") for error in errors)
 
 
 def least_error(residuals: np.ndarray, weights: np.ndarray) -> float:
@@ -94,8 +97,12 @@ def _mean_square(sizes: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(np.minimum(sizes, _FARTHEST * usual) ** 2, weights=weights))
 
 
-def _moments(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, ...]:
-    run = evaluate.run_row(program, values, row, key)
-    response = evaluate.unmasked(run.response)
-    variance = jnp.broadcast_to(response.variance, response.shape())[0]
-    return evaluate.mean(program, values, row, key, run), variance
+def _errors(program: Program, values: Values, row: Rows, key: Array) -> tuple[Array, Array]:
+    """A row's residual and its noise's size, in the units of the family's site."""
+    specification = program.fixed["specification"]
+    noise, y = specification.likelihood.noise_parameter, row[program.target]
+    response = evaluate.response(program, values, row, key)
+    residual = noise.residual(response, y) if noise.residual else y - response.mean
+    size = jnp.broadcast_to(noise.value(response) ** noise.power, residual.shape)
+    unit = specification.predictors[0].spread if noise.has_units else 1.0
+    return residual[0] / unit, size[0] / unit

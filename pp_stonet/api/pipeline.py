@@ -65,10 +65,9 @@ def fit_program(
         )
         if options.draws:
             pilot.choose_noise_floor()
-        description, starts = pilot.description, estimates.starts
-        if any(description.noise_floor):  # the trained noise may be that of interpolated rows
-            least = np.log(np.maximum(description.noise_floor, 1e-6)).squeeze()
-            starts = starts | {"sigma": np.maximum(starts["sigma"], least)}
+        description = pilot.description
+        starts = description.above_floor(estimates.starts)
+        if any(description.noise_floor):
             program = description.program(rows)
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)

@@ -5,7 +5,6 @@ from pp_stonet.results.priors import prior_table
 from pp_stonet.results.summary import as_text
 from pp_stonet.runtime.rows import Rows, count_rows
 from pp_stonet.spec.built_in import BuiltIn
-from pp_stonet.terms.net import Net
 
 _MOST_LINES = 40
 
@@ -32,8 +31,8 @@ def statement(description: BuiltIn, rows: Rows) -> str:
     lines["Priors"] = _some([f"{k} ~ {x}" for k, x in priors.items() if k in named])
     if standardised := [f"{k} ~ {x}" for k, x in priors.items() if k not in named]:
         lines["Priors"] += ["On the standardised scale:", *_some(standardised)]
-    if description.wider and (net := description.wider.term(Net)) is not None:
-        wider = net.describe().split(", with ")[-1]
+    if description.wider:
+        wider = description.wider[0].describe().split(", with ")[-1]
         lines["Priors"].append(f"If held-out rows show a sharp truth, a net gets {wider}.")
     if description.noise_floor and not any(description.noise_floor):
         lines["Priors"].append("Fitting sets a floor for the noise, from held-out rows.")

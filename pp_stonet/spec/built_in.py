@@ -42,7 +42,7 @@ class BuiltIn(Description):
     specification: Specification
     # Whether `posterior` holds the response's root mean square noise as its sigma.
     sigma_by_rows: bool
-    wider: Specification | None = None  # for a sharp truth, until a pilot has chosen
+    wider: tuple[Net, ...] | None = None  # the nets for a sharp truth, until a pilot has chosen
 
     @property
     def family(self) -> Family:
@@ -76,8 +76,8 @@ class BuiltIn(Description):
         return self.wider is not None
 
     def sized(self, *, widen: bool) -> Self:
-        chosen = self.wider if widen and self.wider else self.specification
-        return replace(self, specification=chosen, wider=None)
+        chosen = {net.blocks: net for net in self.wider or () if widen}
+        return replace(self.with_terms([chosen.get(x.blocks, x) for x in self.terms]), wider=None)
 
     @property
     def noise_floor(self) -> tuple[float, ...]:
@@ -88,6 +88,14 @@ class BuiltIn(Description):
         median = noise.median and tuple(size or PILOTS_MEDIAN for size in sizes)
         noise = noise._replace(least=sizes, median=median)
         return replace(self, specification=replace(self.specification, noise=noise))
+
+    def above_floor(self, starts: Rows) -> Values:
+        noise = self.family.noise_parameter
+        if not (noise and any(self.noise_floor) and noise.name in starts):
+            return dict(starts)
+        least = np.log(np.maximum(self.noise_floor, 1e-6)).squeeze()
+        log_size = np.maximum(noise.power * starts[noise.name], least)
+        return {**starts, noise.name: log_size / noise.power}
 
     @property
     def has_varying_noise(self) -> bool:
@@ -153,6 +161,9 @@ class BuiltIn(Description):
             count_rows(rows) <= LARGE_TABLE or any(getattr(x, "centred", 0) for x in self.terms)
         )
         values, net_means = evaluate.summaries(program, draws, rows, average_blocks=averaged)
+        if self.noise_floor and (noise := self.family.noise_parameter) and noise.name in values:
+            least = np.squeeze(self.noise_floor)
+            values[noise.name] = noise.floored(values[noise.name], least, np.hypot)
         first: dict[str, Variable] = {}
         last: dict[str, Variable] = {}
         for predictor in self.specification.predictors:
@@ -200,8 +211,7 @@ class BuiltIn(Description):
         shown = *constant, *latent_noise, *self.family.derived
         found = coefficients | {name: Variable(values[name]) for name in shown if name in values}
         if "sigma" in constant and "sigma" in values:
-            least = np.squeeze(self.specification.noise.least or 0.0)
-            found["sigma"] = Variable(self.scale(MEAN).unit * np.hypot(values["sigma"], least))
+            found["sigma"] = Variable(self.scale(MEAN).unit * values["sigma"])
         if self.family.support == "ordered" and self.specification.term(Coefficients) is not None:
             level = found.pop(INTERCEPT).draws[:, None]  # as in R's polr, the cutpoints hold it
             found["cutpoints"] = Variable(values["cutpoints"] - level)

@@ -77,8 +77,7 @@ def is_piloted(reading: Reading, table: Prepared) -> bool:
     left_to_us = request.hidden is None and not (own_prior or np.ndim(request.noise))
     by_chains = request.has_chains and not request.by_a_papers_method
     small = len(table.inputs.names) <= rows <= LARGE_TABLE
-    plain = request.treatment is None and not _has_row_latents(reading)
-    return left_to_us and by_chains and small and plain
+    return left_to_us and by_chains and small and not _has_row_latents(reading)
 
 
 def simple_network(sharp: Network) -> Network:
@@ -99,10 +98,12 @@ def _has_row_latents(reading: Reading) -> bool:
 
 
 def _widths(reading: Reading, table: Prepared) -> tuple[int, ...]:
-    first, last = _SHARP_WIDTHS if is_piloted(reading, table) else _SMALL_WIDTHS
+    first, last = _SMALL_WIDTHS
     # A row's effect has the errors of two means, so a treatment's one net is always narrow.
     treated = reading.lone_net and reading.request.treatment is not None
-    if is_wide(reading, table):
+    if is_piloted(reading, table):
+        first, last = _SHARP_WIDTHS
+    elif is_wide(reading, table):
         first = last = _large_width(len(table.y))
     elif treated or len(table.y) > LARGE_TABLE:
         first, last = _EXACT_WIDTHS

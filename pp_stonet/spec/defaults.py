@@ -4,7 +4,7 @@ Every rule reads the training rows alone. The rules for the family and the netwo
 their own.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -74,7 +74,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
         family=choice.family,
         predictors=_with_followers(predictors, terms, reading.lone_net),
         terms=terms,
-        noise=_noise(terms, context, family, rows, has_formula="sigma" in formulas.sides),
+        noise=_noise(terms, context, family, rows, formulas.sides),
         classes=len(table.target.classes or ()),
         temperature=float(request.temperature),
         replaced=_site_priors(context, family, reading),
@@ -86,9 +86,9 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
     _check_further_formulas(description)
     if context.piloted and specification.term(Net) is not None:
         network = simple_network(context.network)
-        simple = _with_nets(specification, lambda net: replace(net, network=network))
-        sharp = _with_nets(specification, lambda net: net.with_ranks(table.X))
-        description = replace(description, specification=simple, wider=sharp)
+        simple = [replace(x, network=network) if isinstance(x, Net) else x for x in terms]
+        sharp = tuple(x.with_ranks(table.X) for x in terms if isinstance(x, Net))
+        description = replace(description.with_terms(simple), wider=sharp)
     return description, _training_data(description, reading, table, rows)
 
 
@@ -204,38 +204,25 @@ def _with_followers(
 
 
 def _noise(
-    terms: Sequence[Term],
-    context: Context,
-    family: Family,
-    rows: Values,
-    *,
-    has_formula: bool,
+    terms: Sequence[Term], context: Context, family: Family, rows: Values, written: Container[str]
 ) -> Noise:
-    """Unless a formula says what the noise depends on, missing cells and a treatment move it.
-
-    It has a floor where the likelihood would reward a net without limit for passing through rows.
-    """
+    """Unless a formula says what the noise depends on, missing cells and a treatment move it."""
     large = context.mini_batches
     noise = Noise(steady_shape=not large, varying_tail=large, anchored=context.piloted)
-    table, is_real = context.table, family.support == "real"
-    underdetermined = is_real and len(table.inputs.names) > len(table.y)
+    table, has_formula = context.table, "sigma" in written
+    underdetermined = family.support == "real" and len(table.inputs.names) > len(table.y)
     if has_formula and underdetermined:
         raise ValueError(
             "With more inputs than rows a net can pass through every row, so the residuals cannot "
             "show how sigma varies. Leave out its formula, or give the nets fewer inputs."
         )
-    if has_formula:
-        return noise
-    nets = [term for term in terms if isinstance(term, Net) and term.parameter == MEAN]
-    flexible = bool(nets and context.network.hidden) and len(table.y) <= LARGE_TABLE
-    # Group effects and row latents add to the held-out error, which then says little of the noise.
-    plain = not (any(term.grouping for term in terms) or context.completion)
-    by_default = context.piloted and "sigma" not in context.priors.stated
-    at_risk = is_real and flexible and plain and (by_default or _has_copies(rows))
-    if underdetermined or (at_risk and not is_replicated(rows, "y")):
+    if underdetermined or _needs_floor(terms, context, family, rows):
         targets = len(table.target.each)
         median = (PILOTS_MEDIAN,) * targets * underdetermined
         noise = noise._replace(least=(0.0,) * targets, median=median)
+    if has_formula:
+        return noise
+    nets = [term for term in terms if isinstance(term, Net) and term.parameter == MEAN]
     if len(nets) == 1:
         positions = np.arange(context.table.X.shape[1])[nets[0].index]
         gaps = np.flatnonzero(np.isin(positions, context.table.inputs.gaps))
@@ -245,13 +232,22 @@ def _noise(
     return noise
 
 
-def _has_copies(rows: Values) -> bool:
-    return bool(equal_rows(without_weights(rows)).max() + 1 < len(rows["y"]))
+def _needs_floor(terms: Sequence[Term], context: Context, family: Family, rows: Values) -> bool:
+    """Whether the likelihood would reward a net without limit for passing through rows.
 
-
-def _with_nets(specification: Specification, changed: Callable[[Net], Net]) -> Specification:
-    terms = tuple(changed(x) if isinstance(x, Net) else x for x in specification.terms)
-    return replace(specification, terms=terms)
+    Row latents add to the held-out error, which then says little of the noise.
+    """
+    noise, count = family.noise_parameter, len(rows["y"])
+    with_nets = {term.parameter for term in terms if isinstance(term, Net)}
+    flexible = MEAN in with_nets and context.network.hidden
+    small = len(context.table.inputs.names) <= count <= LARGE_TABLE
+    if not (noise and flexible and small) or context.completion or is_replicated(rows, "y"):
+        return False
+    # A prior, or a few coefficients, say how the noise behaves.
+    has_terms = any(term.parameter == noise.name for term in terms)
+    stated = noise.name in context.priors.stated or (has_terms and noise.name not in with_nets)
+    has_copies = equal_rows(without_weights(rows)).max() + 1 < count
+    return bool(has_copies or (context.piloted and not stated))
 
 
 def _site_priors(context: Context, family: Family, reading: Reading) -> Replacements:

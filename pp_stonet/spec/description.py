@@ -254,6 +254,10 @@ class Description(ABC):
         """The model with another `noise_floor`."""
         return self
 
+    def above_floor(self, starts: Rows) -> Values:
+        """Unconstrained estimates, with any noise that interpolated rows left too small raised."""
+        return dict(starts)
+
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
         """The groups or the weights of `count` held-out rows."""
         if given is None:

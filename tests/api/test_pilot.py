@@ -1,13 +1,16 @@
 """The noise floor, and the choice between the networks for simple and for sharp truths."""
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpyro import handlers
-from numpyro.distributions import Exponential
+from scipy.special import expit
 
 import pp_stonet as ps
 from pp_stonet.api.noise_floor import least_error
+from pp_stonet.model.families import FAMILIES
+from pp_stonet.model.hurdle import Hurdle
 from pp_stonet.runtime.folds import independent_units
 
 NOISE = np.random.default_rng(0).normal(size=400)
@@ -68,6 +71,44 @@ def test_a_simple_truth_gets_one_layer_and_a_floor_that_copies_do_not_lower():
     assert 0.8 < new["y"].between(band["lower"], band["upper"]).mean() < 0.96
 
 
+POSITIVE = {
+    "lognormal": ("sigma", 0.4, lambda rng, x: rng.lognormal(x, 0.4)),
+    "gamma": ("alpha", 6.0, lambda rng, x: rng.gamma(6.0, np.exp(x) / 6)),
+    "weibull": ("alpha", 3.0, lambda rng, x: np.exp(x) * rng.weibull(3.0, len(x))),
+    "beta": ("kappa", 20.0, lambda rng, x: rng.beta(20 * expit(x), 20 * expit(-x))),
+}
+
+
+@pytest.mark.parametrize("family", [*POSITIVE, "hurdle_gamma", "hurdle_lognormal"])
+def test_a_familys_residuals_have_the_size_that_its_parameter_gives(family):
+    name, value, draw = POSITIVE[family.removeprefix("hurdle_")]
+    noise, y = FAMILIES[family].noise_parameter, draw(np.random.default_rng(0), np.zeros(20_000))
+    response = {
+        "lognormal": dist.LogNormal(0.0, value),
+        "gamma": dist.Gamma(value, value),
+        "weibull": dist.Weibull(1.0, value),
+        "beta": dist.Beta(value / 2, value / 2),
+    }[family.removeprefix("hurdle_")]
+    if family.startswith("hurdle"):
+        response, y = Hurdle(response, 0.0), y * (np.arange(len(y)) % 2)
+    assert noise.name == name
+    size = np.sqrt(np.nanmean(noise.residual(response, y) ** 2))
+    assert size == pytest.approx(value**noise.power, rel=0.04)
+
+
+@pytest.mark.slow
+def test_copies_do_not_let_a_net_with_group_effects_interpolate_a_positive_response():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(560, 6))).add_prefix("x").assign(g=list("uvwxy") * 112)
+    rows["y"] = POSITIVE["gamma"][2](rng, np.tanh(rows["x0"]) + 2.0 * (rows["g"] == "u"))
+    twice, new = pd.concat([rows[:60]] * 2), rows[60:]
+    options = {"family": "gamma", "chains": 2, "draws": 150, "progress": False}
+    fit = ps.fit(twice, formula="y ~ net(.) + (1 | g)", **options)
+    assert 4 < fit.coefficients()["mean"]["alpha"] < 24
+    band = fit.predict(new)
+    assert 0.75 < new["y"].between(band["lower"], band["upper"]).mean() < 0.96
+
+
 @pytest.mark.slow
 def test_a_sharp_truth_gets_two_layers():
     sharp = table(0.02, lambda x: np.sin(2 * x["a"] * x["b"]) + np.cos(3 * x["c"] * x["a"]))
@@ -80,10 +121,12 @@ def test_a_sharp_truth_gets_two_layers():
     ("arguments", "piloted", "floored"),
     [
         ({"formula": "y ~ a + net(b)"}, True, True),
-        ({"formula": "y ~ net(a) + (1 | g)"}, True, False),
+        ({"formula": "y ~ net(a) + (1 | g)"}, True, True),
+        ({"formula": ["y ~ net(a)", "sigma ~ net(b)"]}, True, True),
+        ({"target": "y", "treatment": "g"}, True, True),
         ({"formula": ["y ~ net(a)", "sigma ~ b"]}, True, False),
-        ({"target": "y", "prior": {"sigma": Exponential(1.0)}}, True, False),
-        ({"target": "y", "prior": {"f_scale2": Exponential(1.0)}}, False, False),
+        ({"target": "y", "prior": {"sigma": dist.Exponential(1.0)}}, True, False),
+        ({"target": "y", "prior": {"f_scale2": dist.Exponential(1.0)}}, False, False),
         ({"target": "y", "hidden": (4,)}, False, False),
         ({"formula": "y ~ a"}, False, False),
     ],

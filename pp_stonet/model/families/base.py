@@ -73,6 +73,14 @@ class Parameter(NamedTuple):
     is_site: bool = True  # whether, with no formula, the site of its name holds it
     moves_mean: bool = False  # whether the response's mean depends on it
     least: int = 0  # its link is of the excess over this
+    # If this power of it is the size of the noise, it can have a noise floor. That is the size of
+    # `residual(response, y)`, which under the identity link need not be given.
+    power: float = 0.0
+    residual: Callable[[Any, Array], Array] | None = None
+
+    def floored(self, value: Any, floor: Any, hypot: Any = jnp.hypot) -> Any:
+        """The parameter with a floor, given its site's value."""
+        return hypot(value**self.power, floor) ** (1 / self.power)
 
     @property
     def linked(self) -> str:
@@ -80,7 +88,7 @@ class Parameter(NamedTuple):
         return f"{self.link}({self.name}{f' − {self.least}' if self.least else ''})"
 
 
-SIGMA = Parameter("sigma", lambda response: response.scale, has_units=True)
+SIGMA = Parameter("sigma", lambda response: response.scale, has_units=True, power=1.0)
 # For noise that reads the network, and so differs between rows even with no formula.
 STANDARD_DEVIATION = SIGMA._replace(value=lambda response: response.variance**0.5, is_site=False)
 
@@ -109,6 +117,12 @@ class Family(registry.Registered, ABC):
     def of_the_mean(self) -> tuple[str, ...]:
         """The parameters on which the response's mean depends."""
         return MEAN, *(x.name for x in self.parameters if x.moves_mean)
+
+    @property
+    def noise_parameter(self) -> Parameter | None:
+        """The one that can have a noise floor."""
+        known = (x for x in self.parameters if x.power and (x.residual or self.link == "identity"))
+        return next(known, None)
 
     def parameter(self, name: str) -> Parameter | None:
         return next((x for x in self.parameters if x.name == name), None)
@@ -169,15 +183,27 @@ def positive(setting: Setting, name: str, prior: dist.Distribution) -> Array:
     return per_target(setting, name, prior)
 
 
+def precision(setting: Setting, parameter: Parameter, prior: dist.Distribution) -> Array:
+    """As `positive`, for a parameter that grows as the noise shrinks, and so has the floor."""
+    value, floor = positive(setting, parameter.name, prior), setting.noise.least
+    if not len(floor):
+        return value
+    least = jnp.maximum(floor, _LEAST_NOISE).squeeze()
+    if parameter.name in setting.predicted:
+        return jnp.minimum(value, least ** (1 / parameter.power))
+    return parameter.floored(value, least)
+
+
 def noise_size(setting: Setting) -> Callable[..., Array]:
     """Sample the noise scale, and return a function of a pass and a factor that gives each row's.
 
-    An input with missing cells adds a variance of its own to the rows that lack it.
+    An input with missing cells adds a variance of its own to the rows that lack it. A formula's
+    terms must keep their meaning, so the floor cuts their sum off and does not add to it.
     """
-    gaps = setting.noise.gaps
+    gaps, has_formula = setting.noise.gaps, "sigma" in setting.predicted
     floor = setting.noise.least
     least = jnp.maximum(floor, _LEAST_NOISE).squeeze() if len(floor) else _LEAST_NOISE
-    sigma = rate(setting.predicted["sigma"]) if "sigma" in setting.predicted else _sigma(setting)
+    sigma = rate(setting.predicted["sigma"]) if has_formula else _sigma(setting)
     if gaps:
         added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(gaps))
 
@@ -187,7 +213,8 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
         by_arm = jnp.exp(setting.arms @ shift)
 
     def size(run: Pass, factor: Array | float = 1.0) -> Array:
-        variance = (sigma * factor * by_arm) ** 2 + jnp.broadcast_to(least**2, setting.shape)
+        parts = (sigma * factor * by_arm) ** 2, jnp.broadcast_to(least**2, setting.shape)
+        variance = (jnp.maximum if has_formula else jnp.add)(*parts)
         if gaps:
             variance = variance + (run.inputs[:, np.array(gaps)] > 0) @ added**2
         return jnp.sqrt(variance)

@@ -4,11 +4,15 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pp_stonet.model import continuous
-from pp_stonet.model.families.base import Family, Parameter, Response, Setting, positive, rate, use
+from pp_stonet.model.families.base import Family, Parameter, Response, Setting, precision, rate, use
 
 # The log of such a response has a variance near 1 / alpha.
 _ALPHA = Parameter(
-    "alpha", lambda response: response.concentration, usual=lambda spread: -2 * np.log(spread)
+    "alpha",
+    lambda response: response.concentration,
+    usual=lambda spread: -2 * np.log(spread),
+    power=-0.5,
+    residual=lambda response, y: y / response.mean - 1,
 )
 
 
@@ -18,5 +22,5 @@ class Gamma(Family):
     advice = {"shape": use("lognormal", "weibull")}
 
     def sample(self, setting: Setting) -> Response:
-        alpha = positive(setting, "alpha", dist.LogNormal(_ALPHA.usual(setting.spread), 2.5))
+        alpha = precision(setting, _ALPHA, dist.LogNormal(_ALPHA.usual(setting.spread), 2.5))
         return lambda run, predictor: continuous.Gamma(alpha, alpha / rate(predictor))

@@ -56,4 +56,9 @@ class TwoPart(Family):
 
 
 def _of_the_rest(parameter: Parameter) -> Parameter:
-    return parameter._replace(value=lambda response: parameter.value(response.base_dist))
+    own = parameter._replace(value=lambda response: parameter.value(response.base_dist))
+    if (residual := parameter.residual) is None:
+        return own
+    return own._replace(
+        residual=lambda response, y: jnp.where(y > 0, residual(response.base_dist, y), jnp.nan)
+    )

@@ -3,17 +3,28 @@
 A coefficient b multiplies the times by exp(b), and the hazard by exp(-alpha b).
 """
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax import Array
 
-from pp_stonet.model.families.base import Family, Parameter, Response, Setting, positive, rate, use
+from pp_stonet.model.families.base import Family, Parameter, Response, Setting, precision, rate, use
 from pp_stonet.runtime.rows import Values
+
+
+def _residual(response: dist.Weibull, y: Array) -> Array:
+    """log y is Gumbel, with standard deviation pi / (sqrt(6) alpha)."""
+    centre = jnp.log(response.scale) - np.euler_gamma / response.concentration
+    return (jnp.log(y) - centre) * 6**0.5 / np.pi
+
 
 _ALPHA = Parameter(
     "alpha",
     lambda response: response.concentration,
     usual=lambda spread: -np.log(spread),
     moves_mean=True,
+    power=-1.0,
+    residual=_residual,
 )
 
 
@@ -23,7 +34,7 @@ class Weibull(Family):
     advice = {"shape": use("lognormal", "gamma")}
 
     def sample(self, setting: Setting) -> Response:
-        alpha = positive(setting, "alpha", dist.LogNormal(_ALPHA.usual(setting.spread), 1.5))
+        alpha = precision(setting, _ALPHA, dist.LogNormal(_ALPHA.usual(setting.spread), 1.5))
         return lambda run, predictor: dist.Weibull(rate(predictor), alpha)
 
     def ratios(self, slopes: np.ndarray, parameters: Values) -> Values:

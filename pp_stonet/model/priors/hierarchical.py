@@ -47,7 +47,7 @@ class Hierarchical(Prior):
             k = sample_sparsity(block)
         for path in block.paths:
             tau, sources = sample_layer_scale(path), max(path.owner) + 1
-            if (name := _source_scale(block, path)) not in scales:
+            if (name := source_scale(block, path)) not in scales:
                 prior = dist.HalfCauchy(jnp.ones(sources)).to_event(1)
                 scales[name] = numpyro.sample(name, prior, infer=tag("scale", 1.0))
             s = scales[name] if len(path.owner) == sources else scales[name][np.array(path.owner)]
@@ -76,11 +76,11 @@ class Hierarchical(Prior):
         taus, scales = {}, dict[str, Any]()
         for path in block.paths:
             size, taus[path] = mean_sizes(path, values[path.weight])
-            name = _source_scale(block, path)
+            name = source_scale(block, path)
             scales[name] = np.maximum(scales.get(name, LEAST_SCALE), size / taus[path])
         found = {name: np.log(s) for name, s in scales.items()} | sparsity_start(block)
         for path, tau in taus.items():
-            s = scales[_source_scale(block, path)][np.array(path.owner), None]
+            s = scales[source_scale(block, path)][np.array(path.owner), None]
             u = values[path.weight] / (tau * s)
             found[path.layer_scale] = np.log(tau)
             found[path.weight] = jittered(unsharpen(u) if block.hidden else u, rng)
@@ -111,7 +111,7 @@ def _sparsity(block: Shape) -> str:
     return f"{block.name}_sparsity"
 
 
-def _source_scale(block: Shape, path: Path) -> str:
+def source_scale(block: Shape, path: Path) -> str:
     return f"{block.name}_unit_scale{path.source}" if path.source else input_scale(block)
 
 

@@ -1,8 +1,11 @@
 """Smooth Laplace weights, whose inputs share a total scale, and whose layers' scales are bounded.
 
-From input i to unit j, and with s = 1 between later layers,
+From source i to unit j,
 
     w[i, j] = tau s[i] u,    u ~ SoftLaplace(0, 1),    s ~ SharedScales.
+
+The units of a lone hidden layer share a total too, so that a few can carry a simple truth. With
+more layers s = 1 for units, since such a net needs all of them.
 
 One input's scale can grow only at the others' cost, and each matrix's tau is log-normal. So no
 scale wanders off to where the units are steps, at which chains stick and a net can pass through
@@ -17,12 +20,11 @@ import numpyro.distributions as dist
 from pp_stonet.model.holding import Holding
 from pp_stonet.model.priors.base import (
     first_input_scales,
-    input_scale,
     mean_sizes,
     sample_standard,
     usual_scale,
 )
-from pp_stonet.model.priors.hierarchical import Hierarchical, sharpen, unsharpen
+from pp_stonet.model.priors.hierarchical import Hierarchical, sharpen, source_scale, unsharpen
 from pp_stonet.model.shape import Path, Shape
 from pp_stonet.model.shared_scales import SharedScales
 from pp_stonet.model.sites import tag
@@ -36,16 +38,20 @@ _SPARSITY = 0.3
 class Shares(Hierarchical):
     def sample(self, block: Shape) -> Values:
         with (trainer := Holding()):
-            by_input = SharedScales(len(block.inputs))
-            s = numpyro.sample(input_scale(block), by_input, infer=tag("scale", 1.0))
-        s = s if len(block.owner) == len(s) else s[np.array(block.owner)]
+            shares = {
+                name: numpyro.sample(
+                    name, SharedScales(max(path.owner) + 1), infer=tag("scale", 1.0)
+                )
+                for name, path in {_shares(block, x): x for x in block.paths}.items()
+                if name
+            }
         weights = {}
         for path in block.paths:
             by_layer = dist.LogNormal(*_log_scale(block, path))
-            tau = numpyro.sample(path.layer_scale, by_layer, infer=tag("scale", 1.0))
-            scale, name = (
-                (tau * s[:, None], input_scale(block)) if path.from_inputs else (tau, None)
-            )
+            scale = numpyro.sample(path.layer_scale, by_layer, infer=tag("scale", 1.0))
+            if name := _shares(block, path):
+                s = shares[name]
+                scale *= (s if len(path.owner) == len(s) else s[np.array(path.owner)])[:, None]
             u = sample_standard(path, dist.SoftLaplace, name)
             sharp = _is_first(block, path) and not trainer.any
             weights[path.weight] = scale * (sharpen(u, _SPARSITY) if sharp else u)
@@ -59,16 +65,22 @@ class Shares(Hierarchical):
 
     def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         sizes = {path: mean_sizes(path, values[path.weight]) for path in block.paths}
-        s = first_input_scales(sizes)
-        s /= np.sqrt(np.mean(s**2))
-        found = {input_scale(block): np.log(s)}
-        for path, (_, estimated) in sizes.items():
+        found = {}
+        for path, (size, estimated) in sizes.items():
             centre, spread = _log_scale(block, path)
             found[path.layer_scale] = np.clip(np.log(estimated), centre - spread, centre + spread)
-            scale = s[np.array(path.owner), None] if path.from_inputs else 1
-            u = values[path.weight] / scale / np.exp(found[path.layer_scale])
+            u = values[path.weight] / np.exp(found[path.layer_scale])
+            if name := _shares(block, path):
+                s = first_input_scales(sizes) if path.from_inputs else size + estimated
+                found[name] = np.log(s / np.sqrt(np.mean(s**2)))
+                u = u / np.exp(found[name])[np.array(path.owner), None]
             found[path.weight] = unsharpen(u, _SPARSITY) if _is_first(block, path) else u
         return found
+
+
+def _shares(block: Shape, path: Path) -> str | None:
+    """The site of a path's s, if it has one."""
+    return source_scale(block, path) if path.from_inputs or block.depth == 1 else None
 
 
 def _log_scale(block: Shape, path: Path) -> tuple[float, float]:

@@ -154,6 +154,7 @@ class Program:
     two_parts: bool = False  # whether the response is zero-inflated or has a hurdle
     columns: int = 0  # of the total that those sites add to
     totals_first_block: bool = True  # whether that total, if there is one, holds the first block
+    few_rows: bool = False  # whether the training rows are so few that a pass over them is cheap
     digest: Hashable = None  # of `numbers`, for which the fingerprint has only the shapes
 
     @property

@@ -15,10 +15,11 @@ from pp_stonet.model.distributions import from_standard, innermost
 from pp_stonet.model.program import HANDLERS, NUMBERS, Program, Recorder, Site, log_density
 from pp_stonet.model.sites import UNBOUNDED
 from pp_stonet.runtime.compiled import require_own_process
-from pp_stonet.runtime.rows import Rows, without_weights
+from pp_stonet.runtime.rows import Rows, count_rows, without_weights
 
 # Two batch sizes: a site whose first axis follows them belongs to the rows.
 _PROBES = (2, 3)
+_FEW_ROWS = 512
 
 
 def build_program(
@@ -90,6 +91,7 @@ def build_program(
         two_parts=large[target]["gated"],
         columns=recorder.total.shape[1] if linear else 0,
         totals_first_block=recorder.totals_first_block,
+        few_rows=count_rows(rows) <= _FEW_ROWS,
         digest=_fingerprint(fixed.get(NUMBERS)),
     )
 

@@ -30,8 +30,8 @@ from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.compiled import accelerated
 from pp_stonet.runtime.rows import WEIGHT, Values
 
-# A step costs the square of the regressors. So beyond these counts they stay in theta: a layer's or
-# a second grouping factor's, and sooner a skip path's, which does not move with the hidden layers.
+# Each row costs the square of the regressors. So beyond these counts they stay in theta: a layer's
+# or a second grouping factor's, and on many rows a skip path's, which no hidden layer moves.
 _MOST_REGRESSORS, _MOST_WITH_SKIP = 160, 80
 # Of a standard weight: the Laplace's inverse variance, and the smooth Laplace's Fisher information.
 _WEIGHT_PRECISION = 0.5
@@ -74,7 +74,8 @@ def _block_sites(program: Program) -> list[str]:
     small = block.outputs <= 1 + program.two_parts and ends[0] <= _MOST_REGRESSORS
     if not (small and program.called_once and block.prior.is_linear(block)):
         return []
-    names = [path.weight for path in paths[: 1 + int(ends[-1] <= _MOST_WITH_SKIP)]]
+    most = _MOST_REGRESSORS if program.few_rows else _MOST_WITH_SKIP
+    names = [path.weight for path in paths[: 1 + int(ends[-1] <= most)]]
     return [*names, block.bias(block.depth + 1)]
 
 

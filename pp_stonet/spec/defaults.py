@@ -25,7 +25,13 @@ from pp_stonet.runtime.rows import LARGE_TABLE, TRIALS, WEIGHT, Values, take, wi
 from pp_stonet.spec.built_in import PILOTS_MEDIAN, scale_of
 from pp_stonet.spec.censored_priors import following_the_noise
 from pp_stonet.spec.default_family import Choice, choose_family, is_tied
-from pp_stonet.spec.default_network import default_network, is_piloted, is_wide, simple_network
+from pp_stonet.spec.default_network import (
+    default_network,
+    is_piloted,
+    is_wide,
+    simple_network,
+    stays_narrow,
+)
 from pp_stonet.spec.reading import Reading
 from pp_stonet.spec.request import Request
 from pp_stonet.spec.table import TableDescription
@@ -84,7 +90,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
         _check_site_priors(specification, rows, list(priors.chosen))
     description = _description(specification, reading, choice, context, rows)
     _check_further_formulas(description)
-    if context.piloted and specification.term(Net) is not None:
+    if context.piloted and specification.term(Net) is not None and not stays_narrow(reading):
         network = simple_network(context.network)
         simple = [replace(x, network=network) if isinstance(x, Net) else x for x in terms]
         sharp = tuple(x.with_ranks(table.X) for x in terms if isinstance(x, Net))

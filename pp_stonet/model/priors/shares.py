@@ -33,6 +33,7 @@ from pp_stonet.runtime.rows import Values
 # The median of tau, in units of 1 / sqrt(sources), and the standard deviation of its logarithm.
 _FIRST, _INNER, _OUTPUT, _LINEAR = (0.6, 0.2), (1.5, 0.2), (1.0, 0.7), (0.5, 1.2)
 _SPARSITY = 0.3
+_FEW_UNITS = 32
 
 
 class Shares(Hierarchical):
@@ -58,7 +59,7 @@ class Shares(Hierarchical):
         return weights
 
     def repays_patience(self, block: Shape) -> bool:
-        return block.depth == 1
+        return block.depth == 1 or 0 < sum(block.hidden) <= _FEW_UNITS
 
     def is_linear(self, block: Shape) -> bool:
         return True

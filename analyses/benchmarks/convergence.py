@@ -68,7 +68,14 @@ def _scores(model: contestants.Ours, test: pd.DataFrame, inputs: Any, y: Any) ->
     if "lower" not in band:
         densities = np.exp(model.fit.log_likelihood(test)).mean(["chain", "draw"])
         return {"score": -float(np.log(densities).mean())}
-    return {"score": harness.interval_score(band, y, _LEVEL), "coverage": harness.coverage(band, y)}
+    found = {"score": harness.interval_score(band, y, _LEVEL)}
+    if (band[["lower", "upper"]] % 1).any(axis=None):
+        return found | {"coverage": harness.coverage(band, y)}
+    # Whole ends cover more than their level, so counts are judged by the randomised PIT.
+    draws = model.fit.predict_draws(inputs).values.reshape(-1, len(y))
+    below, at = ((x(draws, y.to_numpy())).mean(axis=0) for x in (np.less, np.equal))
+    pit = below + np.random.default_rng(0).random(len(y)) * at
+    return found | {"coverage": float(np.mean(np.abs(pit - 0.5) <= _LEVEL / 2))}
 
 
 def by_table(runs: pd.DataFrame) -> pd.DataFrame:

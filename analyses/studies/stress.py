@@ -34,6 +34,7 @@ STUDIES = {
         3,
         ["noise", "level"],
     ),
+    "few_rows": Study(intervals.few_rows, lambda n: _grid(seed=range(n)), 50, ["study"]),
     "riboflavin": Study(
         intervals.riboflavin,
         lambda n: _grid(fold=range(min(n, intervals.FOLDS))),

@@ -60,6 +60,18 @@ def tails(options: dict[str, Any], noise: str, seed: int) -> pd.DataFrame:
     return pd.DataFrame(found).assign(**contestants.verdict(fit.diagnostics))
 
 
+def few_rows(options: dict[str, Any], seed: int) -> dict[str, Any]:
+    """150 rows, 20 to 60 inputs correlated at 0.7 with their neighbours, and a skewed response."""
+    rng, count = np.random.default_rng([29, seed]), (20, 40, 60)[seed % 3]
+    correlation = 0.7 ** np.abs(np.subtract.outer(range(count), range(count)))
+    X = rng.multivariate_normal(np.zeros(count), correlation, 1150)
+    signal = X[:, :10] @ rng.normal(0, 0.15, 10) + 0.4 * np.tanh(X[:, 10] * X[:, 15])
+    table = pd.DataFrame(X).add_prefix("x").assign(y=rng.lognormal(signal, 0.4))
+    fit = ps.fit(table[:150], "y", **options)
+    found = _scores(fit.predict(table[150:], _LEVEL), table["y"][150:])
+    return {"inputs": count, **found, **contestants.verdict(fit.diagnostics)}
+
+
 def riboflavin(data: Path, options: dict[str, Any], fold: int) -> dict[str, Any]:
     """One fold of a table with far more inputs than rows, beside a standardised Lasso."""
     table = contestants.read(data, "riboflavin", contestants.US)

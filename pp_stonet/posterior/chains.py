@@ -53,6 +53,7 @@ class Chains(NamedTuple):
     state: dict[str, np.ndarray]  # (chain, ...): the arrays of the kernel's last state, if known
     held_out: HeldOut | None = None
     latents: dict[str, np.ndarray] = {}  # constrained, at evenly spaced draws
+    reach: int = 0  # once only spare rounds are left, the draws in each chain at their end
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,11 @@ def sample_chains(
     latents = _of_first(latents, given)
     chains = Chains(values, stats, static.kernel.name, *counts, warmup, state, None, latents)
     yield chains if held is None else chains._replace(held_out=HeldOut(held, early))
-    for draws in later:
+    spare = static.kernel.spare_rounds(program, count_rows(rows)) if later else ()
+    reach = draws + sum(later) + sum(spare)
+    for number, draws in enumerate([*later, *spare], 1):
         chains = extend_chains(program, given, chains, draws, options.seed, options.progress)
-        yield chains
+        yield chains._replace(reach=reach) if number >= len(later) else chains
 
 
 def extend_chains(

@@ -19,6 +19,7 @@ MOST_HIGH_K = 0.05  # a greater share of such rows could hide a shortfall in tha
 MOST_LEFT_OUT = 5000  # rows, which measure a coverage to within half a point
 # The thresholds of Vehtari et al. (2021), which ArviZ uses.
 RHAT_GOAL, ESS_GOAL = 1.01, 400
+_BENEFIT_OF_DOUBT = 0.75  # for the error of an estimated ESS
 _MOST_ENTRIES = 100  # rows, evenly spaced; or the entries of a variable that vary most
 ENDS = (0.05, 0.95)
 _LEAST_PSIS_DRAWS = 25  # a tail of 5
@@ -81,6 +82,12 @@ def _convergence(entries: np.ndarray) -> np.ndarray:
 def may_have_converged(means: np.ndarray, scale: Any) -> bool:
     """One of the conditions of `mixing_figures`, which takes a small part of its time."""
     return _quantile(_convergence(varying(scale * judged(means))), 0.9) <= RHAT_GOAL
+
+
+def on_course(figures: Mapping[str, Any], growth: float) -> bool:
+    """Whether the chains could converge at `growth` times their length, by `mixing_figures`."""
+    least = min([figures["ess_worst_tenth"], *figures["min_ess"].values()])
+    return growth * least >= _BENEFIT_OF_DOUBT * ESS_GOAL
 
 
 def meets_goals(rhat: float, ess: float) -> bool:

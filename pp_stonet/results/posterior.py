@@ -18,6 +18,7 @@ from pp_stonet.posterior.diagnostics import (
     judged_rows,
     may_have_converged,
     mixing_figures,
+    on_course,
 )
 from pp_stonet.posterior.pointwise import MOST_KEPT, kept_rows, pointwise
 from pp_stonet.results.arviz_groups import (
@@ -103,8 +104,11 @@ def with_posterior(
         posterior, means = _arrays(groups["posterior"]), by_row.mean
         means = means.reshape(*shape, *means.shape[1:])
         given = means, posterior, fitted.target.scales
-        figures = mixing_figures(*given) if may_have_converged(means, given[2]) else {}
-        if figures.get("converged"):
+        worth_judging = chains.reach or may_have_converged(means, given[2])
+        figures = mixing_figures(*given) if worth_judging else {}
+        if figures.get("converged") or (
+            chains.reach and not on_course(figures, chains.reach / done)
+        ):
             break
 
     figures = figures or mixing_figures(*given)

@@ -32,6 +32,10 @@ class Kernel(registry.Registered, ABC):
         """The budget of `draws="auto"`: the draws before each check of convergence."""
         return (250,)
 
+    def spare_rounds(self, program: Program, count: int) -> tuple[int, ...]:
+        """Further rounds, for chains that are on course to converge within them."""
+        return ()
+
     def starts_afresh(self, program: Program) -> bool:
         """Whether its chains train networks of their own, and take only scales from an estimate."""
         return False

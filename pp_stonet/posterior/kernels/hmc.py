@@ -57,6 +57,9 @@ class Hamiltonian(Kernel):
         draws = (_MORE_DRAWS if _is_patient(program) else 1) * _BUDGET / (count + _OVERHEAD)
         return (_ROUND,) * max(round(draws / _ROUND), _LEAST_ROUNDS)
 
+    def spare_rounds(self, program: Program, count: int) -> tuple[int, ...]:
+        return self.rounds(program, count) if _is_patient(program) else ()
+
     def steps(self, program: Program, count: int) -> int:
         return STEPS_A_QUARTER * (2 if _is_patient(program) else 1)
 

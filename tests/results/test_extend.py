@@ -45,6 +45,15 @@ def test_chains_stop_once_they_have_converged(linear, refit_linear, monkeypatch)
     assert not before.diagnostics["converged"]
 
 
+@pytest.mark.parametrize(("spare", "goes_on"), [(1, False), (3, True)])
+def test_spare_rounds_go_to_chains_on_course(linear, refit_linear, monkeypatch, spare, goes_on):
+    """80 draws in all could not be worth 400, and 1,880 could."""
+    monkeypatch.setattr(Hamiltonian, "rounds", lambda *_: (10, 10))
+    monkeypatch.setattr(Hamiltonian, "spare_rounds", lambda *_: (20, 450, 450)[:spare])
+    figures = refit_linear(linear[1], draws="auto").diagnostics
+    assert (figures["draws"] > 20, figures["converged"]) == (goes_on, goes_on)
+
+
 def test_the_command_extends_a_file_in_place(linear, refit_linear, tmp_path, capsys):
     file = tmp_path / "fit.nc"
     refit_linear(linear[1], draws=50).conformalize(linear[2]).save(file)

@@ -21,6 +21,7 @@ class Changes:
     """For a model whose rows are the user's own arrays. Each input is one, or a column of one."""
 
     grouping: frozenset[str] = frozenset()  # the columns by which effects vary
+    knows_groups = False  # whether the model can have no effects by group but those
     weights: str | None = None  # the column of frequencies
 
     def __init__(self, places: Mapping[str, tuple[str, Any]], shrunk: set[str]) -> None:
@@ -47,9 +48,7 @@ class Changes:
 
     def in_new_groups(self, rows: Rows, fixed: Collection[str], *, typical: bool) -> Values:
         """The entries that make new, or typical, the groups that `fixed` columns do not settle."""
-        raise TypeError(
-            "group_effects= is for the group effects of a formula or of groups=. Leave it out."
-        )
+        return {}
 
     def over_groups(self, rows: Rows, fixed: Collection[str] | None, of: str = "mean") -> Values:
         """The entries for a mean over the groups that the columns `fixed` do not settle.
@@ -64,6 +63,10 @@ class Changes:
 
     def levels_of(self, name: str) -> Sequence[Any]:
         return ()
+
+    def on_axis(self, name: str, values: pd.Series) -> pd.Index:
+        """Values of an input that has no levels as numbers or dates, however they are written."""
+        return pd.Index(pd.to_numeric(values))
 
     def shrinks(self, name: str) -> bool:
         """Whether a sparse prior pulls the input's effect towards 0."""

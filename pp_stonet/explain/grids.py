@@ -50,6 +50,21 @@ def input_grid(
     return grid._replace(labels=grid.labels.rename(name))
 
 
+def curve_values(seen: pd.Index, points: int) -> pd.Index:
+    """At most so many of some numbers or dates, in order, with the least and the greatest.
+
+    They are evenly spaced in the average of value and rank, and so cover both a long tail and the
+    crowd beside it.
+    """
+    distinct = seen.unique().sort_values()
+    if len(distinct) <= points:
+        return distinct
+    by_value = np.asarray((distinct - distinct[0]) / (distinct[-1] - distinct[0]), float)
+    places = (by_value + np.linspace(0, 1, len(distinct))) / 2
+    nearest = np.interp(np.linspace(0, 1, points), places, np.arange(len(distinct))).round()
+    return distinct[np.unique(nearest.astype(int))]
+
+
 def _patterns(name: str, X: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> Grid:
     if len(np.unique(X[:, columns], axis=0)) > _MOST_PATTERNS:
         raise NotApplicable(

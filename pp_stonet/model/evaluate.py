@@ -25,6 +25,7 @@ from pp_stonet.runtime.rows import (
     MARGINAL,
     POINT,
     POINTS,
+    UNSHIFTED,
     WEIGHT,
     Rows,
     Values,
@@ -38,7 +39,7 @@ from pp_stonet.runtime.rows import (
 CHUNK_ROWS = 256
 _LARGER_CHUNKS, _DRAWS_AT_ONCE = 8, 128  # on an accelerator
 # For integrating a row's latents out, as `latents.py` does.
-_PAIRS, FEW_PAIRS, _LINES = 32, 4, 16
+PAIRS, FEW_PAIRS, _LINES = 32, 4, 16
 _SIMULATED = 128  # responses, for a mean that their distribution does not offer
 _KEYS, _PLACE = "row keys", "place among the draws"
 _MOST_AVERAGED = 2**16
@@ -101,20 +102,29 @@ def on_grid(fn: OneRow, program: Program, draws: Rows, rows: Rows, keys: Array) 
     """`fn` at every draw and row of one chunk. Its `row` is a batch of one.
 
     `keys` has one for each row, or is a single key. Rows then share their random numbers, which
-    is quicker, but gives them all the same simulation error. Some of a posterior's draws may bring
-    their numbers, under the name `DRAW`.
+    is quicker, but gives them all the same simulation error.
     """
 
-    def at_draw(draw: tuple[Values, Array]) -> Any:
-        values = {DRAW: draw[1], _PLACE: (draw[1] + 0.5) / count_rows(draws)} | draw[0]
-
+    def at_draw(values: Values) -> Any:
         def at_row(row: Rows, raw: Array) -> Any:
             key = jax.random.fold_in(as_key(raw), values[DRAW])
             return fn(program, values, jax.tree.map(lambda x: x[None], row), key)
 
         return jax.vmap(at_row, (0, 0 if keys.ndim == 2 else None))(dict(rows), keys)
 
-    return map_draws(at_draw, (dict(draws), jnp.arange(count_rows(draws))))
+    return map_draws(at_draw, numbered(draws))
+
+
+def numbered(draws: Rows) -> Values:
+    """The draws with their positions, so that any subset of them gives the results that all do."""
+    numbers = np.arange(count := count_rows(draws), dtype=np.int32)
+    return {DRAW: numbers, _PLACE: ((numbers + 0.5) / count).astype(np.float32), **draws}
+
+
+def with_settings(draws: Rows, settings: Rows) -> Values:
+    """The draws with the same further entries in each, which compiled code takes as data."""
+    count = count_rows(draws)
+    return {**draws, **{k: np.broadcast_to(x, (count, *x.shape)) for k, x in settings.items()}}
 
 
 def map_draws(fn: Callable[[Any], Any], draws: Any, chunks: int = 1) -> Any:
@@ -173,7 +183,7 @@ def mean(
     row: Rows,
     key: Array,
     run: Run | None = None,
-    pairs: int = _PAIRS,
+    pairs: int = PAIRS,
 ) -> Array:
     """E[y | x], or the probability of each class, over `pairs` of draws of any latents.
 
@@ -189,7 +199,7 @@ def each(
     row: Rows,
     key: Array,
     run: Run | None = None,
-    pairs: int = _PAIRS,
+    pairs: int = PAIRS,
 ) -> Any:
     """`given(run, key)` at equally likely values of all that a row's mean is over.
 
@@ -213,13 +223,26 @@ def each(
     return RowLatents(program, values, row, key, pairs).each(given)
 
 
-def rough_mean(program: Program, values: Values, row: Rows, key: Array) -> Array:
-    """The same from few draws of the latents, for an average over many rows or draws."""
-    return mean(program, values, row, key, pairs=FEW_PAIRS)
+def unshifted(row: Rows) -> Rows:
+    """The row, for an average over groups of something that does not grow as exp(effects)."""
+    return {**row, UNSHIFTED: row[MARGINAL]} if MARGINAL in row else row
+
+
+@dataclass(frozen=True)
+class Rough:
+    """A function like `mean` from few draws of the latents, for an average over rows or draws."""
+
+    at_row: Callable[..., Array]
+
+    def __call__(self, program: Program, values: Values, row: Rows, key: Array) -> Array:
+        return self.at_row(program, values, row, key, pairs=FEW_PAIRS)
+
+
+rough_mean = Rough(mean)
 
 
 def mean_given(run: Run, key: Array) -> Array:
-    """The same at one value of the latents."""
+    """The mean at one value of the latents."""
     fn = unmasked(run.response)
     if is_categorical(fn):
         return fn.probs[0]

@@ -5,7 +5,6 @@ many factors and slopes there are.
 """
 
 import zlib
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +12,8 @@ import numpy as np
 from jax import Array
 from scipy.special import ndtri
 
-from pp_stonet.model.evaluate import OneRow
-from pp_stonet.model.program import Program, key_of_draw
-from pp_stonet.runtime.rows import POINT, POINTS, TYPICAL_GROUP, Rows, Values
+from pp_stonet.model.program import key_of_draw
+from pp_stonet.runtime.rows import POINTS, TYPICAL_GROUP
 
 # Of the effects' standard deviation under a log link: exp(sd² / 2) must not overflow.
 _LARGEST_SD = 10.0
@@ -48,16 +46,3 @@ def at_point(stem: str, variance: Array, point: Array, *, log_link: bool) -> Arr
     sd = jnp.minimum(sd, _LARGEST_SD)
     log_mean = jax.nn.logsumexp(jnp.einsum("...,p->...p", sd, quantiles), axis=-1) - np.log(POINTS)
     return sd * z + (sd**2 / 2 - log_mean)
-
-
-@dataclass(frozen=True)
-class OverGroups:
-    """A function of one row, as in `evaluate.py`, averaged over those points."""
-
-    at_row: OneRow
-
-    def __call__(self, program: Program, values: Values, row: Rows, key: Array) -> Array:
-        def at(point: Array) -> Array:
-            return self.at_row(program, values, {**row, POINT: point}, key)
-
-        return jax.vmap(at)(jnp.arange(POINTS)[:, None]).mean(axis=0)

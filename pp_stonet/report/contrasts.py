@@ -7,12 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pp_stonet.encoding.outputs import suffixes
-from pp_stonet.explain.contrasts import each_row
 from pp_stonet.io.cells import Column, short_name
 from pp_stonet.io.levels import match_levels
 from pp_stonet.report.parts import Part, Text, picture
 from pp_stonet.report.style import BLUE, GREY, blank, finished
-from pp_stonet.results.treatment import comparisons, treatment_lines
+from pp_stonet.results.treatment import row_effects, treatment_lines
 from pp_stonet.runtime.rows import evenly, observations, weights_of
 from pp_stonet.spec.fitted_model import FittedModel
 from pp_stonet.terms.treatment import Treatment
@@ -42,8 +41,7 @@ def contrast_figure(table: pd.DataFrame, label: str, none: float) -> Figure:
 
 def treatment_section(fitted: FittedModel, treatment: Treatment) -> Iterator[Part]:
     yield from (Text(line) for line in treatment_lines(fitted))
-    *_, pair = comparisons(fitted, treatment, observations(fitted.rows, _MOST_LINES))
-    draws = np.hstack(list(each_row(fitted, fitted.draws, pair, "difference")))
+    draws = row_effects(fitted, treatment, fitted.draws, observations(fitted.rows, _MOST_LINES))
     draws = draws.reshape(*draws.shape[:2], -1)[..., -1]
     lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
     table = pd.DataFrame({"mean": draws.mean(axis=0), "lower": lower, "upper": upper})

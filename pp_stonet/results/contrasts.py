@@ -1,293 +1,196 @@
-"""`Fit.contrast` and `Fit.slope`: the user's arguments, and the labelled results."""
+"""`Fit.contrast` and `Fit.slope`: which values and groups are compared, and on what scale."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from scipy import sparse
 
 from pp_stonet import checks
-from pp_stonet.encoding.changes import Cases
-from pp_stonet.encoding.outputs import require_finite
 from pp_stonet.explain import contrasts
-from pp_stonet.io.cells import Column, fold, listing
-from pp_stonet.io.frames import as_series, find_columns, has_columns
-from pp_stonet.io.levels import match_levels
-from pp_stonet.results.arviz_groups import SAMPLE
-from pp_stonet.results.conformal import frequencies
-from pp_stonet.runtime.rows import MARGINAL, Values, weights_of
+from pp_stonet.explain.measures import Measure, measure_of
+from pp_stonet.io.cells import listing
+from pp_stonet.model.summand import MEAN
+from pp_stonet.results.estimates import Results, by_group_and_line, estimate, joined_labels
+from pp_stonet.results.plans import (
+    Plan,
+    Request,
+    input_name,
+    known_values,
+    make_plan,
+    training_values,
+)
+from pp_stonet.runtime.rows import LINK
 from pp_stonet.spec.fitted_model import FittedModel
 
-_MOST_GROUPS = 5000
+_MOST_PAIRED = 100  # values, or groups
+_Pairs = tuple[np.ndarray, np.ndarray]  # the positions of each pair's first and second
 
 
-class Request(NamedTuple):
-    """The arguments that contrasts and slopes share."""
+class Question(NamedTuple):
+    """The user's arguments that say what is compared, and how."""
 
-    input: Any
-    by: Any
-    rows: Any
-    average: bool
-    level: float
-    draws: bool
-    given: Mapping[str, Any]
+    scale: str = "difference"
+    of: str | None = None
+    time: Any = None
+    between: bool = False
+    rope: Any = None
 
 
-class _Plan(NamedTuple):
-    name: str
-    cases: Cases
-    index: pd.Index  # of the results
-    members: Any  # (group, row), if the results are averages
+def contrast(
+    fitted: FittedModel,
+    request: Request,
+    question: Question,
+    input: Any,
+    given: tuple[Any, Any],
+    pairs: str | None,
+) -> Any:
+    checks.one_of("scale", question.scale, contrasts.SCALES)
+    name = input_name(fitted, input, fitted.changes.factors)
+    measure = _measure(fitted, request, question)
+    values = _values(fitted, name, *given, pairs)
+    plan = make_plan(fitted, request, {name: values[0]}, measure.name)
+    settings = [{name: value} for value in values]
+    comparison = contrasts.set_to(fitted, plan.cases, settings, plan.regroup, doubt=True)
+    chosen = _pairs(len(values), pairs or "first")
+    lines = [_pair_labels(pd.Index(values), chosen, "")] if pairs else []
+    results = _results(fitted, question, plan, measure, chosen, lines)
+    found = estimate(fitted, request, plan, measure, comparison, settings, results)
+    _warn_if_shrunk(fitted, measure, name)
+    return found
 
 
-def contrast(fitted: FittedModel, request: Request, first: Any, second: Any, scale: str) -> Any:
-    checks.one_of("scale", scale, contrasts.SCALES)
-    name = _name(fitted, request, fitted.changes.factors)
-    values = _two_values(fitted, name, first, second)
-    plan = _plan(fitted, request, name, values[0])
-    pair = contrasts.between(fitted, plan.cases, name, values, doubt=True)
-    return _result(fitted, request, plan, pair, scale, _undetermined(fitted, plan, values))
-
-
-def slope(fitted: FittedModel, request: Request) -> Any:
-    name = _name(fitted, request)
+def slope(fitted: FittedModel, request: Request, question: Question, input: Any) -> Any:
+    checks.one_of("scale", question.scale, ("difference", LINK))
+    name, measure = input_name(fitted, input), _measure(fitted, request, question)
     if levels := fitted.changes.levels_of(name):
         raise ValueError(
             f"{name!r} has the levels {listing(levels)}, and so no slope. Use contrast."
         )
-    if len(values := _training_values(fitted, name)) == 2:
+    if len(values := training_values(fitted, name)) == 2:
         raise ValueError(
             f"{name!r} has only the values {listing(values)}, so the data say nothing of its "
             "slope. Use contrast."
         )
-    plan = _plan(fitted, request, name, None)
-    pair = contrasts.along(fitted, plan.cases, name)
+    plan = make_plan(fitted, request, {name: None}, measure.name)
+    pair = contrasts.along(fitted, plan.cases, name, plan.regroup)
     if not pair.usable.any():
         raise ValueError(f"No row has a value of {name!r}, so there is no slope to take.")
-    return _result(fitted, request, plan, pair, "slope", _undetermined(fitted, plan, ()))
+    results = _results(fitted, question, plan, measure, _pairs(2, "first"), [])._replace(
+        name="slope"
+    )
+    found = estimate(fitted, request, plan, measure, pair, [{name: None}] * 2, results)
+    _warn_if_shrunk(fitted, measure, name)
+    return found
 
 
-def _training_values(fitted: FittedModel, name: str) -> list[Any]:
-    return sorted(fitted.training_cases([name]).frame[name].dropna().unique().tolist())
-
-
-def _name(fitted: FittedModel, request: Request, further: Iterable[str] = ()) -> str:
-    checks.level(request.level)
-    if not fitted.has_posterior:
-        raise ValueError("This fit has no posterior, as draws was 0. Fit again with draws.")
-    if request.by is not None and not request.average:
-        raise ValueError("by= averages within groups, so leave average=False out.")
-    known = pd.DataFrame(columns=[*fitted.changes.names, *further])
-    if not has_columns(known, [request.input]):
+def _measure(fitted: FittedModel, request: Request, question: Question) -> Measure:
+    if question.between and request.by is None:
+        raise ValueError("between=True compares the groups of by=. Name them.")
+    if question.rope is not None and request.draws:
+        raise ValueError("rope= adds columns to the summary. With draws=True, leave it out.")
+    if question.scale != LINK:
+        return measure_of(fitted, question.of, question.time)
+    if question.of not in (None, MEAN, LINK):
         raise ValueError(
-            f"input={request.input!r} is not an input of this fit. "
-            f"Use one of: {listing(list(known), 30) or 'none'}."
+            f"scale='link' is the scale of the mean's linear predictor. For of={question.of!r}, "
+            "take a difference or a ratio."
         )
-    return find_columns(known, [request.input], "input")[0]
+    if LINK not in fitted.program.by_row:
+        raise ValueError("This model has no site called 'link'. Name one of its sites in of=.")
+    return measure_of(fitted, LINK, question.time)
 
 
-def _two_values(fitted: FittedModel, name: str, first: Any, second: Any) -> list[Any]:
-    levels = list(fitted.changes.levels_of(name))
+def _values(
+    fitted: FittedModel, name: str, first: Any, second: Any, pairs: str | None
+) -> list[Any]:
     if first is None and second is None:
-        values = levels or _training_values(fitted, name)
-        if len(values) == 2:
+        values = training_values(fitted, name)
+        if pairs is not None:
+            checks.one_of("pairs", pairs, ("all", "first"))
+        if 2 <= len(values) <= (_MOST_PAIRED if pairs else 2):
             return values
         raise ValueError(
             f"{name!r} has {len(values):,} values ({listing(values, 5)}). Name the two to "
-            f"compare, as in contrast({name!r}, {values[0]!r}, {values[-1]!r})."
+            f"compare, as in contrast({name!r}, {values[0]!r}, {values[-1]!r})"
+            + (", or pass pairs='all'." if 2 < len(values) <= _MOST_PAIRED else ".")
         )
-    given = pd.Series([first, second], dtype=object)
-    if not all(map(pd.api.types.is_scalar, given)) or given.isna().any():
+    if pairs is not None:
+        raise ValueError("pairs= chooses the values to compare. Leave out either it or the values.")
+    if not all(pd.api.types.is_scalar(x) and pd.notna(x) for x in (first, second)):
         raise ValueError(f"Give two values of {name!r} to compare, not {first!r} and {second!r}.")
-    if not levels:
-        return given.tolist()
-    codes = match_levels(Column(name, given), levels)
-    if (codes < 0).any():
-        unknown = given[int(np.argmin(codes))]
-        raise ValueError(f"{name!r} has no level {unknown!r}. Use two of: {listing(levels, 30)}.")
-    return [levels[code] for code in codes]
+    return known_values(fitted, name, [first, second])
 
 
-def _plan(fitted: FittedModel, request: Request, name: str, value: Any) -> _Plan:
-    changes, given, by = fitted.changes, dict(request.given), request.by
-    weights = given.pop("weights", None)
-    listed = isinstance(by, list | tuple) and all(isinstance(x, str) for x in by)
-    names = [by] if isinstance(by, str) else list(by) if listed and len(by) < 10 else []
-    if request.rows is None:
-        if request.given:
-            raise TypeError(f"{next(iter(request.given))}= goes with rows=. Leave it out.")
-        cases, weights = fitted.training_cases([name, *names]), weights_of(fitted.rows)
-    else:
-        new = changes.with_column(fitted.description.read(request.rows), name, value)
-        rows, index = fitted.encode(new, **given)
-        if not len(index):
-            raise ValueError("rows is empty. Pass some rows, or leave it out.")
-        cases = Cases(rows, changes.frame_of(new, rows).set_axis(index))
-        column = changes.weights
-        if weights is None and not (column and has_columns(cases.frame, [column])):
-            weights = 1
-        weights = request.average and frequencies(fitted, new, len(index), weights)
-        if MARGINAL in rows and changes.grouping.intersection(names):
-            raise ValueError(
-                "Under groups=, every given row is of a new group. For the training groups, leave "
-                "rows= out, or fit a formula with (1 | group)."
-            )
-
-    frame = changes.as_seen(cases)
-    index, members = frame.index, None
-    if request.average:
-        codes, index = np.zeros(len(frame), int), pd.Index([name], name="input")
-        if by is not None:
-            codes, index = _groups(frame, by, names, request.rows is None)
-        at = np.flatnonzero(codes >= 0)
-        members = sparse.csr_array((weights[at], (codes[at], at)), (len(index), len(codes)))
-        fixed = set() if value is None else {name}
-        if by is not None:
-            fixed |= _settled(fitted, index.names, codes if request.rows is None else None)
-        if name in changes.factors and not changes.settles_a_group(name, fixed):
-            raise ValueError(
-                f"{name!r} only names groups together with other columns, so on average it makes "
-                "no difference. Give it a coefficient, or name those columns in by=."
-            )
-        cases = contrasts.for_population(fitted, cases, fixed)
-    return _Plan(name, cases, index, members)
+def _pairs(count: int, which: str) -> _Pairs:
+    first, second = np.triu_indices(count, 1)
+    kept = (first == 0) | (which == "all")
+    return first[kept], second[kept]
 
 
-def _settled(fitted: FittedModel, by: Sequence[Any], codes: np.ndarray | None) -> set[str]:
-    """The grouping columns that `by` names or is nested in, as a class is in its school.
-
-    `codes` are its groups among the training rows. They stand in for labels that are no column.
-    """
-    grouping = sorted(fitted.changes.grouping)
-    if not grouping:
-        return set()
-    frame = fitted.training_cases([*grouping, *by]).frame
-    if codes is None or has_columns(frame, by):
-        if not (named := [name for name in grouping if fold(name) in map(fold, by)]):
-            return set()
-        codes = frame.groupby(named).ngroup().to_numpy()
-    labelled = codes >= 0
-    counts = frame.loc[labelled, grouping].groupby(codes[labelled]).nunique().max()
-    return set(counts.index[counts == 1])
-
-
-def _groups(
-    frame: pd.DataFrame, by: Any, names: list[str], training: bool
-) -> tuple[np.ndarray, pd.Index]:
-    """Each row's group, which is -1 if it has none, and the groups' labels."""
-    if names:
-        if training and not has_columns(frame, names):
-            raise ValueError(
-                f"by={by!r} is not among the columns that the fit keeps. Name an input, or pass "
-                "the table as rows=."
-            )
-        keys = [frame[name] for name in find_columns(frame, names, "by")]
-    else:
-        values = as_series(by, "by")
-        if isinstance(by, pd.Series) and by.index.is_unique and frame.index.isin(by.index).all():
-            values = values.reindex(frame.index)
-        if len(values) != len(frame):
-            raise ValueError(f"by has {len(values):,} values for {len(frame):,} rows.")
-        keys = [values.set_axis(frame.index).rename(getattr(by, "name", None) or "group")]
-    groups = frame.groupby(keys, observed=True)
-    if not 0 < groups.ngroups <= _MOST_GROUPS:
-        raise ValueError(
-            f"by makes {groups.ngroups:,} groups, and the limit is {_MOST_GROUPS:,}. Cut a number "
-            "into ranges, as with pandas.cut."
-        )
-    return groups.ngroup().fillna(-1).to_numpy(int), groups.size().index
-
-
-def _undetermined(fitted: FittedModel, plan: _Plan, values: Sequence[Any]) -> np.ndarray:
-    """The mask of the results that need a row's mean where it is not estimable."""
-    mask = ~fitted.changes.estimable(plan.cases, plan.name, values)
-    mask = mask if plan.members is None else plan.members @ mask > 0
-    reason = (
-        f"Changing {plan.name!r} takes rows to combinations of values that no training row has, "
-        "and the formula gives those their own coefficients."
+def _pair_labels(labels: pd.Index, pairs: _Pairs, suffix: str) -> pd.Index:
+    return pd.MultiIndex.from_arrays(
+        [labels[own] for own in pairs], names=[f"first{suffix}", f"second{suffix}"]
     )
-    if mask.all():
-        raise ValueError(
-            f"{reason} The data say nothing of them. Choose other rows with by= or rows=, or "
-            "compare cells with predict_draws."
-        )
-    if mask.any():
-        labels = listing(plan.index[mask].tolist())
-        warnings.warn(f"{reason} So the result is NaN for {labels}.", stacklevel=4)
-    return mask
 
 
-def _result(
+def _results(
     fitted: FittedModel,
-    request: Request,
-    plan: _Plan,
-    pair: contrasts.Comparison,
-    scale: str,
-    undetermined: np.ndarray,
-) -> Any:
-    index, name = plan.index, plan.name
-    how = fitted, fitted.draws, pair, "difference" if scale == "slope" else scale
-    by_median = contrasts.lacks_expectation(fitted, *how[2:])
-    if request.average:
-        kept, by_median = (plan.members @ mask > 0 for mask in (pair.usable, by_median))
-        found: Iterable[np.ndarray] = [contrasts.on_average(*how, plan.members)]
-    else:
-        kept, found = np.ones(len(index), bool), contrasts.each_row(*how)
-    if request.draws:
-        values = np.concatenate(list(found), axis=1)
-    else:
-        values = _summaries(found, request.level, by_median)
-    require_finite([values.swapaxes(0, 1)[kept]], index[kept])
-    values[:, undetermined | ~(kept if request.average else pair.usable)] = np.nan
-    if fitted.changes.shrinks(name):
+    question: Question,
+    plan: Plan,
+    measure: Measure,
+    pairs: _Pairs,
+    lines: list[pd.Index],
+) -> Results:
+    """Between groups, differences are compared by their difference, and ratios by their ratio."""
+    within = contrasts.comparing(fitted, measure, question.scale)
+    is_ratio, index, groups = within is not contrasts.difference, plan.index, None
+    if question.between:
+        if not 2 <= len(index) <= _MOST_PAIRED:
+            raise ValueError(
+                f"between=True compares from 2 to {_MOST_PAIRED} groups, and by makes "
+                f"{len(index):,}. Cut a number into ranges, as with pandas.cut."
+            )
+        groups, title = _pairs(len(index), "all"), "_".join(map(str, index.names))
+        index = _pair_labels(pd.Index(joined_labels(index)), groups, f"_{title}")
+
+    def combine(within: Any, across: Any, versions: np.ndarray) -> np.ndarray:
+        found = within(versions[pairs[0]], versions[pairs[1]])
+        if groups is not None:
+            found = across(found[:, :, groups[0]], found[:, :, groups[1]])
+        return by_group_and_line(found)
+
+    return Results(
+        name=question.scale,
+        axes=[index, *lines],
+        combine=partial(combine, within, contrasts.ratio if is_ratio else contrasts.difference),
+        combine_masks=partial(combine, np.logical_or, np.logical_or),
+        is_ratio=is_ratio,
+        rope=_rope(question.rope, is_ratio),
+    )
+
+
+def _rope(given: Any, is_ratio: bool) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    ends = np.ravel(given).tolist()
+    if len(ends) not in (1, 2) or not all(type(x) in (int, float) for x in ends):
+        raise TypeError(f"rope must be a number, or two such as (-0.1, 0.1), not {given!r}.")
+    if not ends[0] <= ends[-1]:
+        raise ValueError(f"rope={given!r} is no range. Give its lower end first.")
+    if is_ratio and (ends[0] < 0 or ends[-1] == 0):
+        raise ValueError(
+            f"A ratio of 1 is no effect, so rope={given!r} does not suit it. For the direction "
+            "use rope=1, and for a region one such as (0.9, 1.1)."
+        )
+    return ends[0], ends[-1]
+
+
+def _warn_if_shrunk(fitted: FittedModel, measure: Measure, name: str) -> None:
+    if fitted.changes.about(measure.parameters).shrinks(name):
         warnings.warn(
             f"The sparse prior shrinks the effect of {name!r} towards none, as it does that of "
             f"every input of a net. {fitted.description.remedies.shrunk.format(name)}",
             stacklevel=4,
         )
-    outputs = output_labels(fitted, values)
-    if request.draws:
-        return _as_array(fitted, values, index, scale, outputs, request)
-    columns: Values = {}
-    for k, label in enumerate(next(iter(outputs.values()), [None])):
-        suffix = "" if label is None else f"[{label}]"
-        own = values.reshape(3, len(index), -1)[..., k]
-        columns |= {x + suffix: own[j] for j, x in enumerate(("mean", "lower", "upper"))}
-    return pd.DataFrame(columns, index)
-
-
-def _summaries(blocks: Iterable[np.ndarray], level: float, by_median: np.ndarray) -> np.ndarray:
-    """The estimate and the interval's ends (3, result, ...), from blocks of the results' draws."""
-    shares = 0.5, (1 - level) / 2, (1 + level) / 2
-    each = [[draws.mean(axis=0), *np.quantile(draws, shares, axis=0)] for draws in blocks]
-    mean, median, lower, upper = np.concatenate(each, axis=1)
-    return np.array([np.where(by_median, median.T, mean.T).T, lower, upper])
-
-
-def output_labels(fitted: FittedModel, values: np.ndarray) -> dict[str, list[Any]]:
-    """The name and the labels of the third axis, if there is one."""
-    target = fitted.target
-    if values.ndim == 2:
-        return {}
-    axis = "class" if target.classes else "target" if target.parts else "output"
-    return {axis: list(target.labels or range(values[0, 0].size))}
-
-
-def _as_array(
-    fitted: FittedModel,
-    values: np.ndarray,
-    index: pd.Index,
-    name: str,
-    outputs: dict[str, list[Any]],
-    request: Request,
-) -> xr.DataArray:
-    shape = fitted.tree["sample_stats"].dataset["lp"].shape
-    axis = ":".join(map(str, index.names)) if request.average else "row"
-    labels = [":".join(map(str, x)) for x in index] if index.nlevels > 1 else np.asarray(index)
-    coords = {**dict(zip(SAMPLE, map(np.arange, shape), strict=True)), axis: labels, **outputs}
-    whole = values.reshape([len(x) for x in coords.values()])
-    array = xr.DataArray(whole, coords, list(coords), name)
-    return array.squeeze(axis, drop=True) if request.average and request.by is None else array

@@ -34,6 +34,7 @@ from pp_stonet.results.treatment import (
     EFFECT,
     average_effects,
     effect_variable,
+    horizon_figures,
     overlap_figures,
     subgroups,
 )
@@ -118,7 +119,7 @@ def with_posterior(
     figures["relevance_threshold"] = default_threshold(fitted)
     if treatment:
         figures["subgroups"] = subgroups(_with_cells(fitted, chains.latents), treatment, draws)
-        figures |= overlap_figures(treatment)
+        figures |= overlap_figures(treatment) | horizon_figures(fitted)
     figures |= {"chains": shape[0], "draws": shape[1], "warmup": chains.warmup}
     figures |= {"sampler": chains.sampler, "restarts": chains.restarts}
     figures |= {"failed_chains": chains.failed}

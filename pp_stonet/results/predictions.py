@@ -1,5 +1,6 @@
 """Intervals, sets and draws for encoded rows, by each method."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,13 +16,16 @@ from pp_stonet.encoding.outputs import (
     log_density_in_units,
     require_finite,
 )
+from pp_stonet.explain.measures import Averaged, check_group_effects, with_group_effects
 from pp_stonet.intervals.posterior import Interval, enough_draws, posterior_interval
+from pp_stonet.io.cells import fold
 from pp_stonet.model import evaluate
-from pp_stonet.model.unseen_groups import OverGroups
 from pp_stonet.results.arviz_groups import SAMPLE
 from pp_stonet.runtime.rows import LINK, NEW_GROUP, Rows, Values, take
 from pp_stonet.spec.description import Quantity
 from pp_stonet.spec.fitted_model import FittedModel
+
+_FEW_ROWS = 64  # in a chunk, where each has many results
 
 
 def quantity_of(fitted: FittedModel, of: str) -> Quantity:
@@ -30,8 +34,30 @@ def quantity_of(fitted: FittedModel, of: str) -> Quantity:
     return quantities[checks.one_of("of", of, quantities)]
 
 
-def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: str) -> Interval:
-    """A "posterior" or an "eve" interval, on the model's scale."""
+def new_rows(
+    fitted: FittedModel, new: Any, group_effects: str | None, given: Mapping[str, Any]
+) -> tuple[Values, pd.Index]:
+    """Encoded rows: in their own groups, in the typical one, or from the population of groups."""
+    check_group_effects(fitted, group_effects)
+    if group_effects is None:
+        return fitted.encode(new, **given)
+    rows, index = fitted.encode(with_unnamed_groups(fitted, fitted.description.read(new)), **given)
+    rows |= fitted.changes.in_new_groups(rows, (), typical=False)
+    return with_group_effects(fitted, rows, group_effects, (), "mean"), index
+
+
+def with_unnamed_groups(fitted: FittedModel, new: Any, but: Sequence[str] = ()) -> Any:
+    """Rows whose own groups do not matter need no column that only names those."""
+    for name in fitted.changes.factors:
+        if fold(name) not in map(fold, but):
+            new = fitted.changes.with_column(new, name, np.nan)
+    return new
+
+
+def interval(
+    fitted: FittedModel, rows: Values, level: float, of: str, method: str, averaged: bool = False
+) -> Interval:
+    """A "posterior" or an "eve" interval, on the model's scale. `averaged` is `_at_row`'s."""
     program, seed = fitted.program, fitted.seed
     known = "observation", "mean", *[LINK] * (LINK in program.by_row)
     if of not in known and (method == "eve" or not fitted.has_posterior):
@@ -40,19 +66,25 @@ def interval(fitted: FittedModel, rows: Values, level: float, of: str, method: s
         draws: Rows = fitted.draws
         if of == "observation":
             draws = enough_draws(program, draws, rows, level, seed)
-        found = posterior_interval(
-            program, draws, rows, level, quantity_of(fitted, of).at_row, seed
-        )
+        found = posterior_interval(program, draws, rows, level, _at_row(fitted, of, averaged), seed)
         return found._replace(mean=_for_new_groups(fitted, draws, rows, of, found.mean))
     return fitted.eve.interval(rows, level, of)
 
 
 def interval_table(
-    fitted: FittedModel, rows: Values, index: pd.Index, level: float, of: str, method: str
+    fitted: FittedModel,
+    rows: Values,
+    index: pd.Index,
+    level: float,
+    of: str,
+    method: str,
+    averaged: bool = False,
 ) -> pd.DataFrame:
     """The same in the target's units. Classes always get intervals for their probabilities."""
     target = quantity_of(fitted, of).units
-    found = interval(fitted, rows, level, of if target.classes is None else "mean", method)
+    found = interval(
+        fitted, rows, level, of if target.classes is None else "mean", method, averaged
+    )
     return interval_frame(found, target, index)
 
 
@@ -78,12 +110,44 @@ def _for_new_groups(
     if (lacking := fitted.changes.lacks_expectation(rows, of)).any():
         some = take(rows, lacking)
         some |= fitted.changes.over_groups(some, None)
-        at_row: evaluate.OneRow = evaluate.mean
-        if of not in ("mean", "observation"):
-            at_row = OverGroups(quantity_of(fitted, of).at_row)
+        at_row = _at_row(fitted, "mean" if of == "observation" else of, averaged=True)
         found = posterior_interval(fitted.program, draws, some, 0.5, at_row, fitted.seed)
         means[lacking] = found.median
     return means
+
+
+def _at_row(fitted: FittedModel, of: str, averaged: bool) -> evaluate.OneRow:
+    """If `averaged`, the link and the parameters are over the groups that a row's mean is over."""
+    at_row = quantity_of(fitted, of).at_row
+    return Averaged(at_row) if averaged and of not in ("observation", "mean") else at_row
+
+
+def summaries_by_row(
+    fitted: FittedModel,
+    at_row: evaluate.OneRow,
+    settings: Rows,
+    rows: Values,
+    level: float,
+) -> np.ndarray:
+    """The mean, the median and an interval's ends (4, row, ...) of a function with `settings`."""
+    on_device = jax.device_put(evaluate.with_settings(fitted.draws, settings))
+
+    def summarise(chunk: Rows, keys: jax.Array) -> np.ndarray:
+        found = evaluate.on_grid(at_row, fitted.program, on_device, chunk, keys)
+        return summaries(np.asarray(found), level)
+
+    keys = evaluate.row_keys(fitted.program, rows, fitted.seed, distinct=False)
+    return evaluate.over_chunks(summarise, rows, keys, 1, _FEW_ROWS)
+
+
+def summaries(draws: np.ndarray, level: float) -> np.ndarray:
+    """The mean, the median and an interval's ends, in place of the first axis."""
+    shares = 0.5, (1 - level) / 2, (1 + level) / 2
+    ordered = np.sort(np.moveaxis(draws, 0, -1).copy())  # which makes the quantiles quick
+    with np.errstate(invalid="ignore"):
+        return np.array(
+            [ordered.mean(axis=-1, dtype=float), *np.quantile(ordered, shares, axis=-1)]
+        )
 
 
 def probabilities(fitted: FittedModel, rows: Values) -> np.ndarray:
@@ -92,8 +156,10 @@ def probabilities(fitted: FittedModel, rows: Values) -> np.ndarray:
     return both_classes(found) if found.ndim == 1 else found
 
 
-def draws(fitted: FittedModel, rows: Values, index: pd.Index, of: str) -> xr.DataArray:
-    at_row, target = quantity_of(fitted, of)
+def draws(
+    fitted: FittedModel, rows: Values, index: pd.Index, of: str, averaged: bool = False
+) -> xr.DataArray:
+    at_row, target = _at_row(fitted, of, averaged), quantity_of(fitted, of).units
     found = evaluate.evaluate(at_row, fitted.program, fitted.draws, rows, fitted.seed)
     require_finite([found.swapaxes(0, 1)], index)
     if target.classes is None:

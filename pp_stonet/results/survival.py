@@ -1,64 +1,40 @@
-"""The probability that a response exceeds given times."""
+"""`Fit.survival`: the probability that each row's response exceeds given times."""
 
+import warnings
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 
-from pp_stonet.model import evaluate
-from pp_stonet.model.latents import RowLatents
-from pp_stonet.model.program import Program, Run
-from pp_stonet.model.tails import WITH_TAILS, log_tail
-from pp_stonet.runtime.rows import Rows, Values, take
+from pp_stonet.explain import survival
+from pp_stonet.explain.measures import standard_times
+from pp_stonet.results.predictions import summaries_by_row
+from pp_stonet.runtime.rows import CENSORING, MARGINAL, Values
 from pp_stonet.spec.fitted_model import FittedModel
 
-_TIMES = "survival times"
-_MOST_TIMES, _TIMES_AT_ONCE = 10_000, 16
-_PAIRS = 32  # of draws of any row latents
+_MOST_TIMES, _TIMES_AT_ONCE = 10_000, 64
 
 
 def survival_table(
-    fitted: FittedModel, rows: Values, index: pd.Index, times: Any, level: float
+    fitted: FittedModel, rows: Values, index: pd.Index, times: Any, level: float, averaged: bool
 ) -> pd.DataFrame:
-    program, target = fitted.program, fitted.target
-    fn = evaluate.response_shape(program, take(fitted.draws, 0), fitted.rows)
-    if not isinstance(fn, WITH_TAILS) or fn.shape() != (1,):
-        raise ValueError(
-            "survival needs one continuous response, as under family='weibull'. "
-            "For this fit, count the draws of predict_draws that exceed each time."
-        )
+    """Unless it is `averaged` over the population, a row of a new group has that group's."""
+    survival.require_tails(fitted)
     given = np.ravel(times)
     if given.dtype.kind not in "iuf" or not 0 < len(given) <= _MOST_TIMES or np.isnan(given).any():
         raise ValueError(f"times must be from 1 to {_MOST_TIMES:,} numbers, such as [365, 730].")
-    standard = ((given - target.centre) / target.scale).astype(np.float32)
-    keys, parts = evaluate.row_keys(program, rows, fitted.seed, distinct=False), []
-    on_device, ends = jax.device_put(fitted.draws), [(1 - level) / 2, (1 + level) / 2]
-
-    def summarise(chunk: Rows, keys: Array) -> np.ndarray:
-        found = np.asarray(evaluate.on_grid(_beyond, program, on_device, chunk, keys), float)
-        return np.stack([found.mean(axis=0), *np.quantile(found, ends, axis=0)], axis=-1)
-
-    for start in range(0, len(given), _TIMES_AT_ONCE):
-        some = np.tile(np.resize(standard[start:], _TIMES_AT_ONCE), (len(index), 1))
-        parts.append(evaluate.over_chunks(summarise, {**rows, _TIMES: some}, keys, 0))
-    found = np.concatenate(parts, axis=1)[:, : len(given)].reshape(-1, 3)
+    if CENSORING in fitted.rows and (seen := survival.follow_up(fitted)).exceeded_by(given):
+        warnings.warn(
+            f"The time {given.max():g} is beyond the follow-up, which ends at {seen.end:g}. "
+            "Survival after that rests on the family's form, and no data check it.",
+            stacklevel=3,
+        )
+    rows = {name: x for name, x in rows.items() if averaged or name != MARGINAL}
+    size = min(len(given), _TIMES_AT_ONCE)
+    parts = [
+        summaries_by_row(fitted, survival.survival, {survival.TIMES: some}, rows, level)
+        for some in np.resize(standard_times(fitted, given), (-(-len(given) // size), size))
+    ]
+    mean, _, lower, upper = np.concatenate(parts, axis=2)[..., : len(given)].reshape(4, -1)
     both = pd.MultiIndex.from_product([index.to_flat_index(), given], names=["row", "time"])
-    return pd.DataFrame(found, both, ["mean", "lower", "upper"])
-
-
-def _beyond(program: Program, values: Values, row: Rows, key: Array) -> Array:
-    own = {name: x for name, x in row.items() if name != _TIMES}
-    times = row[_TIMES][0]
-
-    def given(run: Run, _: Array) -> Array:
-        fn = evaluate.unmasked(run.response)
-        inside = fn.support(times)
-        found = jnp.exp(log_tail(fn, jnp.where(inside, times, fn.mean), above=True))
-        return jnp.where(inside, found, times < fn.mean)
-
-    if program.live_sites:
-        return RowLatents(program, values, own, key, _PAIRS).each(given).mean(axis=0)
-    return given(evaluate.run_row(program, values, own, key), key)
+    return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, both)

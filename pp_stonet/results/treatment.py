@@ -1,14 +1,15 @@
 """What a fit says of its treatment: the average effect, where it is largest, and the overlap."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pp_stonet.encoding.changes import Cases
-from pp_stonet.explain import contrasts
-from pp_stonet.results.contrasts import output_labels
+from pp_stonet.explain import averages, contrasts
+from pp_stonet.explain.measures import measure_of, with_group_effects
+from pp_stonet.results.estimates import output_labels
 from pp_stonet.runtime.rows import (
     Rows,
     Values,
@@ -38,14 +39,32 @@ _ENDS = 0.05, 0.95
 
 def average_effects(fitted: FittedModel, treatment: Treatment, draws: Rows) -> np.ndarray:
     """(draw, level, ...): each level against the first, or a dose's slope, over all rows."""
-    members = weights_of(fitted.rows)[None]
-    pairs = comparisons(fitted, treatment, slice(None))
-    return np.hstack([contrasts.on_average(fitted, draws, x, "difference", members) for x in pairs])
+    comparison, members = _comparison(fitted, treatment, slice(None)), weights_of(fitted.rows)[None]
+
+    def against_the_first(versions: np.ndarray) -> np.ndarray:
+        return np.hstack(list(versions[1:] - versions[0]))
+
+    measure = measure_of(fitted)
+    return averages.on_average(fitted, draws, comparison, measure, against_the_first, members)
+
+
+def row_effects(fitted: FittedModel, treatment: Treatment, draws: Rows, kept: Any) -> np.ndarray:
+    """(draw, row, ...): the last level against the first, or a dose's slope, in some rows."""
+    whole = _comparison(fitted, treatment, kept)
+    pair = whole._replace(versions=[whole.versions[0], whole.versions[-1]])
+    blocks = averages.each_row(fitted, draws, pair, measure_of(fitted), lambda x: x[1] - x[0])
+    return np.hstack(list(blocks))
+
+
+def horizon_figures(fitted: FittedModel) -> Values:
+    """The time up to which the effect is on a restricted mean, if it is."""
+    time = measure_of(fitted).time
+    return {} if time is None else {"restricted_to": time}
 
 
 def effect_variable(fitted: FittedModel, treatment: Treatment, effects: np.ndarray) -> Variable:
     outputs: Values = {
-        f"{EFFECT}_{axis}": own for axis, own in output_labels(fitted, effects).items()
+        f"{EFFECT}_{axis}": own for axis, own in output_labels(fitted.target, effects).items()
     }
     if len(treatment.levels) <= 2:
         return Variable(effects[:, 0], outputs)
@@ -55,9 +74,8 @@ def effect_variable(fitted: FittedModel, treatment: Treatment, effects: np.ndarr
 def subgroups(fitted: FittedModel, treatment: Treatment, draws: Rows) -> Values | None:
     """The split on one input that best explains how the last level's effect varies between rows."""
     kept, counts = np.unique(observations(fitted.rows, _MOST_ROWS), return_counts=True)
-    *_, pair = comparisons(fitted, treatment, kept)
     some = take(draws, evenly(count_rows(draws), _MOST_DRAWS))
-    effects = np.hstack(list(contrasts.each_row(fitted, some, pair, "difference")))
+    effects = row_effects(fitted, treatment, some, kept)
     names = [name for name in fitted.changes.names if name != treatment.name]
     seen = fitted.changes.as_seen(fitted.training_cases(names, kept))
     splits = list(_splits(seen[names], counts))
@@ -98,6 +116,8 @@ def treatment_lines(fitted: FittedModel) -> list[str]:
     on = target.name
     if target.classes and len(target.classes) == 2:
         on = f"P({on} = {target.classes[1]!r})"
+    if time := fitted.record.diagnostics.get("restricted_to"):
+        on = f"the mean of min({on}, {time:g})"
     changes = [f"{name} = {level!r} against {levels[0]!r}" for level in levels[1:]]
     draws = fitted.tree["posterior"].dataset[EFFECT].values
     draws = draws.reshape(draws.shape[0] * draws.shape[1], len(changes) or 1, -1)
@@ -123,25 +143,25 @@ def treatment_lines(fitted: FittedModel) -> list[str]:
     return [*lines, " ".join(["Overlap:", *ranges, _overlap(treatment)]), ASSUMPTIONS]
 
 
-def comparisons(fitted: FittedModel, treatment: Treatment, kept: Any) -> list[contrasts.Comparison]:
-    name, levels = treatment.name, treatment.levels
-    cases = _for_population(fitted, treatment, kept)
-    if not levels:
-        return [contrasts.along(fitted, cases, name)]
-    return [contrasts.between(fitted, cases, name, (levels[0], level)) for level in levels[1:]]
-
-
 def by_median(fitted: FittedModel) -> bool:
     """Whether the average effect has no posterior mean, so that its median is the estimate."""
     if (treatment := fitted.description.treatment) is None:
         return False
-    cases = _for_population(fitted, treatment, slice(1))
-    return bool(fitted.changes.lacks_expectation(cases.rows).any())
+    rows = _for_population(fitted, treatment, fitted.training_cases([], slice(1)).rows)
+    return bool(fitted.changes.lacks_expectation(rows, measure_of(fitted).name).any())
 
 
-def _for_population(fitted: FittedModel, treatment: Treatment, kept: Any) -> Cases:
-    cases = fitted.training_cases([treatment.name], kept)
-    return contrasts.for_population(fitted, cases, [treatment.name] if treatment.levels else [])
+def _comparison(fitted: FittedModel, treatment: Treatment, kept: Any) -> averages.Comparison:
+    name, regroup = treatment.name, partial(_for_population, fitted, treatment)
+    cases = fitted.training_cases([name], kept)
+    if not treatment.levels:
+        return contrasts.along(fitted, cases, name, regroup)
+    return contrasts.set_to(fitted, cases, [{name: x} for x in treatment.levels], regroup)
+
+
+def _for_population(fitted: FittedModel, treatment: Treatment, rows: Values) -> Values:
+    fixed = [treatment.name] if treatment.levels else []
+    return with_group_effects(fitted, rows, "average", fixed, measure_of(fitted).name)
 
 
 def _splits(frame: pd.DataFrame, counts: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:

@@ -39,6 +39,8 @@ class Readers(NamedTuple):
 
 
 class TableChanges(Changes):
+    knows_groups = True
+
     def __init__(
         self,
         encoder: Encoder,
@@ -139,6 +141,13 @@ class TableChanges(Changes):
 
     def numbers(self, column: Column) -> np.ndarray:
         return self.encoder.quantities[column.name].read(column)
+
+    def on_axis(self, name: str, values: pd.Series) -> pd.Index:
+        if values.dtype.kind in "biufM":
+            return pd.Index(values)
+        numbers = self.numbers(Column(name, values))
+        is_date = isinstance(self.encoder.quantities[name], Date)
+        return pd.to_datetime(numbers, unit="D").round("ms") if is_date else pd.Index(numbers)
 
     def columns(self, rows: Rows, kept: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         found = {name: kept[name] for name in kept.columns}

@@ -100,8 +100,9 @@ def calls(name, fit, columns):
     predict = partial(fit.predict, new, 0.8, **given)
     methods = {
         "effect": partial(fit.effect, points=4),
-        "contrast": fit.contrast,
-        "slope": fit.slope,
+        # They were of the mean for every response. For `Surv` the default is the restricted mean.
+        "contrast": partial(fit.contrast, of="mean"),
+        "slope": partial(fit.slope, of="mean"),
         "survival": partial(fit.survival, new),
     }
     return {

@@ -14,6 +14,7 @@ from pp_stonet.encoding.outputs import interval_frame, require_finite
 from pp_stonet.intervals.conformal import likeliest
 from pp_stonet.results import predictions
 from pp_stonet.results.conformal import CONFORMAL_GROUP, Conformal
+from pp_stonet.results.quantiles import quantile_table
 from pp_stonet.results.survival import survival_table
 from pp_stonet.spec.fitted_model import FittedModel
 
@@ -29,6 +30,7 @@ class Predicting:
         method: str = "posterior",
         *,
         fixed: Mapping[str, Any] | None = None,
+        group_effects: str | None = None,
         **given: Any,
     ) -> pd.DataFrame:
         """Predictions with intervals, on `new`'s index and in the target's units.
@@ -43,6 +45,8 @@ class Predicting:
                 fit that `conformalize` returns.
             fixed: For a model of your own, changes to its fixed arguments. A larger count of
                 groups draws the new groups from the population.
+            group_effects: In place of each row's own groups, "zero" takes the typical group, whose
+                effects are 0, and "average" the whole population of groups.
             **given: `offset=` or `exposure=`, if the fit has one that is not a column of `new`,
                 and `base=` for a fit from `ps.post_stonet`.
 
@@ -56,16 +60,14 @@ class Predicting:
             ['mean', 'median', 'lower', 'upper']
         """
         level, target = checks.level(level), predictions.quantity_of(self._fitted, of).units
-        if (
-            checks.one_of("method", method, ("posterior", "eve", "conformal")) != "posterior"
-            and fixed
-        ):
-            raise ValueError('fixed= needs method="posterior".')
-        fitted = self._fitted.with_fixed(fixed)
-        rows, index = fitted.encode(new, **given)
+        checks.one_of("method", method, ("posterior", "eve", "conformal"))
+        if method != "posterior" and (fixed or group_effects):
+            raise ValueError(f'{"fixed" if fixed else "group_effects"}= needs method="posterior".')
+        fitted, averaged = self._fitted.with_fixed(fixed), group_effects == "average"
+        rows, index = predictions.new_rows(fitted, new, group_effects, given)
         if method == "conformal":
             return interval_frame(self._conformal.interval(rows, level, of), target, index)
-        table = predictions.interval_table(fitted, rows, index, level, of, method)
+        table = predictions.interval_table(fitted, rows, index, level, of, method, averaged)
         if method == "eve" and (of != "observation" or target.classes):
             warnings.warn(
                 "Eve's law under-covers the mean (and so class probabilities), often by half: it "
@@ -110,6 +112,7 @@ class Predicting:
         of: str = "observation",
         *,
         fixed: Mapping[str, Any] | None = None,
+        group_effects: str | None = None,
         **given: Any,
     ) -> xr.DataArray:
         """Posterior draws, joint across rows. The arguments are `predict`'s.
@@ -123,7 +126,8 @@ class Predicting:
             ('chain', 'draw', 'row')
         """
         fitted = self._fitted.with_fixed(fixed)
-        return predictions.draws(fitted, *fitted.encode(new, **given), of)
+        rows, index = predictions.new_rows(fitted, new, group_effects, given)
+        return predictions.draws(fitted, rows, index, of, group_effects == "average")
 
     def log_likelihood(
         self, new: Any, y: Any = None, *, fixed: Mapping[str, Any] | None = None, **given: Any
@@ -141,8 +145,43 @@ class Predicting:
         fitted = self._fitted.with_fixed(fixed)
         return predictions.log_likelihood(fitted, *fitted.encode(new, True, y, **given))
 
-    def survival(self, new: Any, times: Any, level: float = 0.9, **given: Any) -> pd.DataFrame:
+    def quantiles(
+        self,
+        new: Any,
+        quantiles: Any,
+        level: float = 0.9,
+        *,
+        group_effects: str | None = None,
+        **given: Any,
+    ) -> pd.DataFrame:
+        """Quantiles of the response with their intervals, as for a centile chart.
+
+        Each posterior draw has its own quantiles, whereas `predict` gives those of all draws
+        together. `quantiles` lie between 0 and 1, and the other arguments are `predict`'s.
+
+        Returns:
+            The columns mean, lower and upper, by row and quantile.
+
+        Examples:
+            >>> fit.quantiles(test[:2], [0.03, 0.5, 0.97]).shape
+            (6, 3)
+        """
+        fitted, level = self._fitted, checks.level(level)
+        rows, index = predictions.new_rows(fitted, new, group_effects, given)
+        return quantile_table(fitted, rows, index, quantiles, level)
+
+    def survival(
+        self,
+        new: Any,
+        times: Any,
+        level: float = 0.9,
+        *,
+        group_effects: str | None = None,
+        **given: Any,
+    ) -> pd.DataFrame:
         """The probability that a continuous response, such as a time to an event, exceeds `times`.
+
+        The other arguments are `predict`'s. A time beyond the follow-up gets a warning.
 
         Returns:
             The columns mean, lower and upper, by row and time.
@@ -152,7 +191,8 @@ class Predicting:
             (6, 3)
         """
         fitted, level = self._fitted, checks.level(level)
-        return survival_table(fitted, *fitted.encode(new, **given), times, level)
+        rows, index = predictions.new_rows(fitted, new, group_effects, given)
+        return survival_table(fitted, rows, index, times, level, group_effects == "average")
 
     @cached_property
     def _conformal(self) -> Conformal:

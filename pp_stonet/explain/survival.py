@@ -1,0 +1,114 @@
+"""Survival probabilities and restricted means: a model's at one row, and Kaplan and Meier's."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.distributions import Distribution
+
+from pp_stonet.encoding.outputs import in_units
+from pp_stonet.model import evaluate
+from pp_stonet.model.censored import EXACT, INTERVAL
+from pp_stonet.model.program import Program, Run
+from pp_stonet.model.tails import WITH_TAILS, log_tail
+from pp_stonet.runtime.rows import CENSORING, UPPER, Rows, Values, count_rows, take, weights_of
+from pp_stonet.spec.fitted_model import FittedModel
+
+# Entries beside a draw's values: times on the model's scale, and the nodes of an integral.
+TIMES, NODES = "the times", "the nodes"
+_ROUNDING = 1e-6  # of a time in single precision, relative to the longest
+
+
+class FollowUp(NamedTuple):
+    """The training rows' responses, in the table's units."""
+
+    times: np.ndarray
+    events: np.ndarray  # whether each is exact
+    weights: np.ndarray
+    end: float
+
+    def exceeded_by(self, times: Any) -> bool:
+        return bool(np.max(times) > self.end + _ROUNDING * np.abs(self.times).max())
+
+
+def follow_up(fitted: FittedModel) -> FollowUp:
+    rows = fitted.rows
+    sides = rows.get(CENSORING, np.full(count_rows(rows), EXACT))
+    y = rows[fitted.program.target]
+    end = np.max(np.where(sides == INTERVAL, rows.get(UPPER, y), y))
+    times, end = (in_units(x, fitted.target) for x in (y, end))
+    return FollowUp(times, sides == EXACT, weights_of(rows), float(end))
+
+
+def kaplan_meier(seen: FollowUp, kept: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times of some right-censored rows, and the survival just after each."""
+    times, codes = np.unique(seen.times[kept], return_inverse=True)
+    leaving = np.bincount(codes, seen.weights[kept])
+    events = np.bincount(codes, (seen.weights * seen.events)[kept])
+    at_risk = np.cumsum(leaving[::-1])[::-1]
+    return times, np.cumprod(1 - events / at_risk)
+
+
+def require_tails(fitted: FittedModel) -> None:
+    if fitted.description.has_event_times:
+        return
+    fn = evaluate.response_shape(fitted.program, take(fitted.draws, 0), fitted.rows)
+    if not isinstance(fn, WITH_TAILS) or fn.shape() != (1,):
+        raise ValueError(
+            "survival needs one continuous response, as under family='weibull'. "
+            "For this fit, count the draws of predict_draws that exceed each time."
+        )
+
+
+def survival(
+    program: Program, values: Values, row: Rows, key: Array, pairs: int = evaluate.PAIRS
+) -> Array:
+    """P(y > t) at each of the draw's `TIMES`. It is a function like those of `evaluate.py`."""
+    return _averaged(lambda fn: beyond(fn, values[TIMES]), program, values, row, key, pairs)
+
+
+def restricted_share(
+    program: Program, values: Values, row: Rows, key: Array, pairs: int = evaluate.PAIRS
+) -> Array:
+    """The average of the survival function between the draw's two `TIMES`.
+
+    It is the trapezoidal rule in u, where the time goes as u - sin(2 pi u) / (2 pi). That crowds
+    the nodes at the ends, and so copes with a hazard that is infinite at 0.
+    """
+    (start, end), nodes = values[TIMES], values[NODES]
+
+    def integral(fn: Distribution) -> Array:
+        def add(k: Array, total: Array) -> Array:
+            angle = 2 * np.pi * k / nodes
+            time = start + (end - start) * (angle - jnp.sin(angle)) / (2 * np.pi)
+            return total + (1 - jnp.cos(angle)) * beyond(fn, time)
+
+        return jax.lax.fori_loop(1, nodes, add, jnp.zeros(())) / nodes
+
+    return _averaged(integral, program, values, row, key, pairs)
+
+
+def beyond(fn: Distribution, times: Array) -> Array:
+    """One row's survival function, at times that may lie outside its support."""
+    flat = jnp.ravel(times)
+    inside, anywhere = fn.support(flat), fn.support.feasible_like(flat)
+    found = jnp.exp(log_tail(fn, jnp.where(inside, flat, anywhere), above=True))
+    return jnp.where(inside, found, flat < anywhere).reshape(jnp.shape(times))
+
+
+def _averaged(
+    of_response: Callable[[Distribution], Array],
+    program: Program,
+    values: Values,
+    row: Rows,
+    key: Array,
+    pairs: int,
+) -> Array:
+    def given(run: Run, _: Array) -> Array:
+        return of_response(evaluate.unmasked(run.response))
+
+    own = evaluate.unshifted(row)
+    return evaluate.each(given, program, values, own, key, pairs=pairs).mean(axis=0)

@@ -2,6 +2,7 @@
 
 slope: a regression on an input of reliability 0.6. sine: a curve in such an input.
 missing: a regression on correlated inputs, of which 30% are missing, the more often the larger y.
+groups: a slope in an input that is measured once for each group, and that 30% of the groups lack.
 real: real tables with cells removed in that way, or by chance.
 nuts: the alternating chains beside NUTS; run it on one core.
 cost: time and memory, with compiling, beside the indicator's; run it on an idle machine.
@@ -25,7 +26,8 @@ from analyses import harness
 from analyses.benchmarks.speed_commands import measured
 from analyses.simulated import simulate
 
-STUDIES = {"slope": 100, "sine": 3, "missing": 100, "real": 3, "nuts": 1, "cost": 1}  # data sets
+# The data sets of each.
+STUDIES = {"slope": 100, "sine": 3, "missing": 100, "groups": 40, "real": 3, "nuts": 1, "cost": 1}
 _ERROR, _SHARE = (1 / 0.6 - 1) ** 0.5, 0.3
 # For the studies of many data sets. Measurement error mixes more slowly than gaps do.
 _SHORT, _LONGER = ({"chains": 2, "draws": draws} for draws in (150, 500))
@@ -79,6 +81,23 @@ def missing(options: dict[str, Any], seed: int) -> dict[str, Any]:
         "r_hat": found["r_hat"].max(),
         "complete_rows": np.linalg.lstsq(rest.assign(y=1.0), rest["y"])[0][0],
         "cells_covered": harness.coverage(cells, whole.stack()[cells.index]),
+    }
+
+
+def groups(options: dict[str, Any], seed: int) -> dict[str, Any]:
+    rng, school = np.random.default_rng(seed), np.repeat(np.arange(150), 4)
+    x, error, effect = rng.standard_normal((3, 150))
+    funding = np.where(rng.random(150) < _SHARE, np.nan, x + _ERROR * error)
+    y = (x + 0.7 * effect)[school] + 0.5 * rng.standard_normal(len(school))
+    table = pd.DataFrame({"funding": funding[school], "school": school, "y": y})
+    model = {"formula": "y ~ funding + (1 | school)", "measured": {"funding": _ERROR}}
+    found = (
+        ps.fit(table, **model | _SHORT | {"draws": 250} | options).coefficients(0.95).loc["funding"]
+    )
+    rest = table.dropna()
+    return found[["mean", "sd", "r_hat", "ess"]].to_dict() | {
+        "covered": found["lower"] < 1 < found["upper"],
+        "least_squares": np.polyfit(rest["funding"], rest["y"], 1)[0],
     }
 
 
@@ -157,7 +176,7 @@ def main(argv: list[str] | None = None) -> None:
     (folder := harness.out_folder(arguments) / "latents").mkdir(exist_ok=True)
     warnings.simplefilter("ignore", UserWarning)
     options = {"progress": False} | ({"chains": 1, "draws": 20} if quick else {})
-    runs = {"slope": slope, "sine": sine, "missing": missing, "nuts": nuts, "cost": cost}
+    runs = {run.__name__: run for run in (slope, sine, missing, groups, nuts, cost)}
     kinds = {
         "real": {
             "table": ("concrete", "wine_red"),

@@ -77,7 +77,7 @@ class Hamiltonian(Kernel):
 
 
 def _alternates(program: Program) -> bool:
-    return bool(program.live_sites or group_cells.stepped_sites(program))
+    return bool(program.live_sites or group_cells.has_sites(program))
 
 
 def _is_patient(program: Program) -> bool:

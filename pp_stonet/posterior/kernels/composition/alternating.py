@@ -6,7 +6,8 @@ in that form, by `interweaving.py`. The first of those two transitions is slow u
 response, and the second where the network is far from linear in its noise. Each covers for the
 other, so a sweep is divergent only if both are. Nothing adapts after warm-up.
 
-Groups' cells that take only a few values count among the latents, and move by `group_cells.py`.
+Groups' true values are global sites, which mix as slowly as rows' do, and so get as many sweeps.
+Those that take only a few values count among the latents, and move by `group_cells.py`.
 """
 
 from typing import Any, NamedTuple
@@ -77,9 +78,9 @@ class Alternating(MCMCKernel):
 
     def _sweep(self, state: Chain) -> Chain:
         rng_key, cell_key, jitter_key, row_key, noise_key = jax.random.split(state.rng_key, 5)
-        for number, site in enumerate(self.stepped):
-            key = jax.random.fold_in(cell_key, _GROUP_STREAM + number)
-            state = state._replace(z=state.z | group_cells.moved(key, self.target, site, state.z))
+        if self.stepped:
+            group_key = jax.random.fold_in(cell_key, _GROUP_STREAM)
+            state = state._replace(z=self._move_groups(group_key, state.z))
         baseline = jnp.zeros(())
         if self.program.live_sites:
             state, baseline = self._sweep_rows(state, cell_key, jitter_key, row_key)
@@ -140,6 +141,17 @@ class Alternating(MCMCKernel):
 
     def _of_rows(self, z: Values) -> Values:
         return {site.name: z[site.name] for site in self.program.live_sites}
+
+    def _move_groups(self, rng_key: Array, z: Values) -> Values:
+        """Nothing else moves these sites, so a draw has as many proposals with a net as without."""
+
+        def propose(z: Values, keys: Array) -> tuple[Values, None]:
+            for key, site in zip(keys, self.stepped, strict=True):
+                z = z | group_cells.moved(key, self.target, site, z)
+            return z, None
+
+        shape = _SWEEPS_IF_LINEAR // self.num_sweeps, len(self.stepped)
+        return jax.lax.scan(propose, z, jax.random.split(rng_key, shape))[0]
 
     def _move_cells(self, rng_key: Array, site: Site, z: Values) -> Array:
         """The site's new cells, given all other sites."""

@@ -14,9 +14,14 @@ from jax.ops import segment_max, segment_min, segment_sum
 from pp_stonet.model.cells import STEPPED
 from pp_stonet.model.linear import Linear
 from pp_stonet.model.program import Program, Run
-from pp_stonet.model.true_inputs import OWNER
+from pp_stonet.model.true_inputs import OWNER, group_site
 from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.rows import Values
+
+
+def has_sites(program: Program) -> bool:
+    """Whether groups have true values, stepped or not."""
+    return any(site.name == group_site(0) for site in program.global_sites)
 
 
 def stepped_sites(program: Program) -> list[str]:

@@ -58,7 +58,7 @@ class Hamiltonian(Kernel):
         return (_ROUND,) * max(round(draws / _ROUND), _LEAST_ROUNDS)
 
     def spare_rounds(self, program: Program, count: int) -> tuple[int, ...]:
-        return self.rounds(program, count) if _is_patient(program) else ()
+        return self.rounds(program, count) if program.blocks else ()
 
     def steps(self, program: Program, count: int) -> int:
         return STEPS_A_QUARTER * (2 if _is_patient(program) else 1)

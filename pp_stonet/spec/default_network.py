@@ -65,7 +65,7 @@ def is_wide(reading: Reading, table: Prepared) -> bool:
 
 
 def is_piloted(reading: Reading, table: Prepared) -> bool:
-    """Whether the model's nets get the shares prior, and held-out rows settle the rest.
+    """Whether held-out rows choose the widths of the model's nets.
 
     A user's priors for weights, and a noise for each layer, presume sites that are known.
     """
@@ -78,11 +78,6 @@ def is_piloted(reading: Reading, table: Prepared) -> bool:
     by_chains = request.has_chains and not request.by_a_papers_method
     small = len(table.inputs.names) <= rows <= LARGE_TABLE
     return left_to_us and by_chains and small and not _has_row_latents(reading)
-
-
-def stays_narrow(reading: Reading) -> bool:
-    """A row's effect has the errors of two means, so a treatment's one net has fixed, few units."""
-    return reading.lone_net and reading.request.treatment is not None
 
 
 def simple_network(sharp: Network) -> Network:
@@ -104,9 +99,11 @@ def _has_row_latents(reading: Reading) -> bool:
 
 def _widths(reading: Reading, table: Prepared) -> tuple[int, ...]:
     first, last = _SHARP_WIDTHS if is_piloted(reading, table) else _SMALL_WIDTHS
+    # A row's effect has the errors of two means, so a treatment's one net is always narrow.
+    treated = reading.lone_net and reading.request.treatment is not None
     if is_wide(reading, table):
         first = last = _large_width(len(table.y))
-    elif stays_narrow(reading) or len(table.y) > LARGE_TABLE:
+    elif treated or len(table.y) > LARGE_TABLE:
         first, last = _EXACT_WIDTHS
     affordable = max(_MOST_FIRST_WEIGHTS // max(table.X.shape[1], 1), _LEAST_FIRST_WIDTH)
     return min(first, 2 ** (affordable.bit_length() - 1)), last

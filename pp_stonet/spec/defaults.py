@@ -30,7 +30,6 @@ from pp_stonet.spec.default_network import (
     is_piloted,
     is_wide,
     simple_network,
-    stays_narrow,
 )
 from pp_stonet.spec.reading import Reading
 from pp_stonet.spec.request import Request
@@ -90,7 +89,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
         _check_site_priors(specification, rows, list(priors.chosen))
     description = _description(specification, reading, choice, context, rows)
     _check_further_formulas(description)
-    if context.piloted and specification.term(Net) is not None and not stays_narrow(reading):
+    if context.piloted and specification.term(Net) is not None:
         network = simple_network(context.network)
         simple = [replace(x, network=network) if isinstance(x, Net) else x for x in terms]
         sharp = tuple(x.with_ranks(table.X) for x in terms if isinstance(x, Net))

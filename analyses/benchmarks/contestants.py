@@ -33,7 +33,7 @@ def read(folder: Path, table: str, method: str) -> pd.DataFrame:
         ours = read_table(file)
         if len(ours) != len(frame):
             raise SystemExit(f"{file} has title or empty rows, which shift the split. Remove them.")
-        return ours.drop(columns="Order") if table == "ames" else ours
+        return ours
     if table == "ames":
         return frame.drop(columns=["Order", "PID"]).astype({"MS SubClass": str})
     return frame

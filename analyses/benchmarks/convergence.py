@@ -32,8 +32,7 @@ def read(data: Path, table: str) -> pd.DataFrame:
         return load_diabetes(as_frame=True, scaled=False).frame
     if table == "model_8":
         return simulate(8, 0, rows=625)[0]
-    frame = pd.read_csv(data / f"{table}.csv.gz")
-    return frame.drop(columns="Order") if table == "ames" else frame  # which only numbers the rows
+    return pd.read_csv(data / f"{table}.csv.gz")
 
 
 def run(data: Path, options: dict[str, Any], most: int, table: str, split: int) -> dict[str, Any]:

@@ -38,6 +38,13 @@ class Evidence(NamedTuple):
         cells = response.values.astype(float if response.is_numeric else object)
         return Column(response.name, cells.mask(left, self.bounds.values), response.rows)
 
+    def outcomes(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(row, outcome): some rows' responses `y`, and their status or share of successes."""
+        others = [] if self.bounds is None else [self.bounds.sides[rows]]
+        return np.column_stack(
+            [y, *others, *([] if self.trials is None else [y / self.trials[rows]])]
+        )
+
     def informative(self, rows: np.ndarray, notes: list[str]) -> np.ndarray:
         """Those of the rows that are not empty. It adds to the `notes`."""
         if self.empty is None or not (lost := int(self.empty[rows].sum())):

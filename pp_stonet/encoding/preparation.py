@@ -25,6 +25,7 @@ from pp_stonet.encoding.roles import (
     read_weights,
     split_targets,
 )
+from pp_stonet.encoding.row_numbers import check_counters
 from pp_stonet.encoding.scaling import among
 from pp_stonet.encoding.target import TargetEncoder, learn_target
 from pp_stonet.io.cells import Column, counted, listing
@@ -92,7 +93,7 @@ class Needs(NamedTuple):
     offset: np.ndarray | None = None  # of a formula
     has_nets: bool = True
     evidence: Evidence = Evidence()
-    named: Collection[str] = ()  # the columns that a formula names
+    named: Collection[str] = ()  # the columns that the user wrote out
 
 
 def prepare(
@@ -190,6 +191,9 @@ def prepare(
 
     plain = [x.name for x in inputs.encodings if x.kind != "levels" and x.name in kept]
     require_no_codes(frame, map(columns.column, plain))
+    by_a_dot = [x for x in dict.fromkeys([*plain, *needs.absent]) if x not in needs.named]
+    if len({*inputs.names, *needs.absent}) > 1:
+        input_notes += check_counters(columns, by_a_dot, evidence.outcomes(y, rows))
     return Prepared(
         X=X,
         y=y,

@@ -21,7 +21,7 @@ from pp_stonet.encoding.design import INTERCEPT
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.expressions import DOT, Expression
 from pp_stonet.encoding.input_groups import Groups
-from pp_stonet.encoding.net_inputs import is_row_names, learn_inputs
+from pp_stonet.encoding.net_inputs import learn_inputs
 from pp_stonet.encoding.preparation import (
     Needs,
     Prepared,
@@ -31,6 +31,7 @@ from pp_stonet.encoding.preparation import (
     prepare,
 )
 from pp_stonet.encoding.roles import column_for, read_weights, split_targets
+from pp_stonet.encoding.row_numbers import is_row_names, names_the_rows
 from pp_stonet.io.cells import Column, fold, listing
 from pp_stonet.io.frames import as_frame, find_columns, with_missing
 from pp_stonet.model.families import FAMILIES
@@ -58,6 +59,8 @@ class Reading:
 
         self.notes: list[str] = []
         self.named = formulas.columns  # those that are written out, and not stood for by a dot
+        treated = [x for x in self.frame if fold(x) == fold(str(request.treatment))]
+        self._chosen = {*self.named, *self.errors, *treated}  # none is taken for the rows' names
         self.target_columns = self._target_columns()  # None for one that came as values
         self._has_dot = any(side.has_dot for side in formulas.sides.values())
         self.lone_net = _is_a_lone_net(formulas, request)
@@ -114,7 +117,7 @@ class Reading:
             offset=np.sum(offsets, axis=0) if offsets else None,
             evidence=left.evidence(whole, family and FAMILIES[family].support),
             has_nets=inputs is not None and self._has_nets,
-            named=self.named,
+            named=self._chosen,
         )
         # Where the model needs or implies a single log-odds, two classes stay two.
         single = not self.lone_net or request.offset is not None or bool(offsets)
@@ -217,8 +220,9 @@ class Reading:
         others = columns_of(part for call in side.calls for part in call.arguments)
         others += [part.name for part in side.parts if part.as_levels]
         names = [x for x in self.frame if x not in {*taken, *others, *_groups_and_offsets(side)}]
-        unnamed = (x for x in names if x not in (*side.columns, *self.categorical))
-        if labels := [x for x in unnamed if is_row_names(self.frame, x)]:
+        frame, chosen = self.frame, {*self._chosen, *self.categorical}
+        unnamed = (x for x in names if x not in chosen)
+        if labels := [x for x in unnamed if is_row_names(frame, x) or names_the_rows(frame, x)]:
             self.notes.append(f"The dot leaves out the rows' names, {listing(labels)}.")
         return [x for x in names if x not in labels]
 
@@ -297,7 +301,7 @@ class Reading:
             treatment=request.treatment,
             effects=columns_of(self.wants.regressors),
         )
-        inputs = learn_inputs(columns, candidates, named=self.named)[0]
+        inputs = learn_inputs(columns, candidates, named=self._chosen)[0]
         return complete(self.frame, columns, inputs, list(factors.values()), wanted)
 
     def _absent_cells(self, columns: Columns, needed: Sequence[Expression]) -> dict[str, Any]:

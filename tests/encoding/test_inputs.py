@@ -192,7 +192,8 @@ def test_useless_columns_are_set_aside(name, values, reason):
     [
         ("days", np.arange(N), {}),
         ("trial", np.arange(N) + 1, {}),
-        ("order", np.arange(N)[::-1], {}),
+        ("run_order", np.arange(N)[::-1], {}),
+        ("number", np.arange(N) * 37, {}),
         ("acid", np.arange(N) * 37, {}),
         ("id", np.arange(N), {"categorical": "id"}),
     ],

@@ -6,10 +6,10 @@ from matplotlib.figure import Figure
 
 from pp_stonet.explain.effects import effect_table, interaction_table
 from pp_stonet.explain.network import sparse_network
-from pp_stonet.io.cells import short_name
 from pp_stonet.report import accuracy, traces
 from pp_stonet.report.calibration import check_calibration, read_held_out, shown_predictions
-from pp_stonet.report.contrasts import contrast_figure
+from pp_stonet.report.contrasts import asked_contrast_figure
+from pp_stonet.report.curves import curves_figure
 from pp_stonet.report.effects import effect_figure, importance_figure, interaction_figure
 from pp_stonet.report.network import network_figure
 from pp_stonet.results.fit import Fit, model_of
@@ -17,13 +17,16 @@ from pp_stonet.results.fit import Fit, model_of
 __all__ = [
     "calibration",
     "contrast",
+    "curves",
     "diagnostics",
     "effect",
     "importance",
     "interactions",
     "network",
     "predictions",
+    "survival",
 ]
+_TIMES = 60  # on a survival curve
 
 
 def calibration(fit: Fit, test: Any = None, **given: Any) -> Figure:
@@ -80,8 +83,39 @@ def effect(
     return effect_figure(table, model_of(fit).description.units()[0])
 
 
+def curves(fit: Fit, input: Any, other: str | None = None, **options: Any) -> Figure:
+    """Curves with their bands, over the training rows. The arguments are `Fit.curves`'s.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.curves(fit, "bmi", by="sex")
+    """
+    model_of(fit)
+    table = fit.curves(input, other, draws=False, **options)
+    return curves_figure(model_of(fit), table, options.get("by"), options.get("rows") is None)
+
+
+def survival(fit: Fit, by: Any = None, **options: Any) -> Figure:
+    """The survival curves of a `Surv` response, over Kaplan and Meier's for the same rows.
+
+    The arguments are `Fit.curves`'s, whose `values` are the times.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> timed = ps.fit(train, formula="Surv(target, target < 300) ~ bmi + sex", progress=False)
+        >>> figure = ps.plots.survival(timed, by="sex")
+    """
+    if not model_of(fit).description.has_event_times:
+        raise ValueError("Survival curves need a response written as Surv(time, event).")
+    return curves(fit, model_of(fit).target.name, by=by, **{"points": _TIMES, **options})
+
+
 def contrast(fit: Fit, input: str, first: Any = None, second: Any = None, **options: Any) -> Figure:
-    """Contrasts with their intervals, by group or by row. The arguments are `Fit.contrast`'s.
+    """Contrasts with their intervals, by group, pair or row. The arguments are `Fit.contrast`'s.
 
     Returns:
         A matplotlib figure.
@@ -92,9 +126,7 @@ def contrast(fit: Fit, input: str, first: Any = None, second: Any = None, **opti
     """
     model_of(fit)
     table = fit.contrast(input, first, second, draws=False, **options)
-    scale = options.get("scale", "difference")
-    label = f"{scale.replace('_', ' ')} for {short_name(input)}"
-    return contrast_figure(table, label, float(scale != "difference"))
+    return asked_contrast_figure(model_of(fit), table, input, options)
 
 
 def interactions(fit: Fit, *, level: float = 0.9) -> Figure:

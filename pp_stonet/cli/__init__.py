@@ -22,6 +22,7 @@ _COMMANDS = (
     "fit",
     "extend",
     "predict",
+    "curves",
     "contrast",
     "report",
     "path",

@@ -14,6 +14,7 @@ def configure(parser: ArgumentParser) -> None:
         "--of", help="observation (the default), mean, link, or a parameter such as sigma"
     )
     parser.add_argument("--method", help="posterior (the default), eve or conformal")
+    shared.add_group_effects(parser)
     parser.add_argument(
         "--sets",
         action="store_true",
@@ -35,7 +36,7 @@ def run(arguments: Namespace) -> None:
     shared.check_outputs(arguments, ["out"], arguments.table, arguments.fit)
     if arguments.sets and arguments.of:
         raise ValueError("A set holds labels of new observations. Leave out --of.")
-    options = shared.given(arguments, "level", "of", "method")
+    options = shared.given(arguments, "level", "of", "method", "group_effects")
     fit, keys = ps.load(arguments.fit), pd.DataFrame()
     new = shared.new_rows(arguments, fit)
     if arguments.keep:

@@ -95,6 +95,12 @@ def add_csv_output(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_group_effects(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--group-effects", help="average, over the population of groups; or zero, the typical group"
+    )
+
+
 def add_quiet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import product
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +14,7 @@ from pp_stonet.explain.blocks import smoothed
 from pp_stonet.explain.measures import Measure
 from pp_stonet.explain.survival import NODES
 from pp_stonet.model import evaluate
+from pp_stonet.model.program import Program
 from pp_stonet.runtime.rows import TRIALS, Rows, Values, count_rows, evenly, take
 from pp_stonet.spec.fitted_model import FittedModel
 
@@ -24,10 +24,12 @@ Combine = Callable[[np.ndarray], np.ndarray]
 _BLOCK_CELLS = 2**22  # draws times rows, in memory at once
 _MANY_ROWS = 50  # in an average, which then needs few draws of their latents
 _MOST_NODES, _QUADRATURE_ERROR = 1024, 3e-4
-# For `on_average`: the most draws times rows times versions that are always evaluated in full; the
-# draws that see every row; the least subset; and its error over the posterior's standard deviation.
-_ALWAYS_WHOLE, _REFERENCE_DRAWS, _LEAST_SUBSET, _SUBSET_ERROR = 2**22, 24, 64, 0.25
-_BATCH_ROWS = 1024
+# For `on_average`: the most work that is always done in full, about a second's; the draws that see
+# every row; the least subset; and its error in a draw, over the posterior's standard deviation.
+_ALWAYS_WHOLE, _REFERENCE_DRAWS, _LEAST_SUBSET, _SUBSET_ERROR = 2**26, 24, 64, 0.15
+# The parameters that double a row's work, and the factor by which an integral multiplies it.
+_PARAMETERS_A_UNIT, _AN_INTEGRAL = 200, 8
+_BATCH_ROWS, _ROUNDING = 1024, 1e-6
 
 
 class Comparison(NamedTuple):
@@ -68,29 +70,35 @@ def on_average(
     members: Any,
     *,
     exact: bool = True,
+    apart: bool = False,
 ) -> np.ndarray:
     """The results (draw, result, ...) of the averages. `members` (group, row) weigh the rows.
 
     Unless it must be `exact`, a large job averages over all rows at a few draws only. Those show
-    how small a random subset of the rows gives the same results, but for a shift and an error that
-    widens no interval by more than 3%. The other draws see that subset, and take its shift.
+    how small a random subset of the rows gives nearly the same results, once their mean and spread
+    are corrected. The other draws see that subset, and take its correction. If the versions are
+    kept `apart`, and never compared, each has a subset of the size that it needs.
     """
     weights = comparison.usable * comparison.rows.get(TRIALS, 1)
     members = sparse.csr_array(members * weights[None])
     members.eliminate_zeros()
     rough = bool(fitted.program.live_sites) and np.diff(members.indptr).min() >= _MANY_ROWS
-    cells = count_rows(draws) * members.nnz * len(comparison.versions)
-    subsets = [] if exact or cells <= _ALWAYS_WHOLE else _subsets(members, fitted.seed)
+    count = len(comparison.versions)
+    work = count_rows(draws) * members.nnz * count * _work_a_row(fitted, measure)
+    subsets = [] if exact or work <= _ALWAYS_WHOLE else _subsets(members, fitted.seed)
     at = _Evaluator(fitted, draws, comparison, measure, rough=rough, in_batches=bool(subsets))
     if not subsets:
-        return combine(at.averages(members))
-    stacked = at.averages(sparse.csr_array(sparse.vstack([members, *subsets])), reference=True)
-    whole, *parts = map(combine, np.split(stacked, 1 + len(subsets), axis=2))
-    for subset, part in zip(subsets, parts, strict=True):
-        error = (_shifted(part, part, whole) - whole).std(axis=0)
-        if not (error > _SUBSET_ERROR * whole.std(axis=0) + 1e-6 * np.abs(whole[0])).any():
-            return _shifted(combine(at.averages(subset)), part, whole)
-    return combine(at.averages(members))
+        return combine(at.averages([members] * count))
+    choices = [*subsets, members]
+    stacked = at.averages([sparse.csr_array(sparse.vstack(choices))] * count, reference=True)
+    parts = np.array(np.split(stacked, len(choices), axis=2))
+    if not apart:
+        k = _least_enough(results := [combine(part) for part in parts])
+        return _corrected(combine(at.averages([choices[k]] * count)), results[k], results[-1])
+    chosen = [_least_enough(own) for own in parts.swapaxes(0, 1)]
+    found = at.averages([choices[k] for k in chosen])
+    corrected = [_corrected(found[j], parts[k, j], parts[-1, j]) for j, k in enumerate(chosen)]
+    return combine(np.array(corrected))
 
 
 class _Piece(NamedTuple):
@@ -147,8 +155,11 @@ class _Evaluator:
         keys = np.column_stack([numbers, np.zeros_like(numbers)]).astype(np.uint32)
         return evaluate.over_chunks(at_chunk, rows, keys, 1, self.size)
 
-    def averages(self, members: Any, reference: bool = False) -> np.ndarray:
-        """(version, draw, group, ...) in the measure's units, at all draws or the first batch."""
+    def averages(self, members: Sequence[Any], reference: bool = False) -> np.ndarray:
+        """(version, draw, group, ...) in the measure's units, at all draws or the first batch.
+
+        Each version has its own `members`.
+        """
         cells = self.order.shape[1] if reference else self.count
         totals: list[Any] = [0.0] * len(self.comparison.versions)
         for some in _gathered(self._pieces(members, cells), _BLOCK_CELLS // cells):
@@ -158,24 +169,19 @@ class _Evaluator:
             for piece, own in zip(some, np.split(found.swapaxes(0, 1), ends[:-1]), strict=True):
                 sums = piece.shares @ own.reshape(len(own), -1)
                 totals[piece.version] += sums.reshape(-1, *own.shape[1:])
-        sizes = members.sum(axis=1).reshape(-1, *[1] * (totals[0].ndim - 1))
+        sizes = np.array([own.sum(axis=1) for own in members])
         with np.errstate(invalid="ignore"):
-            return in_units((np.array(totals) / sizes).swapaxes(1, 2), self.units)
+            return in_units((np.array(totals).T / sizes.T).T.swapaxes(1, 2), self.units)
 
-    def _pieces(self, members: Any, cells: int) -> Iterator[_Piece]:
+    def _pieces(self, members: Sequence[Any], cells: int) -> Iterator[_Piece]:
         """Equal rows are merged, where the model is ours and draws nothing for them."""
-        program, shares = self.fitted.program, sparse.csc_array(members * self.comparison.per_run)
+        program, comparison = self.fitted.program, self.comparison
         merge = self.fitted.description.inputs_entry and not program.live_sites
-        blocks = [(own, shares[:, own]) for own in _blocks(np.unique(members.indices), cells)]
-        for (block, own), (k, version) in product(blocks, enumerate(self.comparison.versions)):
-            rows = version(block)
-            if merge:
-                digests = evaluate.row_keys(program, rows, 0, distinct=False).view(np.uint64)[:, 0]
-                _, first, codes = np.unique(digests, return_index=True, return_inverse=True)
-                same = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-                yield _Piece(k, take(rows, first), block[first], own @ same)
-            else:
-                yield _Piece(k, rows, block, own)
+        for k, (version, own) in enumerate(zip(comparison.versions, members, strict=True)):
+            shares = sparse.csc_array(own * comparison.per_run)
+            for block in _blocks(np.unique(own.indices), cells):
+                piece = _Piece(k, version(block), block, shares[:, block])
+                yield _merged(program, piece) if merge else piece
 
     def _refine(self, nodes: int) -> None:
         """Double an integral's nodes until that changes nothing in some rows of two versions."""
@@ -194,6 +200,21 @@ class _Evaluator:
                 break
             coarse, nodes = fine, 2 * nodes
         set_nodes(nodes)
+
+
+def _work_a_row(fitted: FittedModel, measure: Measure) -> float:
+    """Roughly, with a plain regression's as the unit."""
+    integrals = fitted.changes.grouping, fitted.program.live_sites, NODES in measure.settings
+    return (1 + fitted.program.size / _PARAMETERS_A_UNIT) * _AN_INTEGRAL ** sum(
+        map(bool, integrals)
+    )
+
+
+def _merged(program: Program, piece: _Piece) -> _Piece:
+    digests = evaluate.row_keys(program, piece.rows, 0, distinct=False).view(np.uint64)[:, 0]
+    _, first, codes = np.unique(digests, return_index=True, return_inverse=True)
+    same = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+    return _Piece(piece.version, take(piece.rows, first), piece.numbers[first], piece.shares @ same)
 
 
 def _blocks(numbers: np.ndarray, cells: int) -> list[np.ndarray]:
@@ -237,16 +258,31 @@ def _subsets(members: Any, seed: int) -> list[Any]:
     return found
 
 
-def _shifted(values: np.ndarray, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """`values` with the shift from `part` to `whole`, on a scale that keeps bounds of 0 and 1."""
+def _least_enough(parts: Any) -> int:
+    """The first of ever larger subsets whose results are near those of the last, the whole."""
+    whole = parts[-1]
+    allowed = _SUBSET_ERROR * whole.std(axis=0) + _ROUNDING * np.abs(whole[0])
+    errors = ((_corrected(part, part, whole) - whole).std(axis=0) for part in parts[:-1])
+    return next((k for k, error in enumerate(errors) if not (error > allowed).any()), -1)
+
+
+def _corrected(values: np.ndarray, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """`values` under the map that gives `part` the mean and the spread of `whole`.
+
+    The spread matters, as a subset's error is correlated with the result. The map is linear on a
+    scale that keeps any bounds of 0 and 1.
+    """
     each = np.concatenate([values, part, whole])
     positive, below_one = (each > 0).all(axis=0), (each < 1).all(axis=0)
 
-    def on_scale(forward: Any, inverse: Any) -> np.ndarray:
-        return inverse(forward(values) + (forward(whole) - forward(part)).mean(axis=0))
+    def linear(values: np.ndarray, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        spread = part.std(axis=0)
+        factor = np.where(spread > 0, whole.std(axis=0) / spread, 1)
+        return whole.mean(axis=0) + factor * (values - part.mean(axis=0))
 
     with np.errstate(all="ignore"):
-        bounded = np.where(
-            below_one, on_scale(special.logit, special.expit), on_scale(np.log, np.exp)
+        of_odds = special.expit(linear(*map(special.logit, (values, part, whole))))
+        of_logs = np.exp(linear(*map(np.log, (values, part, whole))))
+        return np.where(
+            positive, np.where(below_one, of_odds, of_logs), linear(values, part, whole)
         )
-        return np.where(positive, bounded, values + (whole - part).mean(axis=0))

@@ -19,7 +19,7 @@ from pp_stonet.spec.fitted_model import FittedModel
 
 # Entries beside a draw's values: times on the model's scale, and the nodes of an integral.
 TIMES, NODES = "the times", "the nodes"
-_ROUNDING = 1e-6  # of a time in single precision, relative to the longest
+_ROUNDING = 1e-5  # of a time that is written with six digits, relative to the longest
 
 
 class FollowUp(NamedTuple):
@@ -38,9 +38,9 @@ def follow_up(fitted: FittedModel) -> FollowUp:
     rows = fitted.rows
     sides = rows.get(CENSORING, np.full(count_rows(rows), EXACT))
     y = rows[fitted.program.target]
-    end = np.max(np.where(sides == INTERVAL, rows.get(UPPER, y), y))
-    times, end = (in_units(x, fitted.target) for x in (y, end))
-    return FollowUp(times, sides == EXACT, weights_of(rows), float(end))
+    ends: Any = np.where(sides == INTERVAL, rows.get(UPPER, y), y)
+    end = float(in_units(ends, fitted.target).max())
+    return FollowUp(in_units(y, fitted.target), sides == EXACT, weights_of(rows), end)
 
 
 def kaplan_meier(seen: FollowUp, kept: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:

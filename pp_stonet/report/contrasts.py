@@ -1,6 +1,7 @@
 """Figures of contrasts, and the report's section on a treatment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from pp_stonet.encoding.outputs import suffixes
 from pp_stonet.io.cells import Column, short_name
 from pp_stonet.io.levels import match_levels
+from pp_stonet.report.curves import measure_title
 from pp_stonet.report.parts import Part, Text, picture
 from pp_stonet.report.style import BLUE, GREY, blank, finished
 from pp_stonet.results.treatment import row_effects, treatment_lines
@@ -17,6 +19,22 @@ from pp_stonet.spec.fitted_model import FittedModel
 from pp_stonet.terms.treatment import Treatment
 
 _MOST_NAMED, _MOST_LINES, _MOST_OUTPUTS = 30, 200, 6
+
+
+def asked_contrast_figure(
+    fitted: FittedModel, table: pd.DataFrame, input: str, options: Mapping[str, Any]
+) -> Figure:
+    """The figure of what `Fit.contrast` gave for these `options`, with any `rope` shaded."""
+    scale = options.get("scale", "difference")
+    is_ratio, title = scale.endswith("ratio"), measure_title(fitted, table.attrs)
+    label = f"{scale.replace('_', ' ')} of" if is_ratio else "difference in"
+    if options.get("between"):
+        label = f"{'ratio' if is_ratio else 'difference'} between groups of the\n{label}"
+    figure = contrast_figure(table, f"{label} {title} for {short_name(input)}", float(is_ratio))
+    if len(rope := np.ravel(options.get("rope", ()))) == 2:
+        for axes in figure.axes:
+            axes.axvspan(*rope, color=GREY, alpha=0.15, lw=0)
+    return figure
 
 
 def contrast_figure(table: pd.DataFrame, label: str, none: float) -> Figure:
@@ -32,11 +50,31 @@ def contrast_figure(table: pd.DataFrame, label: str, none: float) -> Figure:
         axes.plot(own[f"mean{suffix}"], place, "o" if few else "-", color=BLUE, ms=4)
         axes.axvline(none, color=GREY, lw=0.8, ls=":")
         axes.set(xlabel=f"{label} {short_name(suffix)}", ylim=(len(own) - 0.4, -0.6))
-    names = [short_name(", ".join(map(str, np.atleast_1d(key)))) for key in table.index]
+    names, title = _line_names(table.index)
     panels[0].set_yticks(*((range(len(table)), names) if few else [[]]))
-    title = ", ".join(short_name(name) for name in table.index.names if name not in (None, "input"))
     panels[0].set_ylabel(title if few else f"{title or 'rows'}, in order of size")
     return finished(figure)
+
+
+def _line_names(index: pd.Index) -> tuple[list[str], str]:
+    """Each line's name, with a pair as "b vs a", and the title of them all."""
+    levels = [
+        (str(name), index.get_level_values(k).astype(str)) for k, name in enumerate(index.names)
+    ]
+    parts: list[tuple[str, Any]] = []
+    for name, labels in levels:
+        if (
+            name.startswith("second")
+            and parts
+            and parts[-1][0] == name.replace("second", "first", 1)
+        ):
+            parts[-1] = name.partition("_")[2], labels + " vs " + parts[-1][1]
+        else:
+            parts.append((name, labels))
+    names = [
+        short_name(", ".join(map(str, own))) for own in zip(*(x for _, x in parts), strict=True)
+    ]
+    return names, ", ".join(short_name(x) for x, _ in parts if x not in ("", "None", "input"))
 
 
 def treatment_section(fitted: FittedModel, treatment: Treatment) -> Iterator[Part]:

@@ -83,8 +83,23 @@ def _draw_curves(axes: Axes, table: pd.DataFrame, shown: list[str]) -> None:
             band = table[f"lower{suffix}"], table[f"upper{suffix}"]
             axes.fill_between(x, *band, color=colour, alpha=0.2, lw=0)
     if isinstance(table.index, pd.DatetimeIndex):
-        locator = AutoDateLocator(minticks=3, maxticks=7)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        tick_dates(axes)
+
+
+def tick_dates(axes: Axes) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+
+
+def tick_levels(axes: Axes, levels: pd.Index) -> None:
+    """Names for the positions 0, 1 and so on."""
+    axes.set_xlim(-0.5, len(levels) - 0.5)
+    place = evenly(len(levels), _MOST_TICKS)
+    names = _tick_names(levels[place])
+    if max(map(len, names)) * len(names) > 36:
+        axes.set_xticks(place, names, rotation=30 + 2 * len(names), ha="right", fontsize="x-small")
+    else:
+        axes.set_xticks(place, names)
 
 
 def _draw_levels(axes: Axes, table: pd.DataFrame, shown: list[str]) -> None:
@@ -100,12 +115,7 @@ def _draw_levels(axes: Axes, table: pd.DataFrame, shown: list[str]) -> None:
         )
         if f"lower{suffix}" in table:
             axes.vlines(x, table[f"lower{suffix}"], table[f"upper{suffix}"], color=colour)
-    axes.set_xlim(-0.5, len(table) - 0.5)
-    names = _tick_names(table.index)
-    if max(map(len, names)) * len(names) > 36:
-        axes.set_xticks(place, names, rotation=30 + 2 * len(names), ha="right", fontsize="x-small")
-    else:
-        axes.set_xticks(place, names)
+    tick_levels(axes, table.index)
 
 
 def _pair(table: pd.DataFrame, suffix: str, units: str) -> Figure:

@@ -166,6 +166,7 @@ def _results(
         axes=[index, *lines],
         combine=partial(combine, within, contrasts.ratio if is_ratio else contrasts.difference),
         combine_masks=partial(combine, np.logical_or, np.logical_or),
+        compares=True,
         is_ratio=is_ratio,
         rope=_rope(question.rope, is_ratio),
     )

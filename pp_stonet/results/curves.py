@@ -12,10 +12,9 @@ from pp_stonet.explain import contrasts
 from pp_stonet.explain.grids import curve_values
 from pp_stonet.explain.measures import SURVIVAL, Measure, at_times, measure_of
 from pp_stonet.explain.survival import follow_up
-from pp_stonet.io.cells import fold
+from pp_stonet.io.cells import fold, listing
 from pp_stonet.results.estimates import Results, by_group_and_line, estimate
 from pp_stonet.results.plans import (
-    Plan,
     Request,
     input_name,
     known_values,
@@ -40,14 +39,7 @@ class Along(NamedTuple):
     time: Any = None
 
 
-class Curves(NamedTuple):
-    found: Any  # the table, or the draws
-    plan: Plan
-    inputs: list[str]  # the one along which the curves run comes last
-    measure: Measure
-
-
-def curves(fitted: FittedModel, request: Request, along: Along) -> Curves:
+def curves(fitted: FittedModel, request: Request, along: Along) -> Any:
     checks.whole("points", along.points, 2)
     names = _names(fitted, along)
     given = _values_by_name(along.values, names)
@@ -79,8 +71,7 @@ def curves(fitted: FittedModel, request: Request, along: Along) -> Curves:
             combine=lambda x: by_group_and_line(x).reshape(x.shape[1], -1),
             combine_masks=lambda x: by_group_and_line(x).repeat(len(measure.time), axis=1),
         )
-    found = estimate(fitted, request, plan, measure, comparison, settings, results)
-    return Curves(found, plan, names, measure)
+    return estimate(fitted, request, plan, measure, comparison, settings, results)
 
 
 def _names(fitted: FittedModel, along: Along) -> list[str]:
@@ -131,7 +122,13 @@ def _values(fitted: FittedModel, name: str, given: list[Any] | None, points: int
 def _labels(fitted: FittedModel, name: str, values: list[Any]) -> pd.Index:
     if fitted.changes.levels_of(name):
         return pd.Index(values, name=name)
-    return fitted.changes.on_axis(name, pd.Series(values)).rename(name)
+    try:
+        return fitted.changes.on_axis(name, pd.Series(values)).rename(name)
+    except ValueError as error:
+        raise ValueError(
+            f"values holds {listing(values, 5)}, and not all are values of {name!r}. Write them as "
+            "the table does."
+        ) from error
 
 
 def _along_time(fitted: FittedModel, along: Along, given: list[Any] | None) -> Measure:

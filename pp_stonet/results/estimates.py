@@ -30,6 +30,7 @@ class Results(NamedTuple):
     axes: Sequence[pd.Index]  # the groups' or the rows' first
     combine: averages.Combine
     combine_masks: averages.Combine  # it marks each result that reads a marked value
+    compares: bool = False  # whether a result reads several versions
     is_ratio: bool = False
     rope: tuple[float, float] | None = None
 
@@ -65,7 +66,8 @@ def estimate(
         unusable = ~comparison.usable
         if request.average:
             unusable = plan.members @ comparison.usable == 0
-            blocks: Any = [averages.on_average(*how, plan.members, exact=request.draws)]
+            exact, apart = request.draws, not results.compares
+            blocks: Any = [averages.on_average(*how, plan.members, exact=exact, apart=apart)]
         else:
             blocks = averages.each_row(*how)
         if request.draws:

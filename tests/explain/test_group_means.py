@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import pp_stonet as ps
 from pp_stonet.model.unseen_groups import at_point
@@ -13,6 +14,7 @@ from pp_stonet.runtime.rows import POINTS
 from tests.unfitted import specified
 
 QUICK = {"chains": 2, "draws": 200, "progress": False}
+ENDS = 0.05, 0.95
 
 
 def draws_of(fit, name, *label):
@@ -76,6 +78,31 @@ def test_by_keeps_just_the_groups_that_it_settles(repeated):
     assert_summarises(fit.slope("x", by="s").loc["s3"], school + draws_of(fit, "x|s", "s3"))
 
 
+def test_a_curve_is_the_populations_unless_it_names_a_group(repeated):
+    fit = repeated[0]
+    common, rows = draws_of(fit, "Intercept") + 2 * draws_of(fit, "x"), {"c": ["A"], "x": [2]}
+    for choice in (None, "zero"):
+        assert_summarises(fit.curves("x", "c", values=rows, group_effects=choice), common)
+    found = fit.curves("x", "c", values=rows, by="school", group_effects="zero").loc[1]
+    assert_summarises(found, common + 2 * draws_of(fit, "x|school", "1"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_predictions_for_the_typical_group_and_for_the_population(repeated):
+    fit, new = repeated[0], pd.DataFrame({"c": ["A"], "x": 0, "s": "s3"})
+    level, sigma = draws_of(fit, "Intercept"), draws_of(fit, "sigma")
+    assert_summarises(fit.predict(new, of="mean", group_effects="zero"), level)
+    assert_summarises(fit.predict(new, of="link", group_effects="average"), level)
+    whole = np.hypot(sigma, draws_of(fit, "1|s:c_sigma"))
+    # With groups four times as wide as the noise, 32 points miss a normal's tail by up to 0.0045.
+    for choice, spread, error in (("zero", sigma, 1e-5), ("average", whole, 5e-3)):
+        found = fit.survival(new, [1], group_effects=choice).values[0]
+        expected = norm.sf(1, level, spread)
+        assert found == pytest.approx([expected.mean(), *np.quantile(expected, ENDS)], abs=error)
+    found, expected = fit.quantiles(new, 0.9, group_effects="average"), norm.ppf(0.9, level, whole)
+    assert found["mean"].item() == pytest.approx(expected.mean(), abs=0.1 * expected.std())
+
+
 def test_two_groups_can_be_compared(repeated):
     fit, table = repeated
     gap = draws_of(fit, "x|school", "2") - draws_of(fit, "x|school", "0")
@@ -129,6 +156,11 @@ def test_few_groups_under_a_log_link_give_the_median_of_the_populations_mean():
     assert lower < table.groupby("x")["k"].mean().diff()[1] < upper
     # The exposure changes with its column.
     assert_summarises(fit.contrast("t", 1, 2, "ratio"), 2 ** (1 + power), np.median)
+
+    at = {"values": {"x": [0], "t": [1]}}
+    assert_summarises(fit.curves("x", "t", **at), low, np.median)
+    assert_summarises(fit.curves("x", "t", **at, group_effects="zero"), np.exp(level))
+    assert_summarises(fit.curves("x", "t", **at, of="link"), level)
 
     new = pd.DataFrame({"site": [9, 9, 2], "x": [0, 1, 0], "t": 1})
     known = np.exp(level + draws_of(fit, "1|site", "2"))

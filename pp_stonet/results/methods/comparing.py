@@ -57,11 +57,11 @@ class Comparing:
         Examples:
             >>> by_sex = ps.fit(train, formula="target ~ bmi * C(sex)", progress=False)
             >>> by_sex.curves("bmi", by="sex", values=[22, 30]).index.tolist()
-            [(1, 22), (1, 30), (2, 22), (2, 30)]
+            [(1.0, 22), (1.0, 30), (2.0, 22), (2.0, 30)]
         """
         request = Request(by, rows, True, level, draws, group_effects, given)
         along = curves.Along(input, other, values, points, of, time)
-        return curves.curves(self._fitted, request, along).found
+        return curves.curves(self._fitted, request, along)
 
     def contrast(
         self,
@@ -141,7 +141,7 @@ class Comparing:
             >>> by_sex.slope("bmi", draws=True).dims
             ('chain', 'draw')
             >>> by_sex.slope("bmi", by="sex", between=True).index.tolist()
-            [(1, 2)]
+            [(1.0, 2.0)]
         """
         request = Request(by, rows, average, level, draws, group_effects, given)
         question = contrasts.Question(scale, of, time, between, rope)

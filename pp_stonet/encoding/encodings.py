@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from pp_stonet.encoding.scaling import standardise
-from pp_stonet.io.cells import Column, counted, listing
+from pp_stonet.io.cells import MISSING_WORDS, Column, counted, listing
 from pp_stonet.io.dates import read_days
 from pp_stonet.io.levels import MISSING, UNSEEN, match_levels
 from pp_stonet.io.numerals import read_numbers
@@ -38,6 +38,10 @@ class Encoding(ABC):
         """The same, with the scaling that a net's input gets."""
         return self.reading()
 
+    def on_gaps(self) -> str:
+        """Any likely cause of missing cells in new rows, where training had none."""
+        return ""
+
     def columns(self) -> list[tuple[str, float]]:
         """The label and d(encoded)/d(value) of each encoded column."""
         columns = self.value_columns()
@@ -58,7 +62,9 @@ class Encoding(ABC):
             return unseen, remarks
         if absent.any():
             cells = counted(int(absent.sum()), "missing cell")
-            remarks.append(f"{self.name!r} has {cells} but was complete in training")
+            remarks.append(
+                f"{self.name!r} has {cells} but was complete in training{self.on_gaps()}"
+            )
         return unseen | absent, remarks
 
 
@@ -94,6 +100,7 @@ class Number(Scaled):
 
     kind = "number"
     unit: str = ""
+    span: tuple[float, ...] = ()  # the lowest and highest in training, if they are known
 
     def read(self, column: Column) -> np.ndarray:
         return read_numbers(column, self.unit)
@@ -142,6 +149,15 @@ class Levels(Encoding):
 
     def reading(self) -> str:
         return f"{counted(len(self.levels), 'level')}: {listing(self.levels)}"
+
+    @property
+    def lost_to_pandas(self) -> list[str]:
+        """The levels that `pandas.read_csv` turns into missing cells."""
+        return [x for x in self.levels if x.casefold() in MISSING_WORDS or x == "None"]
+
+    def on_gaps(self) -> str:
+        lost = self.lost_to_pandas
+        return f" (if they are its level {listing(lost)}, pass the file's path)" if lost else ""
 
     @property
     def _first(self) -> int:

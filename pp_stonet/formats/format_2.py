@@ -23,6 +23,7 @@ from pp_stonet.encoding.scores import Score
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.encoding.uncertain import UncertainInputs
 from pp_stonet.formats import sampler_state
+from pp_stonet.formats.retired_encodings import LevelsWithNull
 from pp_stonet.formats.retired_terms import IndependentExtrapolation, ValueEffects
 from pp_stonet.io.conventions import Conventions
 from pp_stonet.model.cells import Joint, Root
@@ -101,8 +102,14 @@ def _encoding(saved: Saved) -> Encoding:
     return {kind.kind: kind for kind in (Number, Date, Levels)}[fields.pop("kind")](**fields)
 
 
+def _input(saved: Saved) -> Encoding:
+    own = _encoding(saved)
+    guesses = isinstance(own, Levels) and not own.missing and len(own.lost_to_pandas) == 1
+    return LevelsWithNull(**vars(own)) if guesses else own
+
+
 def inputs_of(saved: Saved) -> InputEncoder:
-    return InputEncoder(tuple(map(_encoding, saved["inputs"])), tuple(saved["layout"]))
+    return InputEncoder(tuple(map(_input, saved["inputs"])), tuple(saved["layout"]))
 
 
 def _network(arguments: Saved) -> Network:

@@ -92,7 +92,8 @@ class Columns:
     def quantity(self, name: str) -> Scaled:
         """How a column is read as numbers or dates."""
         if name not in self.encoder.quantities:
-            self.encoder.quantities[name] = _learn_quantity(self.column(name), self.notes)
+            found = _learn_quantity(self.column(name), self.notes, spanned=self.training)
+            self.encoder.quantities[name] = found
         return self.encoder.quantities[name]
 
     def factor(self, name: str) -> Levels:
@@ -175,7 +176,7 @@ def _position(level: Any, factor: Levels) -> int:
     return position
 
 
-def _learn_quantity(column: Column, notes: list[str]) -> Scaled:
+def _learn_quantity(column: Column, notes: list[str], *, spanned: bool) -> Scaled:
     """Its centre and scale leave extreme outliers out."""
     kind, unit = kind_of(column)
     reading: dict[str, Any]
@@ -200,6 +201,8 @@ def _learn_quantity(column: Column, notes: list[str]) -> Scaled:
         ordinary = ~find_outliers(seen, weights)
         centre, scale = moments(seen[ordinary], among(weights, ordinary))
     missing = _share(~present, column)
+    if spanned and kind != "date" and seen.size:
+        reading["span"] = float(seen.min()), float(seen.max())
     build = Date if kind == "date" else Number
     return build(name=column.name, missing=missing, centre=centre, scale=scale, **reading)
 

@@ -96,7 +96,7 @@ class Conventions:
                 "whose point could mark thousands. Say which with --decimal (decimal= in "
                 "read_table)."
             )
-        frame, unclear = self.applied(frame, known), []
+        frame, unclear = replace(self, real=(*self.real, *own.real)).applied(frame, known), []
         for name in frame.columns if own.fractions or self.fractions else ():
             column, trained = Column(name, frame[name]), known.get(fold(name))
             if trained in self.fractions and not column.is_numeric:

@@ -1,7 +1,7 @@
 """Values that stand for a missing cell: those that the user names, and those that look so."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product, takewhile
 from typing import Any
 
@@ -57,16 +57,27 @@ def without_codes(values: pd.Series, codes: list[str]) -> pd.Series:
     return values.mask(coded) if coded.any() else values
 
 
-def apparent_codes(column: Column, numbers: np.ndarray, labelled: Collection[float] = ()) -> str:
+def apparent_codes(
+    column: Column,
+    numbers: np.ndarray,
+    labelled: Collection[float] = (),
+    span: Sequence[float] = (),
+) -> str:
     """A clause on the values, such as -999, that look like codes; empty if there are none.
 
     They are the column's lowest or highest, and far from all the others. `labelled` are those of
-    the `numbers` that have a label in their file, for which less is enough.
+    the `numbers` that have a label in their file, for which less is enough. For new rows, `span`
+    has the ends of the training values, which count among the others.
     """
-    values = np.unique(numbers[~np.isnan(numbers)])
+    values = np.union1d(numbers[~np.isnan(numbers)], span)
+
+    def as_written(value: float) -> str:
+        cells = column.values[numbers == value]
+        return tidy(cells.iloc[0]) if len(cells) else f"{value:.4g}"
 
     def suspects(end: np.ndarray) -> int:
-        like = (x in labelled or _CODE.fullmatch(tidy(x)) for x in end[:_MOST_CODES])
+        unknown = takewhile(lambda x: x not in span, end[:_MOST_CODES])
+        like = (x in labelled or _CODE.fullmatch(tidy(x)) for x in unknown)
         return len(list(takewhile(bool, like)))
 
     sizes = product(range(suspects(values) + 1), range(suspects(values[::-1]) + 1))
@@ -74,10 +85,8 @@ def apparent_codes(column: Column, numbers: np.ndarray, labelled: Collection[flo
         rest = values[below : len(values) - above]
         ends = [*values[:below], *values[len(values) - above :]]
         if len(rest) > 1 and all(_is_code(x, rest, labelled=x in labelled) for x in ends):
-            written = [tidy(column.values.iloc[np.argmax(numbers == x)]) for x in ends]
-            low, high = (tidy(column.values.iloc[np.argmax(numbers == x)]) for x in rest[[0, -1]])
-            if column.is_numeric:
-                low, high = f"{rest[0]:.4g}", f"{rest[-1]:.4g}"
+            written = map(as_written, ends)
+            low, high = (f"{x:.4g}" if column.is_numeric else as_written(x) for x in rest[[0, -1]])
             rows = counted(int(np.isin(numbers, ends).sum()), "row")
             return (
                 f"{column.name!r} is {' or '.join(written)} in {rows}, and otherwise from {low} "

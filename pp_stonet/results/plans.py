@@ -13,7 +13,7 @@ from pp_stonet.encoding.changes import Cases
 from pp_stonet.explain.contrasts import Regroup
 from pp_stonet.explain.measures import check_group_effects, with_group_effects
 from pp_stonet.io.cells import Column, fold, listing
-from pp_stonet.io.frames import as_series, find_columns, has_columns
+from pp_stonet.io.frames import as_series, find_columns, has_columns, with_missing
 from pp_stonet.io.levels import match_levels
 from pp_stonet.results.conformal import frequencies
 from pp_stonet.results.predictions import with_unnamed_groups
@@ -118,6 +118,7 @@ def _cases(
             )
         return fitted.training_cases([*inputs, *by]), weights_of(fitted.rows)
     new, weights = fitted.description.read(request.rows), given.pop("weights", None)
+    new = with_missing(new, given.get("na_values"))
     for name, value in inputs.items():
         new = changes.with_column(new, name, value)
     if request.average or request.group_effects:

@@ -66,7 +66,7 @@ class Description(ABC):
     """
 
     kind: ClassVar[str]  # its key in `registry.DESCRIPTIONS`
-    extras: ClassVar[tuple[str, ...]] = ()  # the arrays that may come by keyword beside new rows
+    extras: ClassVar[tuple[str, ...]] = ()  # what may come by keyword beside new rows
     # The entry of the rows that holds all the inputs, as the block gets them. Effects are on the
     # response if there is one, and otherwise on the block's output.
     inputs_entry: ClassVar[str | None] = None

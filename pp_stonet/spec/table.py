@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.codes import require_no_codes_in_new_rows
 from pp_stonet.encoding.design import warn_if_beyond_knots
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled
@@ -22,7 +23,7 @@ from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.encoding.uncertain import UncertainInputs
 from pp_stonet.io.cells import Column, counted, listing, quoted, short_name, tidy
 from pp_stonet.io.files import SKIPPED, TableFile
-from pp_stonet.io.frames import as_table, is_bare
+from pp_stonet.io.frames import as_table, is_bare, with_missing
 from pp_stonet.io.levels import match_levels
 from pp_stonet.model.families.base import use
 from pp_stonet.model.layout import Layout
@@ -52,7 +53,7 @@ _IF_TIED = (
 @saved
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TableDescription(BuiltIn):
-    kind, extras, inputs_entry, inputs_note = "table", OFFSETS, "X", ""
+    kind, extras, inputs_entry, inputs_note = "table", (*OFFSETS, "na_values"), "X", ""
 
     formulas: tuple[str, ...]  # as the user wrote them; none for a target
     left: LeftSide
@@ -115,7 +116,11 @@ class TableDescription(BuiltIn):
         frame, rows = self.read(new), Values()
         roles = [role for role in OFFSETS if role in self.named or role in given]
         beside = {role: self._column(frame, role, given.get(role)) for role in roles}
-        frame = self.inputs.named(frame)
+        frame = with_missing(self.inputs.named(frame), given.get("na_values"))
+        scores = self.uncertain.scores if self.uncertain else ()
+        require_no_codes_in_new_rows(
+            frame, [*self.encoder.quantities.values(), *(x.encoding for x in scores)]
+        )
         if self.uncertain:
             self.uncertain.warn_of_new_levels(frame)
             frame, rows = self.uncertain.completed(frame)

@@ -96,3 +96,26 @@ def test_the_command_asks_and_can_be_answered(tmp_path, capsys):
     for flags, rows in (["--na-values"], 24), (["--real", "x"], 24), (["--na-values", "-999"], 18):
         file = shared.table_file(build_parser().parse_args([*command, *flags]))
         assert len(specified(file, formula="y ~ x")[1]["y"]) == rows
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ net(x)", "y ~ net(I(2 * x))"])
+def test_a_code_in_new_rows_stops_too(formula, tmp_path):
+    table = pd.DataFrame({"x": X, "y": Y})
+    description, new = specified(table, formula=formula)[0], pd.DataFrame({"X": [-999]})
+    with pytest.raises(ValueError, match=r"'X' is -999 in 1 row, and otherwise from -2.3"):
+        description.encode(new, False, None)
+    description.encode(new, False, None, na_values=[])
+    description.encode(pd.DataFrame({"x": [-1, 50, 99]}), False, None)
+    specified(table, formula=formula, na_values=[])[0].encode(new, False, None)
+
+    new.assign(z=1).to_csv(path := tmp_path / "new.csv", index=False)
+    declared = specified(table, formula=formula, na_values=[77])[0]
+    declared.encode(ps.read_table(path, na_values=[]), False, None)
+
+
+def test_new_rows_may_name_their_own_codes_and_repeat_a_training_value():
+    description = specified(table_with(np.nan), "y")[0]
+    rows = description.encode(table_with(-999), False, None, na_values=[-999])[0]
+    assert rows["X"][:2, 1].tolist() == [0.75, -0.25]
+    description = specified(pd.DataFrame({"x": np.linspace(-99, 10, 24), "y": Y}), "y")[0]
+    description.encode(pd.DataFrame({"x": [-99, 3, 4]}), False, None)

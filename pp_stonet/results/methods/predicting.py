@@ -48,12 +48,14 @@ class Predicting:
             group_effects: In place of each row's own groups, "zero" takes the typical group, whose
                 effects are 0, and "average" the whole population of groups.
             **given: `offset=` or `exposure=`, if the fit has one that is not a column of `new`,
-                and `base=` for a fit from `ps.post_stonet`.
+                and `base=` for a fit from `ps.post_stonet`. `na_values=` adds to the fit's codes
+                for a missing cell.
 
         Returns:
             The columns mean, median, lower and upper, or mean[t] and so on for each target t. For
             classes, unless `of` is "link", label, and mean[c], lower[c] and upper[c] for the
-            probability of each class c.
+            probability of each class c. Under a log link, a new group has no posterior mean, so
+            its mean is the posterior median of the population's mean.
 
         Examples:
             >>> list(fit.predict(test, level=0.8))

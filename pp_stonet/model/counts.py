@@ -2,11 +2,13 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, random
 from jax.nn import log_sigmoid, sigmoid
 from numpyro import distributions as dist
 
 from pp_stonet.model.saddle_point import excess, stirling
+
+_FEW_TRIALS = 1000  # up to which NumPyro draws, and so saved fits give the draws that they gave
 
 
 class Poisson(dist.Poisson):
@@ -15,6 +17,15 @@ class Poisson(dist.Poisson):
 
 
 class Binomial(dist.BinomialLogits):
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Under `vmap`, NumPyro's sampler takes a step for each success, so many need JAX's."""
+        trials, chance = self.total_count, sigmoid(-jnp.abs(self.logits))
+        few = (trials > 0) & (trials <= _FEW_TRIALS)
+        stepwise = dist.BinomialLogits(self.logits, jnp.where(few, trials, 1))
+        small = stepwise.sample(key, sample_shape)
+        rarer = random.binomial(key, trials, chance, small.shape).astype(small.dtype)
+        return jnp.where(few, small, jnp.where(self.logits > 0, trials - rarer, rarer))
+
     def log_prob(self, value: Array) -> Array:
         """Successes and failures are independent Poisson counts, given their total."""
         n = jnp.maximum(self.total_count, 1.0)

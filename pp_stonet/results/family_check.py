@@ -9,6 +9,7 @@ from scipy.stats import chi2, kstest
 from pp_stonet.encoding.outputs import both_classes
 from pp_stonet.encoding.target import TargetEncoder
 from pp_stonet.intervals.scores import cells_of, class_scores
+from pp_stonet.io.limits import MIN_ROWS
 from pp_stonet.posterior.pointwise import Pointwise, randomised_pit
 from pp_stonet.runtime.rows import Values
 
@@ -27,7 +28,7 @@ def family_figures(
     `design` holds any columns of a formula's coefficients.
     """
     figures: Values = dict.fromkeys(FIGURES) | {"misfits": []}
-    if weights is None or not np.isfinite(found.mean).all():
+    if weights is None or len(y) < MIN_ROWS or not np.isfinite(found.mean).all():
         return figures
     if len(weights) < _LEAST_DRAWS and np.ptp(weights) > 0:
         return figures

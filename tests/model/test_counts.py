@@ -31,6 +31,18 @@ def test_poissons_keep_their_digits(mean):
     np.testing.assert_allclose(found, stats.poisson.logpmf(y, mean), rtol=2e-5, atol=3e-4)
 
 
+def test_binomial_draws_have_their_moments_up_to_the_limit():
+    trials = np.array([0, 7, 10**7, 10**7, 10**7, 10**7])
+    logits = np.array([0.3, 1.0, -1.0, -15.0, 12.5, -9.0])
+    keys = jax.random.split(jax.random.key(0), 10_000)
+    draws = np.asarray(jax.jit(jax.vmap(Binomial(logits, trials).sample))(keys))
+    truth = stats.binom(trials[1:], expit(logits[1:]))
+    z = (draws[:, 1:] - truth.mean()) / truth.std()
+    assert not draws[:, 0].any()
+    np.testing.assert_allclose(z.mean(axis=0), 0, atol=0.04)
+    np.testing.assert_allclose(z.std(axis=0), 1, atol=0.03)
+
+
 @pytest.mark.parametrize("trials", [0, 1, 7, 30_000, 900_000])
 @pytest.mark.parametrize("logit", [-200.0, -7.0, 0.25, 12.0])
 def test_binomials_and_their_slopes_keep_their_digits(trials, logit):

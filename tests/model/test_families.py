@@ -63,6 +63,11 @@ def test_ordinal_is_proportional_odds():
     np.testing.assert_allclose(fn.probs, np.diff(below, prepend=0, append=1), rtol=1e-4)
 
 
+def test_two_ordered_classes_need_no_gap():
+    fn = response("ordinal", {}, classes=2)
+    np.testing.assert_allclose(fn.probs[:, 1], stats.logistic.cdf(PREDICTOR), rtol=1e-4)
+
+
 MEAN, SHARE, COUNTS = np.exp(PREDICTOR), stats.logistic.cdf(PREDICTOR), np.array([0, 3, 1])
 
 

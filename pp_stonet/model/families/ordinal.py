@@ -15,6 +15,12 @@ from pp_stonet.model.sites import tag
 _SPREAD = 2.0  # of the gaps' logarithms, both together and about each other
 
 
+def _sample_gaps(count: int) -> Array:
+    """Cutpoints that make the classes equally likely span 2 log(count + 1)."""
+    prior = SharedLogNormal(math.log(2 * math.log1p(count) / count), _SPREAD, _SPREAD, count)
+    return jnp.asarray(numpyro.sample("cutpoint_gap", prior, infer=tag("parameter")))
+
+
 class Ordinal(Family):
     support, link, predictor = "ordered", "logit", "latent({})"
     derived = ("cutpoints",)
@@ -22,10 +28,7 @@ class Ordinal(Family):
 
     def sample(self, setting: Setting) -> Response:
         gaps = setting.classes - 2
-        # Cutpoints that make the classes equally likely span 2 log(classes - 1).
-        usual = math.log(2 * math.log1p(gaps) / gaps) if gaps else 0.0
-        prior = SharedLogNormal(usual, _SPREAD, _SPREAD, gaps)
-        steps = numpyro.sample("cutpoint_gap", prior, infer=tag("parameter"))
+        steps = _sample_gaps(gaps) if gaps else jnp.zeros(0)
         ends = jnp.cumulative_sum(steps, include_initial=True)
         # Centred, so that the level is the block's bias alone.
         cutpoints = numpyro.deterministic("cutpoints", ends - ends.mean())

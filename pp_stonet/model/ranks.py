@@ -35,8 +35,11 @@ class Blend(NamedTuple):
         x, lengths = X if len(at) == X.shape[1] else X[:, at], jnp.diff(values, axis=0)
         slopes = jnp.diff(ranks, axis=0) / jnp.maximum(lengths, 1e-30)
         ramps = zip(values, lengths, slopes, strict=False)
+        # At a knot the derivative is the average of both sides', but an end has data on one alone.
+        at_an_end = (x == values[:1]) | (x == values[-1:])
+        along = x + jnp.where(at_an_end, x - jax.lax.stop_gradient(x), 0)
         r = ranks[:1] + sum(
-            slope[None] * jnp.clip(x - start[None], 0, length[None])
+            slope[None] * jnp.clip(along - start[None], 0, length[None])
             for start, length, slope in ramps
         )
         change = self.share[None] * (r - x)

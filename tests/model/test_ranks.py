@@ -1,5 +1,6 @@
 """The blend of inputs with their ranks."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.stats import rankdata
@@ -35,3 +36,10 @@ def test_each_input_has_its_own_share():
 def test_beyond_the_rows_only_the_values_share_moves():
     beyond = X.max(axis=0) + np.array([[0.0], [4.0]], np.float32)
     np.testing.assert_allclose(np.diff(read([0.75, 0.5], beyond), axis=0), [[1, 4, 2]], atol=1e-4)
+
+
+def test_the_slope_at_either_end_is_that_on_the_side_of_the_rows():
+    blend = Blend((0,), rank_knots(X[:, 2:]), np.array([0.8]))
+    ends, inwards = jnp.array([[X[:, 2].min()], [X[:, 2].max()]]), jnp.array([[0.5], [-0.5]])
+    _, move = jax.jvp(blend, (ends,), (inwards,))
+    np.testing.assert_allclose(move, blend(ends + inwards) - blend(ends), rtol=1e-4)

@@ -1,6 +1,6 @@
 """The pilot that sets the noise floor m, in: variance = m^2 + sigma(x)^2.
 
-Outside the identity link, that is the variance of the family's own residual.
+Outside the identity link, and for a mixture, that is the variance of the family's own residual.
 
 A net can pass through its training rows, above all if they are few or some are repeated, so they
 do not bound the noise from below, and its prior must. As BART does (Chipman, George and McCulloch,
@@ -18,6 +18,7 @@ from scipy.stats import chi2, norm
 from pp_stonet.model import evaluate
 from pp_stonet.model.censored import EXACT
 from pp_stonet.model.program import Program
+from pp_stonet.model.summand import MEAN
 from pp_stonet.posterior.chains import brief_chains
 from pp_stonet.posterior.start import chain_start
 from pp_stonet.runtime.folds import independent_units, make_folds, training_pools
@@ -31,6 +32,7 @@ from pp_stonet.runtime.rows import (
     weights_of,
     without_weights,
 )
+from pp_stonet.terms.group_effects import GroupEffects
 from pp_stonet.train.estimate import on_pools
 from pp_stonet.train.options import Options
 
@@ -55,23 +57,44 @@ def noise_floor(
         draws = brief_chains(program, rows, starts, pools, "pilot" if options.progress else None)
     else:
         draws = {name: x[:, None] for name, x in estimates.items()}
-    found = [
-        evaluate.evaluate(_errors, program, take(draws, k), take(plain, fold))
-        for k, fold in enumerate(folds)
-    ]
     held = take(rows, np.concatenate(folds))
-    each, sizes = (
-        np.hstack(own).reshape(-1, count_rows(held), math.prod(own[0].shape[2:]))
-        for own in zip(*found, strict=True)
-    )
-    # What a row's own group effects or latents leave unknown counts as expected error too.
-    expected = np.median(sizes, axis=0) ** 2 + each.var(axis=0)
-    residuals, orders = np.median(each, axis=0).T, np.argsort(expected, axis=0, kind="stable").T
+    residuals, expected = _on_folds(program, draws, plain, folds)
+    if steady := _steady_group_effects(program, draws):
+        # A small group leaves its effects unknown, and that part of the error is no noise.
+        rest = _on_folds(program, draws | steady, plain, folds)[1]
+        residuals = residuals * np.sqrt(np.minimum(rest / expected, 1))
+    orders = np.argsort(expected, axis=1, kind="stable")
     weights = weights_of(held) * (held[CENSORING] == EXACT if CENSORING in held else 1)
     # The rows that are seen may be the extreme ones, so a censored row counts as having no error.
     share = _SHARE * math.sqrt(weights.sum() / weights_of(held).sum())
     errors = [least_error(own[at], weights[at]) for own, at in zip(residuals, orders, strict=True)]
     return tuple(float(f"{share * error:.2g}") for error in errors)
+
+
+def _on_folds(
+    program: Program, draws: Rows, rows: Rows, folds: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """(target, held-out row): the residuals, and the squares that the chains expect of them."""
+    found = [
+        evaluate.evaluate(_errors, program, take(draws, k), take(rows, fold))
+        for k, fold in enumerate(folds)
+    ]
+    each, sizes = (
+        np.hstack(own).reshape(-1, sum(map(len, folds)), math.prod(own[0].shape[2:]))
+        for own in zip(*found, strict=True)
+    )
+    return np.median(each, axis=0).T, (np.median(sizes, axis=0) ** 2 + each.var(axis=0)).T
+
+
+def _steady_group_effects(program: Program, draws: Rows) -> Values:
+    """The sites of the mean's group effects, with each chain's average in all its draws."""
+    terms = program.fixed["specification"].terms_of(MEAN)
+    stems = tuple(stem for x in terms if isinstance(x, GroupEffects) for stem in x.stems)
+    return {
+        name: np.broadcast_to(np.mean(x, axis=1, keepdims=True), x.shape)
+        for name, x in draws.items()
+        if name.startswith(stems)
+    }
 
 
 def least_error(residuals: np.ndarray, weights: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,8 @@ def fit_program(
         starts = description.above_floor(estimates.starts)
         if any(description.noise_floor):
             program = description.program(rows)
+            values = description.less_floor(estimates.trained.values)
+            estimates = replace(estimates, trained=estimates.trained._replace(values=values))
         correlation = estimates.search.correlation if estimates.search else None
         counted = _counted(rows, groups, correlation or 0.0)
         fitted = summarise_estimates(description, program, data, counted, estimates, settings)

@@ -38,9 +38,13 @@ class NormalMixture(Distribution):
         return self.loc + value
 
     def log_prob(self, value: ArrayLike) -> Array:
-        parts = zip(self._standardised(value), self.scales, self.log_weights, strict=True)
-        terms = [weight - jnp.log(scale) - z**2 / 2 for z, scale, weight in parts]
-        return _log_sum(terms) - math.log(2 * math.pi) / 2
+        return _log_sum(self._log_terms(value)) - math.log(2 * math.pi) / 2
+
+    def residual(self, value: ArrayLike) -> Array:
+        """The expected distance of a value above the mean of the component that it came from."""
+        terms = self._log_terms(value)
+        parts, total = zip(terms, self.offsets, strict=True), _log_sum(terms)
+        return value - self.loc - reduce(jnp.add, (jnp.exp(t - total) * x for t, x in parts))
 
     def cdf(self, value: ArrayLike) -> Array:
         erfs = [jax.lax.erf(z / math.sqrt(2)) for z in self._standardised(value)]
@@ -68,6 +72,10 @@ class NormalMixture(Distribution):
     def variance(self) -> Array:
         parts, centre = zip(self.offsets, self.scales, strict=True), self.mean_offset
         return self._average([(x - centre) ** 2 + s**2 for x, s in parts])
+
+    def _log_terms(self, value: ArrayLike) -> list[Array]:
+        parts = zip(self._standardised(value), self.scales, self.log_weights, strict=True)
+        return [weight - jnp.log(scale) - z**2 / 2 for z, scale, weight in parts]
 
     def _standardised(self, value: ArrayLike) -> list[Array]:
         return [(value - self.loc - x) / s for x, s in zip(self.offsets, self.scales, strict=True)]

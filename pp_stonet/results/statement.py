@@ -1,5 +1,7 @@
 """A model in words, before it is fitted."""
 
+import numpy as np
+
 from pp_stonet.model.summand import MEAN
 from pp_stonet.results.priors import prior_table
 from pp_stonet.results.summary import as_text
@@ -34,7 +36,9 @@ def statement(description: BuiltIn, rows: Rows) -> str:
     if description.wider:
         wider = description.wider[0].describe().split(", with ")[-1]
         lines["Priors"].append(f"If held-out rows show a sharp truth, a net gets {wider}.")
-    if description.noise_floor and not any(description.noise_floor):
+    if any(description.noise_floor):
+        lines["Priors"].append(f"A floor for the noise keeps {_bound(description)}.")
+    elif description.noise_floor:
         lines["Priors"].append("Fitting sets a floor for the noise, from held-out rows.")
 
     columns = [
@@ -44,6 +48,17 @@ def statement(description: BuiltIn, rows: Rows) -> str:
     lines["Columns"] = _some(columns)
     lines["Notes"] = _some([*description.data_cautions, *description.notes])
     return as_text(lines)
+
+
+def _bound(description: BuiltIn) -> str:
+    """What the noise floor says of the family's parameter, in the table's units."""
+    noise = description.family.noise_parameter
+    assert noise is not None
+    unit = description.scale(MEAN).unit if noise.has_units else 1.0
+    bounds = ", ".join(
+        f"{x:.3g}" for x in unit * np.power(description.noise_floor, 1 / noise.power)
+    )
+    return f"{noise.name} {'above' if noise.power > 0 else 'below'} {bounds}"
 
 
 def _some(lines: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """What the descriptions of a `Specification` share: the names and the units of its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -23,6 +23,7 @@ from pp_stonet.terms.labels import Sample, Scale, Variable, with_prefix
 from pp_stonet.terms.net import Net
 
 PILOTS_MEDIAN = 0.5  # of a log-normal sigma, until the noise floor is known
+_LEAST_EXCESS = 0.1  # of the floor; an estimate of the noise cannot lie on it
 
 
 def scale_of(predictor: Predictor, family: Family, target: TargetEncoder) -> Scale:
@@ -90,12 +91,22 @@ class BuiltIn(Description):
         return replace(self, specification=replace(self.specification, noise=noise))
 
     def above_floor(self, starts: Rows) -> Values:
+        return self._with_noise_size(starts, np.maximum)
+
+    def less_floor(self, estimates: Rows) -> Values:
+        def excess(size: np.ndarray, floor: np.ndarray) -> np.ndarray:
+            return np.sqrt(np.maximum(size**2 - floor**2, (_LEAST_EXCESS * floor) ** 2))
+
+        return self._with_noise_size(estimates, excess)
+
+    def _with_noise_size(self, values: Rows, change: Callable[..., np.ndarray]) -> Values:
+        """Unconstrained values, whose noise has the size `change(size, floor)`."""
         noise = self.family.noise_parameter
-        if not (noise and any(self.noise_floor) and noise.name in starts):
-            return dict(starts)
-        least = np.log(np.maximum(self.noise_floor, 1e-6)).squeeze()
-        log_size = np.maximum(noise.power * starts[noise.name], least)
-        return {**starts, noise.name: log_size / noise.power}
+        if not (noise and any(self.noise_floor) and noise.name in values):
+            return dict(values)
+        logs, floor = values[noise.name], np.maximum(self.noise_floor, 1e-6).squeeze()
+        size = change(np.exp(noise.power * logs.astype(float)), floor)
+        return {**values, noise.name: (np.log(size) / noise.power).astype(logs.dtype)}
 
     @property
     def has_varying_noise(self) -> bool:

@@ -258,6 +258,10 @@ class Description(ABC):
         """Unconstrained estimates, with any noise that interpolated rows left too small raised."""
         return dict(starts)
 
+    def less_floor(self, estimates: Rows) -> Values:
+        """Estimates from a model with no floor, as the values that give the same noise with it."""
+        return dict(estimates)
+
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
         """The groups or the weights of `count` held-out rows."""
         if given is None:

@@ -140,6 +140,11 @@ class GroupEffects(Term):
     def grouping(self) -> list[str]:
         return [name for own in self.groupings for name in own.factor]
 
+    @property
+    def stems(self) -> list[str]:
+        """How the names of each population's sites begin."""
+        return [_stem(prefix_of(self.parameter), k) for k in range(len(self.populations))]
+
     def encode(self, columns: Columns) -> Values:
         """A new group gets a number from its label. Rows that name no group share one."""
         needed = (x for own in self.groupings if not own.for_new_groups for x in own.factor)
@@ -279,8 +284,9 @@ class GroupEffects(Term):
     @property
     def nuisance_sites(self) -> list[str]:
         """So that a curve is the average group's under `groups=`."""
-        untrained = [k for k, own in enumerate(self.populations) if not own.trained]
-        return [f"{_stem(prefix_of(self.parameter), k)}z" for k in untrained]
+        return [
+            f"{x}z" for x, own in zip(self.stems, self.populations, strict=True) if not own.trained
+        ]
 
     def _settled_by(self, fixed: Collection[str]) -> np.ndarray:
         return np.array([all(name in fixed for name in own.factor) for own in self.groupings])

@@ -1,5 +1,7 @@
 """The noise floor, and the choice between the networks for simple and for sharp truths."""
 
+import re
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -107,6 +109,36 @@ def test_copies_do_not_let_a_net_with_group_effects_interpolate_a_positive_respo
     assert 4 < fit.coefficients()["mean"]["alpha"] < 24
     band = fit.predict(new)
     assert 0.75 < new["y"].between(band["lower"], band["upper"]).mean() < 0.96
+
+
+def floor_of(model):
+    model.numpyro()
+    return float(re.search(r"keeps \w+ \w+ ([\d.]*\d)", " ".join(str(model).split()))[1])
+
+
+@pytest.mark.slow
+def test_the_distance_between_a_mixtures_modes_is_no_part_of_its_floor():
+    two_modes = table(0.15, lambda x: x["a"] + np.resize([-1, 1], len(x)))
+    assert 0.03 < floor_of(ps.Model(two_modes, "y", family="mixture")) < 0.15
+
+
+@pytest.mark.slow
+def test_the_effects_of_groups_of_one_row_are_no_part_of_the_floor():
+    group = np.arange(300) % 290
+    effects = np.random.default_rng(1).normal(0, 3, 290)[group]
+    rows = table(0.5, lambda x: np.tanh(x["a"]) + effects).assign(g=[f"g{k}" for k in group])
+    assert 0.1 < floor_of(ps.Model(rows, formula="y ~ net(a, b) + (1 | g)")) < 0.5
+
+
+@pytest.mark.parametrize("family", ["lognormal", "gamma", "weibull"])
+def test_the_floor_is_not_added_to_an_estimate_that_holds_all_the_noise(family):
+    rows = table(1.0, lambda x: x["a"]).eval("y = exp(y)")
+    description = ps.Model(rows, "y", family=family)._description.with_noise_floor((0.2,))
+    noise = description.family.noise_parameter
+    sizes = np.array([0.5, 0.25, 0.01], np.float32)
+    found = description.less_floor({noise.name: np.log(sizes) / noise.power})[noise.name]
+    with_floor = noise.floored(np.exp(found), 0.2) ** noise.power
+    np.testing.assert_allclose(with_floor, [0.5, 0.25, 0.2], rtol=0.01)
 
 
 @pytest.mark.slow

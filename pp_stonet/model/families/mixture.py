@@ -32,8 +32,13 @@ from pp_stonet.model.normal_mixture import NormalMixture
 _COMPONENTS = 3
 
 
+def _residual(response: dist.Distribution, y: Array) -> Array:
+    """The floor lies under each component, so the distance between modes must not count."""
+    return response.residual(y) if isinstance(response, NormalMixture) else y - response.mean
+
+
 class Mixture(Family):
-    parameters, continuous = (STANDARD_DEVIATION,), True
+    parameters, continuous = (STANDARD_DEVIATION._replace(residual=_residual),), True
 
     def sample(self, setting: Setting) -> Response:
         if "sigma" in setting.predicted:

@@ -19,8 +19,13 @@ class Gamma(dist.Gamma):
 
 class Beta(dist.Beta):
     def log_prob(self, value: Array) -> Array:
-        kernel = log_beta_kernel(self.concentration1, self.concentration0, value, 1 - value)
-        return kernel - jnp.log(value) - jnp.log1p(-value)
+        a, b = self.concentration1, self.concentration0
+        total, surplus = a + b, value * b - (1 - value) * a
+        log_value, log_rest = jnp.log(value), jnp.log1p(-value)
+        deviance = a * excess(surplus / a, log_value + jnp.log(total / a))
+        deviance += b * excess(-surplus / b, log_rest + jnp.log(total / b))
+        at_mean = jnp.log(a / total * b) / 2 + stirling(total) - stirling(a) - stirling(b)
+        return at_mean - _LOG_ROOT_TWO_PI - deviance - log_value - log_rest
 
 
 class StudentT(dist.StudentT):
@@ -29,12 +34,3 @@ class StudentT(dist.StudentT):
         over_normal = stirling(half + 0.5) - stirling(half) + half * jnp.log1p(0.5 / half) - 0.5
         at_centre = over_normal - _LOG_ROOT_TWO_PI - jnp.log(self.scale)
         return at_centre - (half + 0.5) * jnp.log1p(z**2 / self.df)
-
-
-def log_beta_kernel(a: Array, b: Array, x: Array, rest: Array) -> Array:
-    """log(x^a (1 - x)^b / B(a, b)). `rest` is 1 - x, without its rounding error."""
-    total, surplus = a + b, x * b - rest * a
-    deviance = a * excess(surplus / a, jnp.log(x) + jnp.log(total / a))
-    deviance += b * excess(-surplus / b, jnp.log(rest) + jnp.log(total / b))
-    at_mean = jnp.log(a / total * b) / 2 + stirling(total) - stirling(a) - stirling(b)
-    return at_mean - _LOG_ROOT_TWO_PI - deviance

@@ -18,8 +18,8 @@ class Poisson(dist.Poisson):
 
 class Binomial(dist.BinomialLogits):
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Under `vmap`, NumPyro's sampler takes a step for each success, so many need JAX's."""
-        trials, chance = self.total_count, sigmoid(-jnp.abs(self.logits))
+        """With millions of trials NumPyro's sampler can stall a fit, so large rows use JAX's."""
+        trials, chance = jnp.asarray(self.total_count, int), sigmoid(-jnp.abs(self.logits))
         few = (trials > 0) & (trials <= _FEW_TRIALS)
         stepwise = dist.BinomialLogits(self.logits, jnp.where(few, trials, 1))
         small = stepwise.sample(key, sample_shape)

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import gammainc, gammaincc, log_ndtr
+from jax.scipy.special import gammainc, gammaincc, gammaln, log_ndtr
 
-from pp_stonet.model.continuous import log_beta_kernel
 from pp_stonet.model.johnson_su import JohnsonSU
 from pp_stonet.model.normal_mixture import NormalMixture
 
@@ -66,5 +65,6 @@ def _log_beta_cdf(a: Array, b: Array | float, x: Array, rest: Array) -> Array:
 
     steps = jnp.arange(_FRACTION_TERMS, dtype=float)
     fraction = jax.lax.scan(inwards, jnp.ones(x.shape), steps, reverse=True)[0]
-    near = log_beta_kernel(a, b, x, rest) - jnp.log(a * fraction)
+    log_beta = gammaln(a) + gammaln(b) - gammaln(a + b)
+    near = a * jnp.log(x) + b * jnp.log(rest) - log_beta - jnp.log(a * fraction)
     return jnp.where(direct, near, jnp.log(-jnp.expm1(jnp.where(direct, -1.0, near))))

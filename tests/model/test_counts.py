@@ -43,6 +43,12 @@ def test_binomial_draws_have_their_moments_up_to_the_limit():
     np.testing.assert_allclose(z.std(axis=0), 1, atol=0.03)
 
 
+def test_binomials_are_drawn_in_64_bit_mode_from_32_bit_trials():
+    with jax.enable_x64():
+        fn = Binomial(np.array([40.0, -40.0]), np.array([9, 10**7], np.int32))
+        assert jax.jit(fn.sample)(jax.random.key(0)).tolist() == [9, 0]
+
+
 @pytest.mark.parametrize("trials", [0, 1, 7, 30_000, 900_000])
 @pytest.mark.parametrize("logit", [-200.0, -7.0, 0.25, 12.0])
 def test_binomials_and_their_slopes_keep_their_digits(trials, logit):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from formulae import expr
@@ -98,7 +98,8 @@ def _is_logarithm(node: Node) -> bool:
 
 
 def _may_be_logarithm(table: Prepared, offsets: Sequence[Expression]) -> bool:
-    parts = [table.columns.numbers(x) for x in offsets] or [read_offset(table.columns.given)]
+    parts: list[Any] = [table.columns.numbers(x) for x in offsets]
+    parts = parts or [read_offset(table.columns.given)]
     return bool(np.abs(np.sum(parts, axis=0)).max() < _LARGEST_LOG_EXPOSURE)
 
 

@@ -111,7 +111,8 @@ class StoNetRegressor(RegressorMixin, _StoNet):
         """Predict E[y | x].
 
         Returns:
-            The posterior mean (row,), or with `draws=0` the sparse estimates' mean.
+            The posterior mean (row,), or with `draws=0` the sparse estimates' mean. For new groups
+            under a log link it is the posterior median of the population's mean.
         """
         table, fitted = self._new(X), model_of(self.fit_)
         mean = predictions.mean(fitted, fitted.encode(table)[0])

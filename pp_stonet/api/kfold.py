@@ -117,6 +117,8 @@ def fold_request(reading: Reading, choice: Choice, pool: np.ndarray) -> Request:
     names, target = reading.target_columns, None if request.formula else table.response
     if names and all(names):
         target = names if len(names) > 1 else names[0]
+    elif isinstance(target, pd.Series):
+        target = target.rename(None)  # a name that was made up for it may be an input's
     roles: dict[str, Any] = {
         role: table.named[role] or x.values for role, x in table.columns.given.items()
     }

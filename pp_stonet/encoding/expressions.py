@@ -16,7 +16,7 @@ from pp_stonet.io.cells import quoted
 from pp_stonet.saved import saved
 
 DOT = "."  # every column that the formula does not name
-FACTORS = ("C", "T")
+FACTORS = ("C", "T", "factor", "as.factor")
 Node = Any  # of formulae's syntax tree
 _WITH_EXPONENT = re.compile(r"(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 

@@ -41,9 +41,8 @@ class Evidence(NamedTuple):
     def outcomes(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(row, outcome): some rows' responses `y`, and their status or share of successes."""
         others = [] if self.bounds is None else [self.bounds.sides[rows]]
-        return np.column_stack(
-            [y, *others, *([] if self.trials is None else [y / self.trials[rows]])]
-        )
+        others += [] if self.trials is None else [y / np.maximum(self.trials[rows], 1)]
+        return np.column_stack([y, *others])
 
     def informative(self, rows: np.ndarray, notes: list[str]) -> np.ndarray:
         """Those of the rows that are not empty. It adds to the `notes`."""

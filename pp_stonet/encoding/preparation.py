@@ -162,8 +162,12 @@ def prepare(
 
     given = {role: _cut(column, rows) for role, column in given.items()}
     responses = [_cut(column, rows, every) for column, _ in targets]
-    numeric = [own for own, (x, *_) in zip(responses, learnt, strict=True) if not x.classes]
-    require_no_codes(frame, [*numeric, *(given[role] for role in OFFSETS if role in given)])
+    ranked = [
+        own
+        for own, (x, *_) in zip(responses, learnt, strict=True)
+        if not x.classes or support == "ordered"
+    ]
+    require_no_codes(frame, [*ranked, *(given[role] for role in OFFSETS if role in given)])
     shift = _whole_offset(read_offset(given), among(needs and needs.offset, rows))
     bounds = evidence.bounds and evidence.bounds.take(rows)
     pairs = zip(learnt, responses, strict=True)

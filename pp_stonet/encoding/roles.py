@@ -66,6 +66,19 @@ def column_for(
     return Column(name, values), name if is_own_column else None
 
 
+def equal_columns(frame: pd.DataFrame, column: Column) -> list[str]:
+    """The table's columns that hold the same values, as `n` does those of `df.n.to_numpy()`."""
+    if is_bare(frame) or (seen := column.values.notna().to_numpy()).sum() == 0:
+        return []
+    values, first = column.values[seen].tolist(), frame.iloc[[int(seen.argmax())]].dropna(axis=1)
+    alike = (x for x, own in first.astype(object).iloc[0].items() if _are_equal(own, values[0]))
+    return [str(x) for x in alike if frame[x].dropna().tolist() == values]
+
+
+def _are_equal(cell: Any, value: Any) -> bool:
+    return bool(pd.api.types.is_scalar(cell) and cell == value)
+
+
 def group_codes(column: Column) -> np.ndarray:
     """A code for each row's group, from 0 with no gaps."""
     codes = match_levels(column, find_levels(column, (), exact=True))

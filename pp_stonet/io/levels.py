@@ -19,6 +19,7 @@ from pp_stonet.io.numerals import days_of_duration
 MISSING, UNSEEN = -1, -2
 
 _NUMBER = re.compile(r"[+-]?\d{1,25}(\.\d{0,25})?(e[+-]\d\d?)?")
+_LONG_FRACTION = re.compile(r"-?\d+\.\d{9,}")
 _PADDED_FRACTION = re.compile(r".*\.\d*[1-9]0+")  # 1.10, which may be the label after 1.9
 
 
@@ -28,7 +29,11 @@ def _key(value: Any) -> str | Decimal:
     if (days := days_of_duration(text)) is not None:
         return f"{days} days"
     text = {"false": "0", "true": "1"}.get(text, text.removesuffix(".") or text)
-    return Decimal(text) if _NUMBER.fullmatch(text) else text
+    if not _NUMBER.fullmatch(text):
+        return text
+    # Single precision, which Stata uses, holds 0.1 as 0.10000000149011612.
+    single = _LONG_FRACTION.fullmatch(text) and float(np.float32(text)) == float(text)
+    return Decimal(str(np.float32(text)) if single else text)
 
 
 def _order(value: Any) -> tuple[bool, str | Decimal, str]:

@@ -13,7 +13,7 @@ from pp_stonet.io.levels import match_levels
 from pp_stonet.report.curves import measure_title
 from pp_stonet.report.parts import Part, Text, picture
 from pp_stonet.report.style import BLUE, GREY, blank, finished
-from pp_stonet.results.treatment import row_effects, treatment_lines
+from pp_stonet.results.treatment import centre_of, row_effects, treatment_lines
 from pp_stonet.runtime.rows import evenly, observations, weights_of
 from pp_stonet.spec.fitted_model import FittedModel
 from pp_stonet.terms.treatment import Treatment
@@ -82,7 +82,7 @@ def treatment_section(fitted: FittedModel, treatment: Treatment) -> Iterator[Par
     draws = row_effects(fitted, treatment, fitted.draws, observations(fitted.rows, _MOST_LINES))
     draws = draws.reshape(*draws.shape[:2], -1)[..., -1]
     lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
-    table = pd.DataFrame({"mean": draws.mean(axis=0), "lower": lower, "upper": upper})
+    table = pd.DataFrame({"mean": centre_of(fitted)(draws, axis=0), "lower": lower, "upper": upper})
     levels, labels = treatment.levels, fitted.target.labels
     change = f"{short_name(levels[-1])} against {short_name(levels[0])}" if levels else "slope"
     change += f", for {short_name(labels[-1])}" if labels else ""

@@ -83,7 +83,7 @@ def subgroups(fitted: FittedModel, treatment: Treatment, draws: Rows) -> Values 
         return None
     shares = np.array([[counts * x / (counts @ x) for x in (mask, ~mask)] for *_, mask in splits])
     sizes = np.array([counts @ mask for *_, mask in splits]) / counts.sum()
-    centre: Any = np.median if by_median(fitted) else np.mean
+    centre = centre_of(fitted)
     gaps = np.diff(shares @ centre(effects, axis=0))[:, 0]
     best = int(np.argmax(sizes * (1 - sizes) * gaps**2))
     order = slice(None, None, 1 if gaps[best] < 0 else -1)
@@ -121,7 +121,7 @@ def treatment_lines(fitted: FittedModel) -> list[str]:
     changes = [f"{name} = {level!r} against {levels[0]!r}" for level in levels[1:]]
     draws = fitted.tree["posterior"].dataset[EFFECT].values
     draws = draws.reshape(draws.shape[0] * draws.shape[1], len(changes) or 1, -1)
-    centre: Any = np.median if by_median(fitted) else np.mean
+    centre = centre_of(fitted)
     lines = []
     for k, change in enumerate(changes or [f"one more unit of {name}"]):
         for j, own in enumerate(draws[:, k].T):
@@ -141,6 +141,11 @@ def treatment_lines(fitted: FittedModel) -> list[str]:
         for level, (low, high) in zip(levels, treatment.ranges, strict=True)
     ][len(levels) == 2 :]
     return [*lines, " ".join(["Overlap:", *ranges, _overlap(treatment)]), ASSUMPTIONS]
+
+
+def centre_of(fitted: FittedModel) -> Any:
+    """The function that gives an effect's estimate from its draws."""
+    return np.median if by_median(fitted) else np.mean
 
 
 def by_median(fitted: FittedModel) -> bool:

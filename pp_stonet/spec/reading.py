@@ -30,7 +30,7 @@ from pp_stonet.encoding.preparation import (
     label_names,
     prepare,
 )
-from pp_stonet.encoding.roles import column_for, read_weights, split_targets
+from pp_stonet.encoding.roles import column_for, equal_columns, read_weights, split_targets
 from pp_stonet.encoding.row_numbers import is_row_names, names_the_rows
 from pp_stonet.io.cells import Column, fold, listing
 from pp_stonet.io.frames import as_frame, find_columns, with_missing
@@ -61,13 +61,16 @@ class Reading:
         self.named = formulas.columns  # those that are written out, and not stood for by a dot
         treated = [x for x in self.frame if fold(x) == fold(str(request.treatment))]
         self._chosen = {*self.named, *self.errors, *treated}  # none is taken for the rows' names
-        self.target_columns = self._target_columns()  # None for one that came as values
+        self._targets = _each_target(self.frame, request.target)
+        # None for one that came as values.
+        self.target_columns = [self._named(one, "target") for one in self._targets]
         self._has_dot = any(side.has_dot for side in formulas.sides.values())
         self.lone_net = _is_a_lone_net(formulas, request)
         self.groups_column = self._groups_column()
         self.formulas = formulas._replace(sides=self._written_out(formulas))
         self.wants = _all_wants(self.formulas)
         self._check_overlaps()
+        self._check_for_the_targets_source()
         require_no_codes(self.frame, self._quantities())
 
         # Filling a gap with the average serves a prediction, but it biases an effect.
@@ -194,6 +197,7 @@ class Reading:
 
         taken = {*dropped, *self.error_columns, *self.by_role.values(), *formulas.left.columns}
         taken |= {*self.target_columns, *_groups_and_offsets(mean)}
+        taken |= {*self._passed_by_value()} if self._has_dot else set()
         elsewhere = {x: k for k, side in formulas.sides.items() for x in _groups_and_offsets(side)}
         sides = {}
         for at, (parameter, side) in enumerate(formulas.sides.items()):
@@ -215,6 +219,22 @@ class Reading:
             sides[MEAN] = _with_intercepts(sides, self.groups_column)
         return sides
 
+    def _passed_by_value(self) -> list[str]:
+        """The columns that came for a role as bare values, or under another name."""
+        roles = [*self.request.roles.items(), *(("target", x) for x in self._targets)]
+        each = (column_for(self.frame, given, role, self.aligned) for role, given in roles)
+        return [x for own, name in each if name is None for x in equal_columns(self.frame, own)]
+
+    def _check_for_the_targets_source(self) -> None:
+        """np.log(df.y) keeps the name of a column that gives it away, but df.y.shift() does too."""
+        read = {*columns_of([*self.wants.inputs, *self.wants.regressors])} - self._chosen
+        for name in (x.name for x in self._targets if isinstance(x, pd.Series) and x.name in read):
+            raise ValueError(
+                f"The target has the name of the input {name!r}, with other values. If it was "
+                f"computed from that column, pass drop={name!r}. If the column is a real input, "
+                "rename the target."
+            )
+
     def _for_coefficients(self, side: RightSide, taken: set[str | None]) -> list[str]:
         """As in R, a dot holds columns that other coefficients read too, unless as levels."""
         others = columns_of(part for call in side.calls for part in call.arguments)
@@ -225,14 +245,6 @@ class Reading:
         if labels := [x for x in unnamed if is_row_names(frame, x) or names_the_rows(frame, x)]:
             self.notes.append(f"The dot leaves out the rows' names, {listing(labels)}.")
         return [x for x in names if x not in labels]
-
-    def _target_columns(self) -> list[str | None]:
-        target = self.request.target
-        first = target[0] if isinstance(target, list | tuple) and target else target
-        if isinstance(first, str) and "~" in first and first not in self.frame.columns:
-            raise ValueError(f"The target looks like a formula. Pass it as formula={target!r}.")
-        each = [] if target is None else split_targets(self.frame, target)
-        return [self._named(one, "target") for one in each]
 
     def _check_overlaps(self) -> None:
         response, inputs = self.formulas.left.response, {x.name for x in self.wants.inputs}
@@ -325,6 +337,13 @@ def _labels(formulas: Formulas, request: Request) -> list[str]:
     written = [x for part in parts for x in (part.columns if part.as_levels else part.compared)]
     written += [name for side in sides for bar in side.bars for name in bar.columns]
     return label_names(request.categorical, request.groups, classes, *written)
+
+
+def _each_target(frame: pd.DataFrame, target: Any) -> list[Any]:
+    first = target[0] if isinstance(target, list | tuple) and target else target
+    if isinstance(first, str) and "~" in first and first not in frame.columns:
+        raise ValueError(f"The target looks like a formula. Pass it as formula={target!r}.")
+    return [] if target is None else split_targets(frame, target)
 
 
 def _spelt_as_in(formulas: Formulas, frame: pd.DataFrame) -> pd.DataFrame:

@@ -174,3 +174,17 @@ def test_a_summary_among_the_names_of_rows_is_not_taken_for_data(file):
     table = table_of([f"county {k}" for k in range(23)] + ["Total"])
     with pytest.raises(ValueError, match="starts with 'Total'"):
         ps.read_table(file(table))
+
+
+def test_groups_in_single_precision_are_known_in_double(file):
+    table = table_of([0.1, 0.3, 2.7]).astype({"g": np.float32})
+    description = saved(table, formula="y ~ x + (1 | g)")
+    assert groups_of(description, file(table[:3])) == [0, 1, 2]
+    assert groups_of(saved(file(table), formula="y ~ x + (1 | g)"), table[:3]) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("function", ["factor", "as.factor"])
+def test_rs_factor_is_c(function):
+    table = table_of([3, 1, 2])
+    rows, same = (specified(table, formula=f"y ~ {x}(g)")[1] for x in (function, "C"))
+    assert {k: x.tolist() for k, x in rows.items()} == {k: x.tolist() for k, x in same.items()}

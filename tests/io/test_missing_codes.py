@@ -119,3 +119,11 @@ def test_new_rows_may_name_their_own_codes_and_repeat_a_training_value():
     assert rows["X"][:2, 1].tolist() == [0.75, -0.25]
     description = specified(pd.DataFrame({"x": np.linspace(-99, 10, 24), "y": Y}), "y")[0]
     description.encode(pd.DataFrame({"x": [-99, 3, 4]}), False, None)
+
+
+def test_a_code_is_no_ordinal_class():
+    table = table_with(-999, 1 + np.arange(24) % 5)
+    with pytest.raises(ValueError, match="'x' is -999 in 6 rows"):
+        specified(table, formula="x ~ y", family="ordinal")
+    description = specified(table, formula="x ~ y", family="ordinal", na_values=[-999])[0]
+    assert description.target.classes == (1, 2, 3, 4, 5)

@@ -10,6 +10,8 @@ from scipy.stats import norm
 
 import pp_stonet as ps
 from pp_stonet.model.unseen_groups import at_point
+from pp_stonet.report import contrasts as report
+from pp_stonet.results.fit import model_of
 from pp_stonet.runtime.rows import POINTS
 from tests.unfitted import specified
 
@@ -136,7 +138,7 @@ def test_rows_keep_their_own_sigma_where_its_population_has_no_mean(repeated):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_few_groups_under_a_log_link_give_the_median_of_the_populations_mean():
+def test_few_groups_under_a_log_link_give_the_median_of_the_populations_mean(monkeypatch):
     rng = np.random.default_rng(0)
     site, x = np.arange(160) % 4, rng.integers(2, size=160)
     table = pd.DataFrame({"site": site, "x": x, "t": rng.uniform(1, 2, 160)})
@@ -154,6 +156,10 @@ def test_few_groups_under_a_log_link_give_the_median_of_the_populations_mean():
     assert f": {np.median(effect):.3g} [" in fit.summary()
     lower, upper = np.quantile(effect, [0.05, 0.95])
     assert lower < table.groupby("x")["k"].mean().diff()[1] < upper
+    drawn, draw = [], report.contrast_figure
+    monkeypatch.setattr(report, "contrast_figure", lambda *x: drawn.append(x[0]) or draw(*x))
+    list(report.treatment_section(model_of(fit), model_of(fit).description.treatment))
+    assert_summarises(drawn[0].iloc[0], (high - low) * table["t"][0] ** (1 + power), np.median)
     # The exposure changes with its column.
     assert_summarises(fit.contrast("t", 1, 2, "ratio"), 2 ** (1 + power), np.median)
 

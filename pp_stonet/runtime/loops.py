@@ -61,12 +61,13 @@ def run_chunks(
     loops = [Loop(stem, k, first, lowered.out_info, skip) for k, first in enumerate(firsts)]
     weight = count if batched else 1
     bar = progress_bar(progress, count * chunks, weight * sum(loop.done for loop in loops))
-    stop = threading.Event()
+    stop, x64 = threading.Event(), jax.enable_x64.value
 
     def advance(step: Any, loop: Loop, inputs: Callable[[int], Any]) -> None:
         try:
             while loop.done < chunks and not stop.is_set():
-                state, output = step(shared, loop.state, inputs(loop.done))
+                with jax.enable_x64(x64):  # a thread lacks its parent's setting
+                    state, output = step(shared, loop.state, inputs(loop.done))
                 loop.record(state, jax.device_get(output))
                 bar.update(weight)
         finally:

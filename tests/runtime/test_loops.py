@@ -1,5 +1,8 @@
+import jax
 import numpy as np
+import pytest
 
+import pp_stonet as ps
 from pp_stonet.runtime.loops import Loops, run_chunks
 
 
@@ -19,3 +22,14 @@ def test_threads_and_vmap_run_the_same_loops():
         )
         assert last.tolist() == [18, 136]
         assert seen.tolist() == [[0, 6], [106, 118]]
+
+
+@pytest.mark.slow
+def test_a_fit_in_a_block_of_64_bit_mode_has_least_squares_coefficients(linear):
+    table = linear[1]
+    with jax.enable_x64():
+        fit = ps.fit(table, formula="price ~ a", chains=2, draws=250, progress=False)
+        found = fit.coefficients().loc["a"]
+    assert fit.to_arviz()["unconstrained_posterior"]["sigma"].dtype == np.float64
+    slope = np.polyfit(table["a"], table["price"], 1)[0]
+    assert found["mean"] == pytest.approx(slope, abs=found["sd"] / 5)

@@ -64,6 +64,9 @@ def to_format_3(tree: xr.DataTree, about: dict[str, Any]) -> dict[str, Any]:
         state, sampler = tree["sampler_state"].to_dataset(), about["diagnostics"]["sampler"]
         names = sampler_state.new_names(sampler, list(map(str, state)))
         tree["sampler_state"] = xr.DataTree(state.rename_vars(names))
+        shapes = {str(k): x.shape[2:] for k, x in tree["unconstrained_posterior"].data_vars.items()}
+        if not sampler_state.can_go_on(sampler, shapes, own.sizes["training_row"]):
+            del tree["sampler_state"]
 
     kind = "table" if saved["kind"] == "formula" else saved["kind"]
     fields = {

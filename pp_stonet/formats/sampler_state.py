@@ -4,7 +4,7 @@ An array's name is its path in the kernel's state, joined by dots. Each table be
 format 2 to today's, and with it all paths under it. Paths that it leaves out stay as they are.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 _HMC = {
     "i": "warmup.i",
@@ -44,6 +44,21 @@ _LANGEVIN = {
     "temperature": "stats.temperature",
     "step_size": "stats.step_size",
 }
+
+
+def can_go_on(sampler: str, shapes: Mapping[str, tuple[int, ...]], rows: int) -> bool:
+    """Whether the state means what it did, given the shapes of the model's sites.
+
+    On up to 512 rows, format 3 whitens a skip path with an output layer of 81 to 160 regressors.
+    The chains of such a fit must warm up again, from their last draws.
+    """
+    for name in (name for name in shapes if name.endswith("_wskip")):
+        stem = name.removesuffix("skip")
+        depth = sum(f"{stem}{layer}" in shapes for layer in range(len(shapes)))
+        regressors = shapes[name][0] + shapes[f"{stem}{depth}"][0]
+        if sampler == "hmc" and rows <= 512 and 80 < regressors <= 160:
+            return False
+    return True
 
 
 def new_names(sampler: str, names: Collection[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ the file. Three fits have a second record, `NAME_more_2.json`. Never regenerate 
 
 import json
 import warnings
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import pytest
 import xarray as xr
 
 import pp_stonet as ps
+from pp_stonet.formats.sampler_state import can_go_on
+from pp_stonet.posterior.output_layer import replaced_sites
 from pp_stonet.results.fit import model_of
 from pp_stonet.runtime.rows import take
 from tests.test_release_1 import released
@@ -217,3 +220,14 @@ def test_it_gives_the_numbers_of_its_first_record(first_name):
     found = {"predict": fit.predict(pd.DataFrame(then["new"])), "further": FURTHER[first_name](fit)}
     for call, table in found.items():
         np.testing.assert_allclose(table.to_numpy(float), then[call], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(512, 32), (512, 33), (512, 112), (512, 113), (513, 33)]
+)
+def test_a_state_is_kept_only_if_chains_move_the_same_variables(rows, columns):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, columns + 1))).add_prefix("x")
+    model = ps.Model(table, "x0", family="gaussian", prior="laplace")
+    today = model._description.program(model._data.rows)
+    same = replaced_sites(today) == replaced_sites(replace(today, few_rows=False))
+    assert can_go_on("hmc", {site.name: site.shape for site in today.global_sites}, rows) == same

@@ -48,19 +48,33 @@ def set_to(
 
 
 def along(fitted: FittedModel, cases: Cases, name: str, regroup: Regroup) -> Comparison:
-    """A central difference, of the same small size in each row's encoded columns."""
+    """A central difference, of the same small size in each row's encoded columns.
+
+    Ranks are flat beyond the training rows. So with them, a row at an end is moved only inwards.
+    """
     slopes = fitted.changes.direction(cases, name)
     flat = np.hstack([x.reshape(len(x), -1) for x in slopes.values()])
     size = np.abs(flat).max(axis=1)
     step = np.where(np.isnan(size), 0, _STEP / np.where(size > 0, size, 1))
     moves = {name: (np.nan_to_num(x).T * step).T for name, x in slopes.items()}
+    signs = np.outer([-1, 1], np.ones(len(step)))
+    if fitted.description.reads_ranks and "X" in moves:
+        stays = [_stays_within(fitted.rows["X"], cases.rows["X"], k * moves["X"]) for k in (-1, 1)]
+        signs *= np.array(stays) | ~np.any(stays, axis=0)
 
-    def version(sign: int, numbers: np.ndarray) -> Values:
+    def version(sign: np.ndarray, numbers: np.ndarray) -> Values:
         rows = take(cases.rows, numbers)
-        moved = {name: rows[name] + sign * x[numbers] for name, x in moves.items()}
+        moved = {name: rows[name] + (sign[numbers] * x[numbers].T).T for name, x in moves.items()}
         return regroup(fitted.description.completed(_with_entries(rows, moved)))
 
-    return Comparison(cases.rows, [partial(version, sign) for sign in (-1, 1)], 2 * step)
+    versions = [partial(version, sign) for sign in signs]
+    return Comparison(cases.rows, versions, (signs[1] - signs[0]) * step)
+
+
+def _stays_within(training: np.ndarray, X: np.ndarray, move: np.ndarray) -> np.ndarray:
+    """(row,): whether no column leaves its range among the training rows."""
+    low, high = training.min(axis=0), training.max(axis=0)
+    return ~((low <= X) & (X + move < low) | (high >= X) & (X + move > high)).any(axis=1)
 
 
 def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:

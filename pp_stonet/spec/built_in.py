@@ -73,6 +73,10 @@ class BuiltIn(Description):
         return self.with_terms([changed(x) if isinstance(x, Net) else x for x in self.terms])
 
     @property
+    def reads_ranks(self) -> bool:
+        return any(term.ranked for term in self.terms if isinstance(term, Net))
+
+    @property
     def awaits_widths(self) -> bool:
         return self.wider is not None
 

@@ -237,6 +237,11 @@ class Description(ABC):
         return self
 
     @property
+    def reads_ranks(self) -> bool:
+        """Whether a net blends its inputs with their ranks."""
+        return False
+
+    @property
     def awaits_widths(self) -> bool:
         """Whether a pilot has yet to choose between the model's net and a wider one."""
         return False

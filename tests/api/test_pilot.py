@@ -167,3 +167,16 @@ def test_the_pilot_chooses_only_what_is_left_to_it(arguments, piloted, floored):
     given = table(1.0, lambda x: x["a"]).assign(g=list("uvwxyz") * 50)
     text = " ".join(str(ps.Model(given, **arguments)).split())
     assert ("sharp truth" in text, "floor" in text) == (piloted, floored)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_with_ranks_the_slope_at_a_dose_of_0_is_that_of_the_first_rise():
+    rows = table(0.1, lambda x: np.log1p(x["a"].clip(0)))[:100].eval("a = a * (a > 0)")
+    model = ps.Model(rows, "y", family="gaussian")
+    model._description = model._description.sized(widen=True).with_noise_floor((0.1,))
+    fit = model.fit(penalty=0.01, chains=1, draws=20, progress=False)
+    none = rows[rows["a"] == 0]
+    before, after = (fit.predict(none.assign(a=x), of="mean")["mean"].mean() for x in (0, 0.01))
+    slope = fit.slope("a", rows=none)["mean"].item()
+    assert slope == pytest.approx((after - before) / 0.01, rel=0.02)

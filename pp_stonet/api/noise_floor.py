@@ -58,12 +58,13 @@ def noise_floor(
     else:
         draws = {name: x[:, None] for name, x in estimates.items()}
     held = take(rows, np.concatenate(folds))
-    residuals, expected = _on_folds(program, draws, plain, folds)
+    residuals, noise, expected = _on_folds(program, draws, plain, folds)
     if steady := _steady_group_effects(program, draws):
         # A small group leaves its effects unknown, and that part of the error is no noise.
-        rest = _on_folds(program, draws | steady, plain, folds)[1]
+        rest = _on_folds(program, draws | steady, plain, folds)[2]
         residuals = residuals * np.sqrt(np.minimum(rest / expected, 1))
-    orders = np.argsort(expected, axis=1, kind="stable")
+    # The floor must lie under the quietest rows. Constant noise shows where the mean is known.
+    orders = np.argsort(noise if _noise_varies(program) else expected, axis=1, kind="stable")
     weights = weights_of(held) * (held[CENSORING] == EXACT if CENSORING in held else 1)
     # The rows that are seen may be the extreme ones, so a censored row counts as having no error.
     share = _SHARE * math.sqrt(weights.sum() / weights_of(held).sum())
@@ -73,8 +74,8 @@ def noise_floor(
 
 def _on_folds(
     program: Program, draws: Rows, rows: Rows, folds: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """(target, held-out row): the residuals, and the squares that the chains expect of them."""
+) -> tuple[np.ndarray, ...]:
+    """(target, held-out row): residuals, and the squares expected of the noise and of them."""
     found = [
         evaluate.evaluate(_errors, program, take(draws, k), take(rows, fold))
         for k, fold in enumerate(folds)
@@ -83,7 +84,14 @@ def _on_folds(
         np.hstack(own).reshape(-1, sum(map(len, folds)), math.prod(own[0].shape[2:]))
         for own in zip(*found, strict=True)
     )
-    return np.median(each, axis=0).T, (np.median(sizes, axis=0) ** 2 + each.var(axis=0)).T
+    noise = np.median(sizes, axis=0).T ** 2
+    return np.median(each, axis=0).T, noise, noise + each.var(axis=0).T
+
+
+def _noise_varies(program: Program) -> bool:
+    specification = program.fixed["specification"]
+    noise = specification.likelihood.noise_parameter
+    return not noise.is_site or specification.predictor(noise.name) is not None
 
 
 def _steady_group_effects(program: Program, draws: Rows) -> Values:

@@ -99,6 +99,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument(
         "--studies", nargs="+", choices=["coverage", "large"], default=["large", "coverage"]
     )
+    parser.add_argument("--data-sets", type=int, default=100, help="for coverage")
     arguments = parser.parse_args(argv)
     folder, quick = harness.out_folder(arguments), arguments.quick
     options = harness.QUICK_FIT if quick else {}
@@ -110,7 +111,7 @@ def main(argv: list[str] | None = None) -> None:
         )
         print(found.to_string(float_format="{:.4g}".format))
     if "coverage" in arguments.studies:
-        cases = [{"seed": seed} for seed in range(1 if quick else 100)]
+        cases = [{"seed": seed} for seed in range(1 if quick else arguments.data_sets)]
         found = harness.run_cases(
             folder / "mixed.csv", cases, lambda seed: covered(seed, **options)
         )

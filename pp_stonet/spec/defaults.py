@@ -43,6 +43,8 @@ from pp_stonet.terms.offset import Offset
 from pp_stonet.terms.side import RightSide, columns_of
 from pp_stonet.terms.treatment import Treatment
 
+_FEW_COPIES = 0.1  # of the rows
+
 
 def specify(request: Request) -> tuple[TableDescription, TrainingData]:
     """The model for a request, and its encoded rows."""
@@ -248,11 +250,11 @@ def _needs_floor(terms: Sequence[Term], context: Context, family: Family, rows: 
     small = len(context.table.inputs.names) <= count <= LARGE_TABLE
     if not (noise and flexible and small) or context.completion or is_replicated(rows, "y"):
         return False
-    # A prior, or a few coefficients, say how the noise behaves.
-    has_terms = any(term.parameter == noise.name for term in terms)
-    stated = noise.name in context.priors.stated or (has_terms and noise.name not in with_nets)
-    has_copies = equal_rows(without_weights(rows)).max() + 1 < count
-    return bool(has_copies or (context.piloted and not stated))
+    copies = count - 1 - equal_rows(without_weights(rows)).max()
+    if noise.name not in with_nets and any(term.parameter == noise.name for term in terms):
+        # A few coefficients cannot single out a few copies, and a floor would bias them.
+        return bool(copies > _FEW_COPIES * count)
+    return bool(copies or (context.piloted and noise.name not in context.priors.stated))
 
 
 def _site_priors(context: Context, family: Family, reading: Reading) -> Replacements:

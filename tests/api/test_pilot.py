@@ -55,6 +55,12 @@ def test_replicates_bound_the_noise_by_themselves():
     assert "floor" in str(ps.Model(rows.assign(a=rng.normal(size=600)), "y"))
 
 
+def test_only_many_copies_put_a_floor_under_the_noises_coefficients():
+    rows, formula = table(1.0, lambda x: x["a"]), ["y ~ net(a)", "sigma ~ b"]
+    few, many = (ps.Model(pd.concat([rows, rows[:k]]), formula=formula) for k in (3, 150))
+    assert ("floor" in str(few), "floor" in str(many)) == (False, True)
+
+
 def sites(model):
     function, arguments = model.numpyro()
     return handlers.trace(handlers.seed(function, 0)).get_trace(**arguments)

@@ -26,7 +26,7 @@ def test_an_input_with_an_insignificant_weight_is_not_selected(linear):
 def test_an_outlier_in_the_target_does_not_raise_the_bar(linear, refit_linear):
     table = linear[1].copy()
     table.iloc[0, -1] = -99_999
-    fit = refit_linear(table, family="student")
+    fit = refit_linear(table, family="student", na_values=[])
     assert fit.diagnostics["relevance_threshold"] == pytest.approx(
         0.05 * table["price"][1:].std(ddof=0), rel=1e-3
     )

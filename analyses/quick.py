@@ -31,6 +31,7 @@ WITHOUT_DATA = (
     "studies.sentiment",
     "studies.intercepts",
     "studies.against_exact",
+    "studies.families",
     "studies.latents",
     "studies.distributional",
     "studies.mixed --studies coverage",

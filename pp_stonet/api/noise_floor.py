@@ -5,7 +5,7 @@ Outside the identity link, and for a mixture, that is the variance of the family
 A net can pass through its training rows, above all if they are few or some are repeated, so they
 do not bound the noise from below, and its prior must. As BART does (Chipman, George and McCulloch,
 2010), we take the bound from a rough fit: m is half the error of brief chains on rows that they
-did not see. If it is smaller at the rows where they expect least error, it is taken there.
+did not see. If it is smaller at the rows that they expect to be quietest, it is taken there.
 """
 
 import math

@@ -41,8 +41,8 @@ def test_cells_are_drawn_given_those_that_were_seen(leading, count):
     mean, covariance, density = given_seen(np.linalg.inv(dense @ dense.T), seen)
     regressions = Regressions(root, np.zeros((1, count)), -np.log(np.diag(dense)).sum())
     found = moments_of_draws(lambda: regressions, seen)
-    np.testing.assert_allclose(found[0], mean, atol=1e-4)
-    np.testing.assert_allclose(found[1], covariance, atol=1e-4)
+    np.testing.assert_allclose(found[0], mean, atol=1e-5)
+    np.testing.assert_allclose(found[1], covariance, atol=1e-5)
 
     pilot, absent = placed(Joint(np.zeros((1, count)), root), seen), seen.absent[0] > 0
     np.testing.assert_allclose(pilot.centre[0, absent], mean[absent], atol=1e-6)
@@ -56,6 +56,14 @@ def test_cells_are_drawn_given_those_that_were_seen(leading, count):
     assert jax.jit(lambda: regressions.cells(seen).log_prob(z))()[0] == pytest.approx(
         expected, 1e-4
     )
+
+
+def test_the_cells_density_is_that_of_their_draws():
+    root, seen = a_row(3, 3)
+    fn = Regressions(root, np.zeros((1, 3)), 0.0).cells(seen)
+    z = np.random.default_rng(0).normal(size=(5, 1, 3)).astype("f")
+    gaps = fn.log_prob(fn.from_standard(z))[:, 0] + (z**2).sum(axis=(1, 2)) / 2
+    assert np.ptp(gaps) < 1e-4
 
 
 def test_an_uncertain_predictor_adds_its_variance():

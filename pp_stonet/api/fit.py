@@ -87,8 +87,8 @@ def fit(
             one value, or inputs outnumber rows), "student", "lognormal", "gamma", "weibull",
             "beta", "binomial", "poisson", "negbinomial" (the default for counts near 0),
             "zero_inflated_poisson", "zero_inflated_negbinomial", "hurdle_gamma" (the default for
-            amounts with many zeros) or "hurdle_lognormal". Beside coefficients, group effects,
-            a treatment or a formula for sigma, "gaussian" replaces "adaptive" as the default. For
+            amounts with many zeros) or "hurdle_lognormal". Without a net, or beside a
+            treatment or a formula for sigma, "gaussian" replaces "adaptive" as the default. For
             classes: "bernoulli", "categorical" or "ordinal". Text, booleans and two-valued numbers
             are classes by default.
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's

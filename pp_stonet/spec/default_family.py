@@ -18,6 +18,7 @@ from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.summand import MEAN
 from pp_stonet.runtime.rows import LARGE_TABLE, WEIGHT, observations
 from pp_stonet.spec.reading import Reading
+from pp_stonet.terms.net import Net
 from pp_stonet.terms.offset import Offset
 
 _TIED_SHARE, _TIED_SHARE_IF_COARSE, _LEAST_REPEATS = 0.15, 0.05, 4
@@ -180,13 +181,17 @@ def _on_the_whole_line(reading: Reading, table: Prepared, *, wide: bool) -> str:
     """The default for classes, or for numbers whose support needs no link."""
     if table.target.classes:
         return "bernoulli" if len(table.target.classes) == 2 else "categorical"
-    # Normal noise estimates a mean whatever the noise's true shape, and effects are on the mean.
-    for_effects = not reading.lone_net or reading.request.treatment is not None
-    columns = table.y.reshape(len(table.y), -1).T
-    if for_effects or wide or any(is_tied(y, table.weights) for y in columns):
+    request, has_net = reading.request, bool(reading.formulas.sides[MEAN].calls_of(Net.call))
+    # The noise reads a net, and only chains learn it. A treatment's effect is on the mean, which
+    # normal noise estimates whatever the noise's true shape.
+    learnt = reading.lone_net or (has_net and request.has_chains)
+    tied = any(is_tied(y, table.weights) for y in table.y.reshape(len(table.y), -1).T)
+    if not learnt or request.treatment is not None or wide or tied:
         return "gaussian"
-    # Chains over uncertain inputs read every row, and under a mixture cost more and mix worse.
-    return "mixture" if len(table.y) > LARGE_TABLE and not reading.completion else "adaptive"
+    # Chains over effects or uncertain inputs read every row, and under a mixture cost more and mix
+    # worse.
+    by_batches = len(table.y) > LARGE_TABLE and reading.lone_net and not reading.completion
+    return "mixture" if by_batches else "adaptive"
 
 
 def is_tied(y: np.ndarray, weights: np.ndarray | None = None) -> bool:

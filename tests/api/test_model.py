@@ -134,7 +134,7 @@ def test_numpyro_renders_it_and_predicts_from_it():
 
 @pytest.mark.slow
 def test_nuts_on_the_numpyro_function_agrees_with_our_chains():
-    model = ps.Model(TABLE, **MIXED)
+    model = ps.Model(TABLE, **MIXED, family="gaussian")
     function, arguments = model.numpyro()
     drawn = nuts_draws(function, arguments, 400, 3000, target_accept_prob=0.95, max_tree_depth=8)
     theirs = model.to_arviz(drawn)["posterior"].dataset

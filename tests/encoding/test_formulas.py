@@ -196,3 +196,17 @@ def test_the_default_family_follows_the_support(make, family):
     assert any(family in note for note in notes) == (family not in ("adaptive", "gaussian"))
     for by_eve in ({"has_chains": False}, {"trainer": ps.trainers.SGHMC()}):
         assert specified(table, "y", **by_eve)[0].family.name in ("adaptive", "gaussian")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "family"),
+    [
+        ({"formula": "y ~ x + net(z) + (1 | g)"}, "adaptive"),
+        ({"formula": "y ~ x + z + (1 | g)"}, "gaussian"),
+        ({"formula": ["y ~ x + net(z)", "sigma ~ x"]}, "gaussian"),
+        ({"formula": "y ~ x + net(z)", "has_chains": False}, "gaussian"),
+    ],
+)
+def test_a_net_models_the_noise_unless_a_formula_does(arguments, family):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["x", "z", "y"])
+    assert specified(table.assign(g=np.arange(60) % 6), **arguments)[0].family.name == family

@@ -19,6 +19,7 @@ _EDGES = {"positive": (0.0, np.inf), "unit": (0.0, 1.0)}
 # How far the log of a response's spread may be from that of its limits, as a standard deviation.
 # It decides only where the likelihood has no maximum.
 _LOG_SPREAD_SD = 3.0
+_CENTRE_SD = 10.0  # likewise for its centre, in their standard deviations, under delayed entry
 
 
 class Bounds(NamedTuple):
@@ -27,9 +28,10 @@ class Bounds(NamedTuple):
     values: np.ndarray  # the response, its limit, or its interval's start; NaN if it is missing
     sides: np.ndarray
     upper: np.ndarray  # an interval's end, and in other rows the value
+    entry: np.ndarray | None = None  # above which the response is known to lie
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(*(part[rows] for part in self))
+        return type(self)(*(x if x is None else x[rows] for x in self))  # type: ignore[arg-type]
 
 
 def as_bounds(lower: Column, upper: Column, sides: np.ndarray, support: str) -> Bounds:
@@ -61,6 +63,21 @@ def as_bounds(lower: Column, upper: Column, sides: np.ndarray, support: str) -> 
     check_support(upper, np.where(in_upper & ~no_end, end, np.nan), support)
     values = np.select([sides == UNBOUNDED, sides == LEFT], [np.nan, end], low)
     return Bounds(values, sides, np.where(sides == INTERVAL, end, values))
+
+
+def entered(bounds: Bounds, entry: Column, exit_: Column, support: str) -> Bounds:
+    """With delayed entry. A row that is censored as it enters allows any value."""
+    start, end = entry.values.to_numpy(), exit_.values.to_numpy()
+    remedy = "Times count from 0, so an entry must be 0 or more. Move the origin of both times."
+    require(entry, (start < 0) & (support == "positive"), remedy)
+    require(
+        exit_,
+        (end < start) | ((end == start) & (bounds.sides == EXACT)),
+        f"The exit must come after the entry, {entry.name!r}. Correct such rows or leave them out, "
+        "and check the order in Surv(entry, exit, event).",
+    )
+    sides = np.where((end == start) & (bounds.sides == RIGHT), UNBOUNDED, bounds.sides)
+    return bounds._replace(sides=sides.astype(np.int32), entry=start)
 
 
 def read_ends(columns: Columns, expression: Expression, read: np.ndarray) -> Column:
@@ -98,7 +115,7 @@ def censored_moments(bounds: Bounds, weights: np.ndarray | None) -> tuple[float,
             "Check that the column marks events with 1."
         )
     centre, scale = moments(bounds.values / 2 + bounds.upper / 2, weights)
-    if (bounds.sides == EXACT).all() or scale == 0:
+    if ((bounds.sides == EXACT).all() and bounds.entry is None) or scale == 0:
         return centre, scale
     counts = np.ones(len(bounds.sides)) if weights is None else weights
     low, high = ((ends - centre) / scale for ends in (bounds.values, bounds.upper))
@@ -113,6 +130,9 @@ def censored_moments(bounds: Bounds, weights: np.ndarray | None) -> tuple[float,
         outer, inner = log_ndtr(np.minimum(end, -start)), log_ndtr(np.minimum(start, -end))
         between = outer + np.log(-np.expm1(inner - outer))
         fit = counts[~exact] @ between - counts[exact] @ (z**2 / 2 + log_sd)
+        if bounds.entry is not None:
+            fit -= counts @ log_ndtr((mean - (bounds.entry - centre) / scale) / np.exp(log_sd))
+            fit -= (mean / _CENTRE_SD) ** 2 / 2
         return (log_sd / _LOG_SPREAD_SD) ** 2 / 2 - fit
 
     options = {"initial_simplex": [[0, 0], [1, 0], [0, 1]], "xatol": 0.01, "fatol": np.inf}

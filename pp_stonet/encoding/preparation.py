@@ -142,7 +142,7 @@ def prepare(
     evidence = needs.evidence if needs else Evidence()
     targets = [(evidence.with_limits(column), name) for column, name in targets]
     rows = evidence.informative(rows, notes)
-    totals = every is not None or support in ("count", "successes")
+    totals = every is not None or support in ("count", "successes") or evidence.errors is not None
     least_rows = 1 if totals and needs and not needs.has_nets else MIN_ROWS
     learnt = [
         learn_target(
@@ -157,7 +157,7 @@ def prepare(
     present = np.all([present for _, present, _ in learnt], axis=0)
     rows = _complete_rows(rows, present, needs.absent if needs else {}, notes, least_rows)
     weights = among(every, rows)
-    if weights is not None and support not in ("count", "successes"):
+    if weights is not None and evidence.errors is None and support not in ("count", "successes"):
         check_total(weights, least_rows)
 
     given = {role: _cut(column, rows) for role, column in given.items()}
@@ -170,10 +170,11 @@ def prepare(
     require_no_codes(frame, [*ranked, *(given[role] for role in OFFSETS if role in given)])
     shift = _whole_offset(read_offset(given), among(needs and needs.offset, rows))
     bounds = evidence.bounds and evidence.bounds.take(rows)
+    errors = among(evidence.errors, rows)
     pairs = zip(learnt, responses, strict=True)
-    parts = [adapt(e, own, support, shift, bounds) for (e, *_), own in pairs]
+    parts = [adapt(e, own, support, shift, bounds, errors) for (e, *_), own in pairs]
     encoder = together([part for part, _ in parts])
-    if "exposure" in given and encoder.support in ("real", "unit", "successes"):
+    if "exposure" in given and encoder.support in ("real", "unit", "share", "successes"):
         raise ValueError(
             "exposure needs a family with a log link, such as 'poisson' or 'lognormal'."
         )

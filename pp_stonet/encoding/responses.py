@@ -23,6 +23,7 @@ def adapt(
     support: str | None,
     offset: np.ndarray | None,
     bounds: Bounds | None = None,
+    errors: np.ndarray | None = None,
 ) -> tuple[TargetEncoder, float]:
     """The encoder for a family and an offset, and the usual level of the linear predictor.
 
@@ -37,6 +38,9 @@ def adapt(
     y = read_numbers(column, encoder.unit)
     shift = np.zeros(len(y)) if offset is None else offset
     check_support(column, y, support or "real")
+    if errors is not None:  # a few estimates may agree by chance, and the priors must not
+        centre, scale = moments(y - shift, weights)
+        return replace(encoder, centre=centre, scale=float(np.hypot(scale, np.median(errors)))), 0.0
     if support in (None, "real") and offset is None and bounds is None:
         return encoder, 0.0
     if support == "count":
@@ -45,8 +49,16 @@ def adapt(
         share = 1 / len(y) if weights is None else weights / weights.sum()
         level = np.round(2 * (np.log(mean(y)) - logsumexp(shift, b=share))) / 2
         return replace(encoder, centre=0.0, scale=1.0, support=support), float(level)
-    if support in ("unit", "successes"):
-        level = _moments(logit, y, shift, weights, bounds)[0] if support == "unit" else -mean(shift)
+    if support == "share":
+        if len(np.unique(y[inside := (y > 0) & (y < 1)])) < 2:
+            raise ValueError(
+                f"{column.name!r} has under two values between 0 and 1. Use family='bernoulli' or "
+                "family='ordinal'."
+            )
+        y, shift, weights = y[inside], shift[inside], among(weights, inside)
+    if support in ("unit", "share", "successes"):
+        counted = support == "successes"
+        level = -mean(shift) if counted else _moments(logit, y, shift, weights, bounds)[0]
         return replace(encoder, centre=0.0, scale=1.0, support=support), float(np.round(level))
     if support == "nonnegative":
         if len(np.unique(y[y > 0])) < 2:
@@ -82,6 +94,9 @@ def _moments(
     if bounds is None:
         return moments(link(y) - shift, weights)
     linked = bounds._replace(values=link(y) - shift, upper=link(bounds.upper) - shift)
+    if bounds.entry is not None:
+        with np.errstate(divide="ignore"):
+            linked = linked._replace(entry=link(bounds.entry) - shift)
     return censored_moments(linked, weights)
 
 

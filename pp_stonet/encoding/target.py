@@ -18,6 +18,9 @@ from pp_stonet.saved import saved
 
 # A constant target has no scale of its own. This share of its size hides what the network adds.
 _CONSTANT_SCALE = 1e-9
+_IF_SHARES = (
+    "Divide percentages by 100; for counts out of a total, use formula='p(count, total) ~ ...'."
+)
 _IF_TOTALS = (
     " A formula with no net may have fewer, if they hold that many trials, frequencies, or counts "
     "of a family that you name."
@@ -115,9 +118,12 @@ def check_support(column: Column, numbers: np.ndarray, support: str) -> None:
         require(
             column,
             (single <= 0) | (single >= 1),
-            "This family needs shares above 0 and below 1. Divide percentages by 100; for counts "
-            "out of a total, use formula='p(count, total) ~ ...'.",
+            "This family needs shares above 0 and below 1; family='ordered_beta' allows both ends. "
+            + _IF_SHARES,
         )
+    if support == "share":
+        remedy = f"This family needs shares from 0 to 1. {_IF_SHARES}"
+        require(column, (numbers < 0) | (numbers > 1), remedy)
     if support in ("count", "successes"):
         require(
             column,

@@ -12,6 +12,7 @@ from pp_stonet.encoding.outputs import in_units
 from pp_stonet.explain.averages import Comparison
 from pp_stonet.explain.measures import SURVIVAL, Measure
 from pp_stonet.model import evaluate
+from pp_stonet.model.ordered_beta import OrderedBeta
 from pp_stonet.model.summand import MEAN
 from pp_stonet.runtime.rows import LINK, TRIALS, Rows, Values, take
 from pp_stonet.spec.fitted_model import FittedModel
@@ -120,7 +121,9 @@ def _is_probability(fitted: FittedModel, measure: Measure) -> bool:
     if measure.name != MEAN:
         return measure.name == SURVIVAL
     fn = evaluate.response_shape(fitted.program, take(fitted.best_values, 0), fitted.rows)
-    return bool(fitted.target.classes or TRIALS in fitted.rows or isinstance(fn, Beta))
+    return bool(
+        fitted.target.classes or TRIALS in fitted.rows or isinstance(fn, Beta | OrderedBeta)
+    )
 
 
 def _with_entries(rows: Rows, entries: Values) -> Values:

@@ -1,25 +1,24 @@
 """The quantiles of one row's response, at one draw."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import Distribution
 
 from pp_stonet.explain.survival import beyond
 from pp_stonet.model import evaluate
 from pp_stonet.model.distributions import innermost, offers
 from pp_stonet.model.hurdle import Hurdle
 from pp_stonet.model.normal_mixture import NormalMixture
+from pp_stonet.model.ordered_beta import OrderedBeta
 from pp_stonet.model.program import Program, Run
-from pp_stonet.model.tails import WITH_TAILS
+from pp_stonet.model.tails import WITH_TAILS, bisected
 from pp_stonet.runtime.rows import MARGINAL, Rows, Values
 
 SHARES = "the shares"  # an entry beside a draw's values
-_REACH, _BISECTIONS = 30.0, 24  # on the scale of a logarithm, down to single precision
 _BELOW_THE_MEAN = 8  # standard deviations, under which a count has no probability to speak of
 _SINGLE_COUNTS, _MOST_CELLS = 64, 4096
 
@@ -38,25 +37,27 @@ def quantiles(program: Program, values: Values, row: Rows, key: Array) -> Array:
         return _of_counts(stacked, shares)
     if not (program.live_sites or MARGINAL in row):
         return _of_one(first, shares)
-    return _bisected(lambda x: jax.vmap(_cdf, (0, None))(stacked, x).mean(axis=0), first, shares)
+    return bisected(lambda x: jax.vmap(_cdf, (0, None))(stacked, x).mean(axis=0), first, shares)
 
 
 def _of_one(fn: Distribution, shares: Array) -> Array:
     """Two families are solved at a scale of 1, so that rows of one shape share the costly part."""
     if isinstance(fn, dist.StudentT):
         standard = dist.StudentT(fn.df)
-        return fn.loc + fn.scale * _bisected(lambda x: _cdf(standard, x), standard, shares)
+        return fn.loc + fn.scale * bisected(lambda x: _cdf(standard, x), standard, shares)
     if isinstance(fn, dist.Gamma):
         standard = dist.Gamma(fn.concentration)
-        return _bisected(lambda x: _cdf(standard, x), standard, shares) / fn.rate
+        return bisected(lambda x: _cdf(standard, x), standard, shares) / fn.rate
     if not isinstance(fn, dist.Beta) and offers(fn, "icdf"):
         return fn.icdf(shares)
-    return _bisected(lambda x: _cdf(fn, x), fn, shares)
+    return bisected(lambda x: _cdf(fn, x), fn, shares)
 
 
 def _cdf(fn: Distribution, x: Array) -> Array:
     if isinstance(fn, Hurdle):
         return fn.gate + (1 - fn.gate) * _cdf(fn.base_dist, x)
+    if isinstance(fn, OrderedBeta):  # without the 1s, so that a search for them runs to the end
+        return jax.nn.sigmoid(fn.zero) + jnp.exp(fn.log_inside) * _cdf(fn.base_dist, x)
     if isinstance(fn, WITH_TAILS) and not isinstance(fn, NormalMixture):
         return 1 - beyond(fn, x)
     if not offers(fn, "cdf"):
@@ -65,19 +66,6 @@ def _cdf(fn: Distribution, x: Array) -> Array:
             "predict_draws."
         )
     return fn.cdf(x)
-
-
-def _bisected(cdf: Callable[[Array], Array], like: Distribution, shares: Array) -> Array:
-    """The least values at which `cdf` reaches the shares, on the support of `like`."""
-    onto: Any = jnp.sinh if like.support is constraints.real else dist.biject_to(like.support)
-
-    def halve(k: Array, middle: Array) -> Array:
-        step = _REACH / 2 * 0.5**k
-        return middle + jnp.where(cdf(onto(middle)) < shares, step, -step)
-
-    found = jax.lax.fori_loop(0, _BISECTIONS, halve, jnp.zeros_like(shares))
-    # A share that the lower end holds by itself, as a hurdle's 0 may, never moves the search up.
-    return onto(jnp.where(found < 1e-3 - _REACH, -jnp.inf, found))
 
 
 def _of_counts(stacked: Distribution, shares: Array) -> Array:

@@ -14,7 +14,16 @@ from pp_stonet.model import evaluate
 from pp_stonet.model.censored import EXACT, INTERVAL
 from pp_stonet.model.program import Program, Run
 from pp_stonet.model.tails import WITH_TAILS, log_tail
-from pp_stonet.runtime.rows import CENSORING, UPPER, Rows, Values, count_rows, take, weights_of
+from pp_stonet.runtime.rows import (
+    CENSORING,
+    ENTRY,
+    UPPER,
+    Rows,
+    Values,
+    count_rows,
+    take,
+    weights_of,
+)
 from pp_stonet.spec.fitted_model import FittedModel
 
 # Entries beside a draw's values: times on the model's scale, and the nodes of an integral.
@@ -29,6 +38,7 @@ class FollowUp(NamedTuple):
     events: np.ndarray  # whether each is exact
     weights: np.ndarray
     end: float
+    entries: np.ndarray | None = None  # the times after which they are at risk, if those are given
 
     def exceeded_by(self, times: Any) -> bool:
         return bool(np.max(times) > self.end + _ROUNDING * np.abs(self.times).max())
@@ -40,7 +50,8 @@ def follow_up(fitted: FittedModel) -> FollowUp:
     y = rows[fitted.program.target]
     ends: Any = np.where(sides == INTERVAL, rows.get(UPPER, y), y)
     end = float(in_units(ends, fitted.target).max())
-    return FollowUp(in_units(y, fitted.target), sides == EXACT, weights_of(rows), end)
+    entries = in_units(rows[ENTRY], fitted.target) if ENTRY in rows else None
+    return FollowUp(in_units(y, fitted.target), sides == EXACT, weights_of(rows), end, entries)
 
 
 def kaplan_meier(seen: FollowUp, kept: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
@@ -49,6 +60,10 @@ def kaplan_meier(seen: FollowUp, kept: Any = slice(None)) -> tuple[np.ndarray, n
     leaving = np.bincount(codes, seen.weights[kept])
     events = np.bincount(codes, (seen.weights * seen.events)[kept])
     at_risk = np.cumsum(leaving[::-1])[::-1]
+    if seen.entries is not None:  # a row is not yet at risk at the time of its entry
+        passed = np.searchsorted(times, seen.entries[kept], side="right")
+        waiting = np.bincount(passed, seen.weights[kept], len(times) + 1)
+        at_risk = np.maximum(at_risk - np.cumsum(waiting[::-1])[::-1][1:], leaving)
     return times, np.cumprod(1 - events / at_risk)
 
 

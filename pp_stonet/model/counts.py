@@ -39,17 +39,42 @@ class Binomial(dist.BinomialLogits):
 
 class NegativeBinomial(dist.NegativeBinomial2):
     def log_prob(self, value: Array) -> Array:
-        size, mean, y = jnp.broadcast_arrays(self.concentration, self.mean, jnp.maximum(value, 1.0))
-        both, change = (y + size) / (size + mean), (y - mean) / (size + mean)
-        positive = (
-            stirling(y + size)
-            - stirling(size)
-            - stirling(y)
-            - size * excess(change, jnp.log(both))
-            - y * excess(-change * size / y, jnp.log(both) + jnp.log(mean / y))
-            - (jnp.log(2 * np.pi * y) + jnp.log1p(y / size)) / 2
+        return _negative_binomial(value, self.mean, self.concentration)
+
+
+class BetaBinomial(dist.BetaBinomial):
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        *keys, last = random.split(key, 3)
+        first, second = (
+            random.loggamma(own, shape, self.shape(sample_shape))
+            for own, shape in zip(keys, (self.concentration1, self.concentration0), strict=True)
         )
-        return jnp.where(value == 0, -size * jnp.log1p(mean / size), positive)
+        return Binomial(first - second, self.total_count).sample(last)
+
+    def log_prob(self, value: Array) -> Array:
+        """Successes and failures are independent negative binomial counts, given their total."""
+        n, sizes = jnp.maximum(self.total_count, 1.0), (self.concentration1, self.concentration0)
+        kappa = sizes[0] + sizes[1]
+        successes, failures = (
+            _negative_binomial(count, n * size / kappa, size)
+            for count, size in zip((value, self.total_count - value), sizes, strict=True)
+        )
+        given = successes + failures - _negative_binomial(n, n, kappa)
+        return jnp.where(self.total_count == 0, 0.0, given)
+
+
+def _negative_binomial(value: Array, mean: Array, size: Array) -> Array:
+    size, mean, y = jnp.broadcast_arrays(size, mean, jnp.maximum(value, 1.0))
+    both, change = (y + size) / (size + mean), (y - mean) / (size + mean)
+    positive = (
+        stirling(y + size)
+        - stirling(size)
+        - stirling(y)
+        - size * excess(change, jnp.log(both))
+        - y * excess(-change * size / y, jnp.log(both) + jnp.log(mean / y))
+        - (jnp.log(2 * np.pi * y) + jnp.log1p(y / size)) / 2
+    )
+    return jnp.where(value == 0, -size * jnp.log1p(mean / size), positive)
 
 
 def _poisson(count: Array, mean: Array, log_mean: Array) -> Array:

@@ -10,15 +10,27 @@ import numpyro
 from jax import Array
 
 from pp_stonet import checks
-from pp_stonet.model.censored import Censored, noise_scale
+from pp_stonet.model.censored import Censored
 from pp_stonet.model.families import FAMILIES
-from pp_stonet.model.families.base import Family, Noise, Setting
+from pp_stonet.model.families.base import Family, Noise, Setting, rate
 from pp_stonet.model.linear import total
 from pp_stonet.model.program import NUMBERS, Program, Recorder
-from pp_stonet.model.summand import MEAN, Slot, Summand, prefix_of
+from pp_stonet.model.summand import MEAN, AtRows, Slot, Summand, prefix_of
 from pp_stonet.model.tracing import build_program
 from pp_stonet.model.user_priors import Replacements, ReplacePriors
-from pp_stonet.runtime.rows import CENSORING, LINK, TREATMENT, TRIALS, UPPER, Rows, Values
+from pp_stonet.model.widening import Widening
+from pp_stonet.runtime.rows import (
+    CENSORING,
+    ENTRY,
+    ERROR,
+    LINK,
+    STRATA,
+    TREATMENT,
+    TRIALS,
+    UPPER,
+    Rows,
+    Values,
+)
 from pp_stonet.saved import saved
 
 _Kind = TypeVar("_Kind")
@@ -56,6 +68,7 @@ class Specification:
     # For classes, the output variance of equation (2). It divides the cross-entropy.
     temperature: float = 1.0
     replaced: Replacements = ()  # the user's priors, by site
+    widening: Widening | None = None
 
     @property
     def likelihood(self) -> Family:
@@ -80,46 +93,71 @@ class Specification:
     def fixed(self) -> Values:
         """The arguments of `regression` beside the rows."""
         of_terms = tuple(term.numbers for term in self.terms)
-        floor = {name: getattr(self.noise, name) for name in ("least", "median")}
+        floor = {name: getattr(self.noise, name) for name in ("least", "median", "knots")}
         floor = {name: np.array(sizes, np.float32) for name, sizes in floor.items() if sizes}
-        without_floor = replace(self, noise=self.noise._replace(least=(), median=()))
-        return {"specification": without_floor, NUMBERS: {"terms": of_terms, "floor": floor}}
+        bare = replace(self, noise=self.noise._replace(**dict.fromkeys(floor, ())))
+        numbers: Values = {"terms": of_terms, "floor": floor}
+        if self.widening:
+            bare = replace(bare, widening=Widening(*self.widening[:2]))
+            numbers["widening"] = [np.array(x, np.float32) for x in self.widening[2:]]
+        return {"specification": bare, NUMBERS: numbers}
 
 
 def regression(y: Array | None = None, *, specification: Specification, **rows: Any) -> None:
     """The NumPyro model of a specification, for an encoded response `y` and the terms' entries."""
-    noise = specification.noise._replace(**rows[NUMBERS]["floor"])
-    specification, numbers = replace(specification, noise=noise), rows.pop(NUMBERS)["terms"]
+    data = rows.pop(NUMBERS)
+    noise, numbers = specification.noise._replace(**data["floor"]), data["terms"]
+    widening = specification.widening and Widening(*specification.widening[:2], *data["widening"])
+    specification = replace(specification, noise=noise, widening=widening)
     with ReplacePriors(specification.replaced), (called := Recorder()):
         for term, own in zip(specification.terms, numbers, strict=True):
             rows |= term.true_rows(rows | {NUMBERS: own})
-        respond = scale = None
-        if any(term.reads_noise for term in specification.terms):
-            respond = specification.likelihood.sample(_setting(specification, rows, {}, None))
-            scale = noise_scale(respond(None, jnp.zeros(()))).squeeze()
-        predictors = _linear_predictors(specification, rows, numbers, scale)
+        functions, sampled = _sample_terms(specification, rows, numbers)
+        predictors = _linear_predictors(specification, rows, functions)
         nets = [name for term in specification.terms_of(MEAN) for name in term.blocks]
         first_pass = called.passes[nets[0]] if nets else None
         mean = predictors.pop(MEAN)
         setting = _setting(specification, rows, predictors, first_pass and first_pass.net.layout)
-        response = (respond or specification.likelihood.sample(setting))(first_pass, mean)
+        response = specification.likelihood.sample(setting._replace(sampled=sampled))(
+            first_pass, mean
+        )
 
     numpyro.deterministic(LINK, specification.likelihood.linked(mean, response))
     if CENSORING in rows:
-        response = Censored(response, rows[CENSORING], rows.get(UPPER))
+        response = Censored(response, rows[CENSORING], rows.get(UPPER), rows.get(ENTRY))
     with numpyro.handlers.scale(scale=1 / specification.temperature):
         numpyro.sample("y", response, obs=y)
 
 
+def _sample_terms(
+    specification: Specification, rows: Rows, numbers: Sequence[Any]
+) -> tuple[list[AtRows], Values]:
+    """Each term's function of the rows, and the family's sites that their priors depend on."""
+    terms, columns = specification.terms, _regressions(specification)
+    family, widening = specification.likelihood, specification.widening
+
+    def sample(k: int, factor: Any = 1.0) -> AtRows:
+        slot = _slot(specification, terms[k], columns)
+        return terms[k].sample(slot._replace(numbers=numbers[k], widening=factor))
+
+    if not (widening and family.noise_parameter):
+        return [sample(k) for k in range(len(terms))], {}
+    setting, first, sampled = _setting(specification, rows, {}, None), {}, {}
+    if widening.entry:
+        k = [getattr(term, "entry", None) for term in terms].index(widening.entry)
+        first[k] = sample(k)
+        value = rate(widening.level + first[k]({widening.entry: widening.average_row[None]})[0])
+    else:
+        value = sampled[family.noise_parameter.name] = family.sample_noise(setting)
+    factor = widening.factor(family.noise_scale(value, setting))
+    return [first.get(k) or sample(k, factor) for k in range(len(terms))], sampled
+
+
 def _linear_predictors(
-    specification: Specification, rows: Rows, numbers: Sequence[Any], noise: Array | None
+    specification: Specification, rows: Rows, functions: Sequence[AtRows]
 ) -> Values:
     """By parameter: its terms' sum (row, ...), on the scale of its link."""
     count, columns = len(rows["X"]), _regressions(specification)
-    functions = [
-        term.sample(_slot(specification, term, columns)._replace(numbers=own, noise=noise))
-        for term, own in zip(specification.terms, numbers, strict=True)
-    ]
     standard: Values = {}
     for predictor in specification.predictors:
         standard[predictor.parameter] = jnp.full(
@@ -148,14 +186,17 @@ def _linear_predictors(
 def _regressions(specification: Specification) -> list[str]:
     """The parameters whose linear terms exact HMC all but integrates out, as `linear.py` says.
 
-    One that has a net of its own is left out, so that the others' regressions follow its value.
+    One that has a net of its own is left out, so that the others' regressions follow its value. So
+    is noise that the mean's priors depend on.
     """
     mean = specification.predictors[0]
     several = len(specification.likelihood.linear_outputs(mean.outputs)) > 1
     if several or not any(term.linear for term in specification.terms):
         return []
-    with_nets = {term.parameter for term in specification.terms if term.blocks} - {MEAN}
-    return [x.parameter for x in specification.predictors if x.parameter not in with_nets]
+    left_out = {term.parameter for term in specification.terms if term.blocks} - {MEAN}
+    if specification.widening and (noise := specification.likelihood.noise_parameter):
+        left_out.add(noise.name)
+    return [x.parameter for x in specification.predictors if x.parameter not in left_out]
 
 
 def _slot(specification: Specification, term: Summand, columns: Sequence[str]) -> Slot:
@@ -199,9 +240,12 @@ def _setting(specification: Specification, rows: Rows, others: Values, layout: A
         spread=mean.spread,
         noise=specification.noise,
         predicted={name: value for name, value in others.items() if name not in relative},
-        shifts={name: others[name] for name in relative},
+        shifts={name: others[name] for name in relative & others.keys()},
         trials=rows.get(TRIALS),
         arms=rows[TREATMENT][:, :arms] if arms else None,
+        level=mean.level,
+        errors=rows.get(ERROR),
+        strata=rows.get(STRATA),
     )
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pp_stonet.runtime.rows import Rows, Values
 
@@ -26,7 +26,7 @@ class Slot(NamedTuple):
     column: int | None  # for `linear.announce`
     followers: tuple["Slot", ...] = ()
     numbers: Any = None  # the term's own
-    noise: Any = None  # its scale, on that of the mean's link, for a term that `reads_noise`
+    widening: Any = 1.0  # of the scales of its default priors, as in `widening.py`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +55,9 @@ class Summand(ABC):
         """The names of the StoNets that it calls."""
         return ()
 
-    @property
-    def reads_noise(self) -> bool:
-        """Whether its prior depends on the noise, which must then depend on no term."""
-        return False
+    def widened(self) -> Self:
+        """The summand that multiplies its default priors' scales by the slot's `widening`."""
+        return self
 
     @property
     def numbers(self) -> Any:

@@ -73,18 +73,23 @@ def _one(program: Program, values: Values, row: Rows, key: Array) -> tuple[Any, 
     y = row[program.target]
     if not program.live_sites:
         run = evaluate.run_row(program, values, row, key)
-        replicate = evaluate.unmasked(run.response).sample(jax.random.split(key)[1])[0]
+        replicate = _replicate(run, jax.random.split(key)[1])
         mean = evaluate.mean(program, values, row, key, run)
         return log_density(run, y), replicate, mean, *_traits(run, y)
 
     def given(run: Run, key: Array) -> Any:
-        replicate = evaluate.unmasked(run.response).sample(key)[0]
-        return replicate, (evaluate.mean_given(run, key), *_traits(run, y)[1:])
+        return _replicate(run, key), (evaluate.mean_given(run, key), *_traits(run, y)[1:])
 
     latents = RowLatents(program, values, row, key, _PAIRS, _LINES)
     (found, error), (replicates, each) = latents.integral(), latents.each(given)
     mean, *others = jax.tree.map(lambda x: x.mean(axis=0), each)
     return found, replicates[0], mean, None, *others, error
+
+
+def _replicate(run: Run, key: Array) -> Array:
+    """It is never censored, but it lies beyond any delayed entry."""
+    seen = run.response
+    return (seen if isinstance(seen, Censored) else evaluate.unmasked(seen)).sample(key)[0]
 
 
 def _traits(run: Run, y: Array) -> tuple[Array | None, ...]:

@@ -104,14 +104,14 @@ class Conformal:
             scores = conformal.stretch_needed(plain(self.rows), self.y, least)
             self.thresholds[level] = conformal.threshold(scores, self.mass, level, self.noun)
         factor = self.thresholds[level]
-        if fitted.target.support == "nonnegative":
+        if fitted.target.support in ("nonnegative", "share"):
             # Zeros are covered at any factor, so a small one would give up the other rows.
             factor = np.maximum(factor, 1)
         found = conformal.stretched(plain(rows), factor, least)
         # Values that the response cannot take are dropped, which loses no coverage.
         bound = getattr(support, "lower_bound", None)
         lower = np.maximum(found.lower, bound if isinstance(bound, int | float) else -np.inf)
-        most = rows.get(TRIALS, 1 if fitted.target.support == "unit" else np.inf)
+        most = rows.get(TRIALS, 1 if fitted.target.support in ("unit", "share") else np.inf)
         found = found._replace(upper=np.minimum(found.upper, most))
         if support.is_discrete:
             return found._replace(

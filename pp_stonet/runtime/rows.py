@@ -14,6 +14,8 @@ WEIGHT = "row_weight"
 # Entries for terms of the built-in model, which Eve's law understands too.
 OFFSET, EXTRAPOLATION = "offset", "extrapolation"
 LINK = "link"  # that model's site for the mean's linear predictor
+# And for the origin and the unit in which its standardised terms' sum is steadiest, if it says.
+FRAME = "the frame"
 # Entries for a formula's terms, and for what goes with its response. No argument of a user's model
 # can have these names.
 DESIGN, GROUP, NEW_GROUP, SLOPES = "the design", "the group", "the new group", "the slopes"
@@ -23,6 +25,8 @@ MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32
 UNSHIFTED = "the plain points"  # marks an average over those that is not of exp(effects)
 TRIALS, CENSORING, UPPER = "the trials", "the censoring", "the upper end"
+ENTRY, ERROR = "the entry time", "the standard error"
+STRATA = "the strata"  # (row, stratum), one-hot
 JACOBIAN = "the log Jacobian"  # of a response such as log(y), in its column
 TREATMENT = "the treatment"
 # Entries for inputs whose true values are latents, as in `model/true_inputs.py`: the other inputs;

@@ -1,46 +1,49 @@
-"""Under censoring, the default priors of coefficients widen and narrow with the noise.
-
-A censored row tells of coefficients over the noise's scale, as in a probit model. Priors that
-ignore that scale then favour a large one, by a factor for each coefficient: with 5 coefficients and
-30 events, it and they come out a fifth too large. So their scales are multiplied by
-
-    (noise / its rough estimate) ^ (the share of rows that are censored on one side).
-"""
+"""The estimates from the training rows that `model/widening.py` needs."""
 
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logit
 
 from pp_stonet.model.censored import LEFT, RIGHT
 from pp_stonet.model.specification import Specification
-from pp_stonet.runtime.rows import CENSORING, OFFSET, Rows, weights_of
+from pp_stonet.model.summand import MEAN
+from pp_stonet.model.widening import Widening
+from pp_stonet.runtime.rows import CENSORING, DESIGN, OFFSET, Rows, weights_of
 from pp_stonet.terms.coefficients import Coefficients
+from pp_stonet.terms.offset import Offset
 
 _STEPS = 4  # in which the share is rounded, so that similar tables share compiled code
+_LINKS = {"identity": np.positive, "log": np.log, "logit": logit}
 
 
 def following_the_noise(specification: Specification, rows: Rows) -> Specification:
-    """It applies where the noise has one scale, which least squares on the rows seen can gauge."""
-    family, term = specification.likelihood, specification.term(Coefficients)
-    if term is None or CENSORING not in rows or len(specification.predictors) > 1:
-        return specification
-    if family.support == "unit" or not family.parameters[0].is_site:
-        return specification
-    if any(other.blocks or getattr(other, "grouping", ()) for other in specification.terms):
+    """The noise's estimate is that of least squares, on the rows that are seen."""
+    family, mean = specification.likelihood, specification.predictors[0]
+    if CENSORING not in rows or not (noise := family.noise_parameter):
         return specification
     seen, weights = ~np.isin(rows[CENSORING], (LEFT, RIGHT)), weights_of(rows)
-    power = round(_STEPS * np.average(~seen, weights=weights)) / _STEPS
-    y = rows["y"].astype(float)
-    linked = (np.log(y) if family.link == "log" else y) - rows.get(OFFSET, 0.0)
-    design = np.column_stack([np.ones(len(y)), rows[term.entry]])
-    noise = _residual_sd(design[seen], linked[seen], weights[seen])
-    if not (power and noise):
+    if not (power := round(_STEPS * np.average(~seen, weights=weights)) / _STEPS):
         return specification
-    powers = tuple(0.0 if x.name in term.stated else power for x in term.regressors)
-    tied = replace(term, noise_powers=powers, usual_noise=noise)
-    return replace(
-        specification, terms=tuple(tied if x is term else x for x in specification.terms)
-    )
+    linked = _LINKS[family.link](rows["y"].astype(float)) - rows.get(OFFSET, 0.0)
+    design = np.column_stack([np.ones(len(seen)), rows.get(DESIGN, np.ones(len(seen)))])
+    usual = _residual_sd(design[seen], linked[seen], weights[seen]) or mean.spread / 2
+    limit = (np.average(linked[~seen], weights=weights[~seen]) - mean.level) / mean.spread
+    widening = Widening(power, None, usual, float(limit))
+
+    if own := specification.predictor(noise.name):
+        terms = specification.terms_of(noise.name)
+        entries = [x.entry for x in terms if isinstance(x, Coefficients)]
+        if not entries:
+            return specification
+        offsets = sum(rows[x.entry].mean() for x in terms if isinstance(x, Offset))
+        widening = widening._replace(
+            entry=entries[0],
+            average_row=np.average(rows[entries[0]], axis=0, weights=weights),
+            level=float(own.level + own.constant + offsets),
+        )
+    terms = [x.widened() if x.parameter == MEAN else x for x in specification.terms]
+    return replace(specification, terms=tuple(terms), widening=widening)
 
 
 def _residual_sd(design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:

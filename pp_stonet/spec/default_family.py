@@ -26,11 +26,13 @@ _MANY_ZEROS = _FEW_ONES = 0.05
 _NEAR_ZERO = 2.5  # standard deviations, within which normal noise would often pass it
 _LEAST_DISPERSION = 0.7  # a variance over a mean; ratings have much less than counts
 _MOST_ROWS = 5000
+_MOST_SCORES = 3  # values between 0 and 1, as on a scale of five points
 _LARGEST_LOG_EXPOSURE = 50  # nothing is counted among 1e21 of anything
 REASONS = {
     "negbinomial": "holds counts near 0",
     "zero_inflated_negbinomial": "holds counts, with many zeros that stand apart from the rest",
     "hurdle_gamma": "holds amounts, of which many are 0",
+    "ordered_beta": "holds proportions that reach 0 or 1",
 }
 
 
@@ -64,7 +66,7 @@ def _choose(reading: Reading, family: str | None) -> Choice:
         return _by_default(reading, "negbinomial", "holds counts with an exposure")
 
     table = reading.prepared(family)
-    suited = None if left.censored or left.trials else _for_support(table)
+    suited = None if left.needed else _for_support(table, is_rate=rates)
     if family:
         return Choice(family, table, suited=suited)
     unlogged = (bool(offsets) or request.offset is not None) and not logged
@@ -114,11 +116,16 @@ def _by_default(reading: Reading, family: str, reason: str) -> Choice:
 def _implied(left: LeftSide, family: str | None) -> str | None:
     """The family that is given, which must suit the left side; or else any that it implies."""
     if family is None:
-        return (
-            "binomial" if left.trials else "weibull" if left.event else left.status and "gaussian"
-        )
+        if left.trials or left.event:
+            return "binomial" if left.trials else "royston_parmar"
+        return "gaussian" if left.status or left.error else None
+    if left.error and not FAMILIES[family].takes_errors:
+        able = [name for name, own in FAMILIES.items() if own.takes_errors]
+        raise ValueError(f"se(y, error) needs one of the families {listing(able)}, not {family!r}.")
     if left.trials and FAMILIES[family].support != "successes":
-        raise ValueError(f"p(successes, trials) needs family='binomial', not {family!r}.")
+        raise ValueError(
+            f"p(successes, trials) needs family='binomial' or 'beta_binomial', not {family!r}."
+        )
     if FAMILIES[family].support == "successes" and not left.trials:
         raise ValueError(
             f"family={family!r} needs the trials: formula='p(successes, trials) ~ ...'. For "
@@ -154,11 +161,13 @@ def _numbers(table: Prepared) -> np.ndarray | None:
     return read_numbers(Column(target.name, table.response), target.unit)
 
 
-def _for_support(table: Prepared) -> str | None:
+def _for_support(table: Prepared, *, is_rate: bool) -> str | None:
     """One of `REASONS`, for a target that is bounded by 0."""
     if (y := _numbers(table)) is None:
         return None
     weights = table.weights
+    if _holds_shares(y, weights) and not is_rate:
+        return "ordered_beta"
     if y.min() != 0 or len(np.unique(y)) < 3:
         return None
     zeros, ones, mean = (np.average(x, weights=weights) for x in (y == 0, y == 1, y))
@@ -170,6 +179,22 @@ def _for_support(table: Prepared) -> str | None:
     rows = observations({"y": y} if weights is None else {WEIGHT: weights}, _MOST_ROWS)
     dispersed = near and _unexplained(table.X, y, rows) >= _LEAST_DISPERSION * mean
     return "negbinomial" if dispersed else None
+
+
+def _holds_shares(y: np.ndarray, weights: np.ndarray | None) -> bool:
+    """Scores have few values between the ends, and amounts seldom stop just short of 1.
+
+    A column that was rescaled by its range has one row at each end.
+    """
+    inside = np.unique(y[(y > 0) & (y < 1)])
+    counts = np.ones(len(y)) if weights is None else weights
+    reached = max(counts[y == 0].sum(), counts[y == 1].sum()) > 1 or (y.min() == 0) != (
+        y.max() == 1
+    )
+    ended = y.min() == 0 or y.max() == 1
+    return bool(
+        y.min() >= 0 and 0.5 < y.max() <= 1 and len(inside) > _MOST_SCORES and ended and reached
+    )
 
 
 def _holds_counts(table: Prepared) -> bool:

@@ -13,15 +13,26 @@ from scipy.special import logit
 
 from pp_stonet.encoding.copies import under_rule
 from pp_stonet.encoding.jacobian import learn_jacobian
-from pp_stonet.encoding.left_side import censoring_notes
 from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.model.censored import EXACT, INTERVAL
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, Noise
 from pp_stonet.model.specification import Predictor, Specification
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.user_priors import Replacements, as_replacements
 from pp_stonet.runtime.folds import equal_rows, is_replicated
-from pp_stonet.runtime.rows import LARGE_TABLE, TRIALS, WEIGHT, Values, take, without_weights
+from pp_stonet.runtime.rows import (
+    CENSORING,
+    ERROR,
+    LARGE_TABLE,
+    TRIALS,
+    UPPER,
+    WEIGHT,
+    Values,
+    take,
+    weights_of,
+    without_weights,
+)
 from pp_stonet.spec.built_in import PILOTS_MEDIAN, scale_of
 from pp_stonet.spec.censored_priors import following_the_noise
 from pp_stonet.spec.default_family import Choice, choose_family, is_tied
@@ -41,6 +52,7 @@ from pp_stonet.terms.context import Context, Priors, half_normal
 from pp_stonet.terms.net import Net
 from pp_stonet.terms.offset import Offset
 from pp_stonet.terms.side import RightSide, columns_of
+from pp_stonet.terms.strata import Strata
 from pp_stonet.terms.treatment import Treatment
 
 _FEW_COPIES = 0.1  # of the rows
@@ -116,6 +128,13 @@ def _check_family(family: Family, reading: Reading, table: Prepared) -> None:
     written = Offset.written_in(reading.formulas.sides[MEAN])
     shifted = bool(written or table.named.keys() & {"offset", "exposure"})
     family.check(table.target.name, classes, shifted)
+    for name, side in reading.formulas.sides.items():
+        if Strata.written_in(side) and not (family.stratified and name == MEAN):
+            raise ValueError(
+                "strata(...) belongs in the first formula, under family='royston_parmar'. For a "
+                "spread that differs by level, give the family's parameter a formula, such as "
+                "'alpha ~ C(g)'."
+            )
     if reading.request.temperature != 1 and not classes:
         raise ValueError("temperature applies to classes only. Leave it out for regression.")
     if family.support == "ordered" and not reading.formulas.sides[MEAN].has_intercept:
@@ -216,6 +235,11 @@ def _noise(
     """Unless a formula says what the noise depends on, missing cells and a treatment move it."""
     large = context.mini_batches
     noise = Noise(steady_shape=not large, varying_tail=large, anchored=context.piloted)
+    if ERROR in rows:  # they bound the noise from below, and say what it depends on
+        return noise
+    if family.stratified:
+        seen, weights = _events(rows)
+        noise = family.fitted_to(noise, seen, weights, float(rows.get(UPPER, rows["y"]).max()))
     table, has_formula = context.table, "sigma" in written
     underdetermined = family.support == "real" and len(table.inputs.names) > len(table.y)
     if has_formula and underdetermined:
@@ -237,6 +261,14 @@ def _noise(
     for term in (term for term in terms if isinstance(term, Treatment) and term.levels):
         noise = noise._replace(arms=term.counts[0])
     return noise
+
+
+def _events(rows: Values) -> tuple[np.ndarray, np.ndarray]:
+    """The responses that are seen, or else the limits, and their weights."""
+    middles = (rows["y"].astype(float) + rows.get(UPPER, rows["y"])) / 2
+    seen = np.isin(rows.get(CENSORING, np.full(len(middles), EXACT)), (EXACT, INTERVAL))
+    seen |= not seen.any()
+    return middles[seen], weights_of(rows)[seen]
 
 
 def _needs_floor(terms: Sequence[Term], context: Context, family: Family, rows: Values) -> bool:
@@ -262,7 +294,7 @@ def _site_priors(context: Context, family: Family, reading: Reading) -> Replacem
     priors, formulas = context.priors, reading.formulas
     by_site = {name: x for name, x in priors.stated.items() if name not in priors.offered}
     has_sigma = family.parameter("sigma") or family.support == "real"
-    if formulas.texts and has_sigma and "sigma" not in formulas.sides:
+    if formulas.texts and has_sigma and "sigma" not in formulas.sides and not formulas.left.error:
         unit = context.scale.unit
         sigma = priors.choose(["sigma"], half_normal(unit), unit=unit)
         by_site |= {"sigma": sigma} if "sigma" in by_site else {}
@@ -298,10 +330,10 @@ def _description(
     return TableDescription(
         target=table.target,
         specification=specification,
-        sigma_by_rows=by_rows and not constant,
+        sigma_by_rows=by_rows and not (constant or formulas.left.error),
         grouped=table.groups is not None,
         copies=table.copies,
-        notes=(*table.notes, *table.columns.notes, *censoring_notes(rows)),
+        notes=(*table.notes, *table.columns.notes, *formulas.left.notes(rows, table.target)),
         data_cautions=(*table.cautions, *context.cautions),
         written=table.conventions,
         formulas=formulas.texts,

@@ -36,7 +36,8 @@ _HINTS = {
 }
 # What may stand around the response, and the roles of its arguments by their number.
 _RESPONSES: dict[str, dict[int, tuple[str, ...]]] = {
-    "Surv": {2: ("response", "event")},
+    "Surv": {2: ("response", "event"), 3: ("entry", "response", "event")},
+    "se": {2: ("response", "error")},
     "censored": {2: ("response", "status"), 3: ("response", "upper", "status")},
     **dict.fromkeys(("p", "prop", "proportion"), {2: ("response", "trials")}),
 }

@@ -69,6 +69,8 @@ class Reading:
         self.groups_column = self._groups_column()
         self.formulas = formulas._replace(sides=self._written_out(formulas))
         self.wants = _all_wants(self.formulas)
+        left = formulas.left.with_codes(Columns(self._encoder(), self.frame))
+        self.formulas = self.formulas._replace(left=left)
         self._check_overlaps()
         self._check_for_the_targets_source()
         require_no_codes(self.frame, self._quantities())
@@ -324,7 +326,7 @@ class Reading:
                 columns.factor(expression.name)
             else:
                 columns.numbers(expression)
-        names = set(columns_of([*needed, *filter(None, (left.event, left.status, left.trials))]))
+        names = set(columns_of([*needed, *left.needed]))
         return {name: columns.absent(name) for name in self.frame.columns if name in names}
 
 

@@ -133,7 +133,7 @@ class TableDescription(BuiltIn):
         if observed:
             rows |= self.left.observed(columns, self.target, _by_label(y, new, frame.index))
         else:
-            rows |= self.left.entries(columns)
+            rows |= self.left.entries(columns, self.target)
         if observed and y is None and self.left.response and fitted and JACOBIAN in fitted.rows:
             rows |= jacobian(columns, self.left.response, self.target, rows)
         if fitted is not None and self.inputs.names:

@@ -1,7 +1,7 @@
 """Ordinary coefficients, on the columns of a design matrix. No trainer thresholds them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Self
 
@@ -41,9 +41,7 @@ class Coefficients(Term):
     priors: tuple[Named, ...]  # of each, standardised; of a kind that has a location and a scale
     regressors: tuple[Regressor, ...] = field(compare=False)
     stated: tuple[str, ...] = field(compare=False)  # those whose prior the user gave
-    # If given, each prior's scale is multiplied by (noise / usual_noise) to its power.
-    noise_powers: tuple[float, ...] = ()
-    usual_noise: float = field(default=1.0, compare=False)
+    widens: tuple[bool, ...] = ()  # if given, which of the priors follow the noise
     relations: tuple[Relations, ...] = field(default=(), compare=False)
 
     @classmethod
@@ -92,18 +90,13 @@ class Coefficients(Term):
     def designs(self) -> dict[str, tuple[Regressor, ...]]:
         return {self.entry: self.regressors}
 
-    @property
-    def reads_noise(self) -> bool:
-        return any(self.noise_powers)
-
-    @property
-    def numbers(self) -> Any:
-        return np.array(self.usual_noise, np.float32) if self.reads_noise else None
+    def widened(self) -> Self:
+        return replace(self, widens=tuple(x.name not in self.stated for x in self.regressors))
 
     def sample(self, slot: Slot) -> AtRows:
         loc, scale = (np.array([dict(x)[key] for _, x in self.priors]) for key in ("loc", "scale"))
-        if self.reads_noise:
-            scale = scale * (slot.noise / slot.numbers) ** np.array(self.noise_powers)
+        if self.widens:
+            scale = scale * jnp.where(np.array(self.widens), slot.widening, 1.0)
         by_kind: dict[Named, list[int]] = {}
         for column, (kind, arguments) in enumerate(self.priors):
             standard = dict(arguments) | {"loc": 0.0, "scale": 1.0}
@@ -149,10 +142,7 @@ class Coefficients(Term):
         return np.linalg.lstsq(design, np.ones(len(design)))[0]
 
     def lines(self) -> list[str]:
-        if not self.reads_noise:
-            return []
-        power = max(self.noise_powers)
-        return [f"The coefficients' default priors scale with the noise, to the power {power:g}"]
+        return ["The effects' default priors scale with the noise"] * any(self.widens)
 
     def describe(self) -> str:
         return f"{self.text}: coefficients"

@@ -10,7 +10,7 @@ whose z is drawn afresh in each posterior draw, and shared by the rows with its 
 import math
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, NamedTuple, Self
 
@@ -71,6 +71,7 @@ class Population(NamedTuple):
     spreads: tuple[Named, ...]  # the prior of each
     trained: bool  # whether trainers fit the effects, or leave them at 0
     centred: bool  # for one effect: whether its site is the effect itself, and not z
+    widens: tuple[bool, ...] = ()  # if given, which of the spreads' priors follow the noise
 
 
 @saved
@@ -82,6 +83,7 @@ class Grouping(NamedTuple):
     effects: tuple[Regressor, ...]
     for_new_groups: bool  # whether every row outside training is of a new group
     relations: tuple[Relations, ...] = ()
+    stated: tuple[str, ...] = ()  # those of its `names` whose spread's prior the user gave
 
     @property
     def title(self) -> str:
@@ -113,7 +115,7 @@ class GroupEffects(Term):
 
     @classmethod
     def learn(cls, context: Context) -> list[Self]:
-        if not (groupings := tuple(_grouping(context.columns, bar) for bar in context.side.bars)):
+        if not (groupings := tuple(_grouping(context, bar) for bar in context.side.bars)):
             return []
         parts = (part for x in groupings for part in Design(x.effects, x.relations).parts)
         term = cls(
@@ -216,9 +218,16 @@ class GroupEffects(Term):
             if own.for_new_groups
         }
 
+    def widened(self) -> Self:
+        populations = (
+            x._replace(widens=tuple(name not in own.stated for name in own.names))
+            for x, own in zip(self.populations, self.groupings, strict=True)
+        )
+        return replace(self, populations=tuple(populations))
+
     def sample(self, slot: Slot) -> AtRows:
         stems = [_stem(slot.prefix, k) for k in range(len(self.populations))]
-        each = [_sample(*pair, slot.shape) for pair in zip(stems, self.populations, strict=True)]
+        each = [_sample(*pair, slot) for pair in zip(stems, self.populations, strict=True)]
 
         def at_rows(rows: Rows) -> Any:
             codes, slopes = rows[self.entry_prefix + GROUP], rows[self.entry_prefix + SLOPES]
@@ -299,8 +308,8 @@ class GroupEffects(Term):
         return {entry: design_matrix(columns, own) for entry, own in self.designs.items()}
 
 
-def _grouping(columns: Columns, bar: Bar) -> Grouping:
-    title = ":".join(bar.columns)
+def _grouping(context: Context, bar: Bar) -> Grouping:
+    columns, title = context.columns, ":".join(bar.columns)
     joined = with_factor(columns, bar.columns)
     if (absent := joined.codes(title) < 0).any():
         raise ValueError(f"{joined.column(title).locate(absent)}. Give every row a group.")
@@ -312,7 +321,9 @@ def _grouping(columns: Columns, bar: Bar) -> Grouping:
     if intercept:
         # Far from 0, a slope and the intercept are all but one effect, which no weak prior allows.
         effects = tuple(x if abs(x.centre) > _FAR * x.scale else _uncentred(x) for x in effects)
-    return Grouping(bar.columns, labels, effects, bar.for_new_groups, relations)
+    found = Grouping(bar.columns, labels, effects, bar.for_new_groups, relations)
+    stated = (x for x in found.names if f"{context.scale.prefix}{x}_sigma" in context.priors.stated)
+    return found._replace(stated=tuple(stated))
 
 
 def _uncentred(effect: Regressor) -> Regressor:
@@ -339,14 +350,16 @@ def _stem(prefix: str, population: int) -> str:
     return f"{prefix}group{population}_"
 
 
-def _sample(stem: str, population: Population, shape: tuple[int, ...]) -> tuple[Array, ...]:
+def _sample(stem: str, population: Population, slot: Slot) -> tuple[Array, ...]:
     """z (group, effect, ...), the spreads (effect, ...), and L."""
-    width = len(population.spreads)
+    width, shape = len(population.spreads), slot.shape
     known = 2.0 * population.groups  # what the effects would say of a log spread, if they were seen
     spreads = [
         _spread(f"{stem}spread{j}", prior, shape, known)
         for j, prior in enumerate(population.spreads)
     ]
+    for j in np.flatnonzero(population.widens):
+        spreads[j] *= slot.widening
     spread = numpyro.deterministic(f"{stem}spreads", jnp.stack(spreads))
     root = jnp.eye(1)
     if width > 1:

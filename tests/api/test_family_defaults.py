@@ -55,7 +55,7 @@ def test_a_stated_prior_does_not_follow_the_noise():
     request = Request(
         data=few_events(), formula="Surv(y, event) ~ x0 + x1", family="gaussian", prior=stated
     )
-    assert specify(request)[0].specification.term(Coefficients).noise_powers == (1, 1, 0)
+    assert specify(request)[0].specification.term(Coefficients).widens == (True, True, False)
 
 
 def test_a_fit_of_a_logarithm_has_the_lognormal_likelihood_of_the_column():

@@ -77,7 +77,7 @@ def test_a_dot_takes_the_columns_that_nothing_else_names():
     found, rows = specified(TABLE, formula=formula, drop="a")
     assert nets(found) == [["two words"], ["k", "log(x)"]]
     assert [own.kind for own in found.inputs.encodings] == ["number", "levels", "number"]
-    assert (found.family.name, rows[CENSORING].astype(bool).sum()) == ("weibull", 45)
+    assert (found.family.name, rows[CENSORING].astype(bool).sum()) == ("royston_parmar", 45)
     assert len(regressors(read("y ~ .", weights="k"))) == 8
     assert len(regressors(read("y ~ .", weights=TABLE["k"]))) == 8
     assert nets(read("y ~ a*b - b:a + net(.) - x - k - g")) == [["two words", "event"]]

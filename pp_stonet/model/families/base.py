@@ -42,6 +42,7 @@ class Noise(NamedTuple):
     least: Any = ()  # for each target, the noise floor, if there is one; 0 until a pilot sets it
     median: Any = ()  # for each target, the median of a log-normal sigma
     least_dispersion: float = 1e-9  # of counts; none up to their limit can tell it from 0
+    knots: Any = ()  # of a spline in the logarithm of the time
 
 
 class Setting(NamedTuple):
@@ -58,6 +59,10 @@ class Setting(NamedTuple):
     shifts: Values
     trials: Any  # (row,)
     arms: Any  # (row, column)
+    level: float = 0.0  # the usual size of the linear predictor
+    errors: Any = None  # (row,): the known part of the noise's size
+    strata: Any = None  # (row, stratum), one-hot
+    sampled: Values = {}  # by parameter, the values of sites that the terms needed first
 
 
 class Parameter(NamedTuple):
@@ -68,6 +73,7 @@ class Parameter(NamedTuple):
     link: str = "log"  # or "logit"
     # Where its intercept's prior is centred, given `Setting.spread`.
     usual: Callable[[float], float] = lambda spread: 0.0
+    width: float = 1.0  # the standard deviation of its logarithm under `precision`
     has_units: bool = False  # whether it is in the units of the mean's predictor, as sigma is
     follows: bool = False  # whether, with no formula, the mean's terms move it too
     is_site: bool = True  # whether, with no formula, the site of its name holds it
@@ -96,8 +102,8 @@ STANDARD_DEVIATION = SIGMA._replace(value=lambda response: response.variance**0.
 class Family(registry.Registered, ABC):
     """The distribution of a response, given the linear predictor."""
 
-    # Of the target: "real", "positive", "nonnegative", "unit", "count", "successes", "classes" or
-    # "ordered". It decides the encoding.
+    # Of the target: "real", "positive", "nonnegative", "unit", "share" (which may be 0 or 1),
+    # "count", "successes", "classes" or "ordered". It decides the encoding.
     support = "real"
     link = "identity"  # or "log", or "logit"
     predictor = "{}"  # the linear predictor in a formula, with the target's name for {}
@@ -105,6 +111,8 @@ class Family(registry.Registered, ABC):
     parameters: tuple[Parameter, ...] = ()
     derived: tuple[str, ...] = ()  # further sites that `posterior` holds as they are
     continuous = False  # whether `tails.py` knows the response, so that it can be censored
+    takes_errors = False  # whether its noise can have a known part, as in se(y, error)
+    stratified = False  # whether it has a baseline for each of `Setting.strata`
     # What to do if the response's "shape" is wrong, if it has more "zeros" than the fit expects, or
     # if it is "overdispersed" or "underdispersed".
     advice: Mapping[str, str] = {}
@@ -123,6 +131,22 @@ class Family(registry.Registered, ABC):
         """The one that can have a noise floor."""
         known = (x for x in self.parameters if x.power and (x.residual or self.link == "identity"))
         return next(known, None)
+
+    def sample_noise(self, setting: Setting) -> Array:
+        """The site of `noise_parameter`, for `Setting.sampled`."""
+        noise = self.noise_parameter
+        assert noise
+        return _sigma(setting) if noise.name == SIGMA.name else _log_normal(setting, noise)
+
+    def noise_scale(self, value: Array, setting: Setting) -> Array:
+        """The size of the noise on the scale of the link, at a value of `noise_parameter`."""
+        noise = self.noise_parameter
+        assert noise
+        return value**noise.power * (setting.spread if noise.has_units else 1.0)
+
+    def fitted_to(self, noise: Noise, seen: np.ndarray, weights: np.ndarray, end: float) -> Noise:
+        """With what it needs of the encoded responses that are `seen`, and of the largest."""
+        return noise
 
     def parameter(self, name: str) -> Parameter | None:
         return next((x for x in self.parameters if x.name == name), None)
@@ -176,20 +200,19 @@ def per_target(
     )
 
 
-def positive(setting: Setting, name: str, prior: dist.Distribution) -> Array:
-    """A positive parameter: each row's, if it has a formula, and otherwise one draw of `prior`."""
-    if name in setting.predicted:
-        return rate(setting.predicted[name])
-    return per_target(setting, name, prior)
+def precision(setting: Setting, parameter: Parameter) -> Array:
+    """A parameter that grows as the noise shrinks, and so has the floor.
 
-
-def precision(setting: Setting, parameter: Parameter, prior: dist.Distribution) -> Array:
-    """As `positive`, for a parameter that grows as the noise shrinks, and so has the floor."""
-    value, floor = positive(setting, parameter.name, prior), setting.noise.least
+    It is each row's, if it has a formula, and otherwise log-normal.
+    """
+    has_formula, floor = parameter.name in setting.predicted, setting.noise.least
+    value = (
+        rate(setting.predicted[parameter.name]) if has_formula else _log_normal(setting, parameter)
+    )
     if not len(floor):
         return value
     least = jnp.maximum(floor, _LEAST_NOISE).squeeze()
-    if parameter.name in setting.predicted:
+    if has_formula:
         return jnp.minimum(value, least ** (1 / parameter.power))
     return parameter.floored(value, least)
 
@@ -203,7 +226,10 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     gaps, has_formula = setting.noise.gaps, "sigma" in setting.predicted
     floor = setting.noise.least
     least = jnp.maximum(floor, _LEAST_NOISE).squeeze() if len(floor) else _LEAST_NOISE
-    sigma = rate(setting.predicted["sigma"]) if has_formula else _sigma(setting)
+    if setting.errors is not None and not has_formula:
+        sigma: Any = 0.0
+    else:
+        sigma = rate(setting.predicted["sigma"]) if has_formula else _sigma(setting)
     if gaps:
         added = per_target(setting, "noise_missing", dist.Exponential(5.0), 0.05, len(gaps))
 
@@ -215,6 +241,8 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     def size(run: Pass, factor: Array | float = 1.0) -> Array:
         parts = (sigma * factor * by_arm) ** 2, jnp.broadcast_to(least**2, setting.shape)
         variance = (jnp.maximum if has_formula else jnp.add)(*parts)
+        if setting.errors is not None:
+            variance = variance + setting.errors**2
         if gaps:
             variance = variance + (run.inputs[:, np.array(gaps)] > 0) @ added**2
         return jnp.sqrt(variance)
@@ -222,7 +250,16 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     return size
 
 
+def _log_normal(setting: Setting, parameter: Parameter) -> Array:
+    if parameter.name in setting.sampled:
+        return setting.sampled[parameter.name]
+    prior = dist.LogNormal(parameter.usual(setting.spread), parameter.width)
+    return per_target(setting, parameter.name, prior)
+
+
 def _sigma(setting: Setting) -> Array:
+    if "sigma" in setting.sampled:
+        return setting.sampled["sigma"]
     prior = dist.HalfNormal(1.0)
     if len(setting.noise.median):
         prior = dist.LogNormal(jnp.log(setting.noise.median).squeeze(), _NOISE_SPREAD)

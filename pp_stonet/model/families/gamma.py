@@ -1,7 +1,9 @@
 """A positive response of shape `alpha`; the predictor is the log of its mean."""
 
+import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import polygamma
 
 from pp_stonet.model import continuous
 from pp_stonet.model.families.base import Family, Parameter, Response, Setting, precision, rate, use
@@ -11,6 +13,7 @@ _ALPHA = Parameter(
     "alpha",
     lambda response: response.concentration,
     usual=lambda spread: -2 * np.log(spread),
+    width=2.5,
     power=-0.5,
     residual=lambda response, y: y / response.mean - 1,
 )
@@ -22,5 +25,8 @@ class Gamma(Family):
     advice = {"shape": use("lognormal", "weibull")}
 
     def sample(self, setting: Setting) -> Response:
-        alpha = precision(setting, _ALPHA, dist.LogNormal(_ALPHA.usual(setting.spread), 2.5))
+        alpha = precision(setting, _ALPHA)
         return lambda run, predictor: continuous.Gamma(alpha, alpha / rate(predictor))
+
+    def noise_scale(self, value: Array, setting: Setting) -> Array:
+        return jnp.sqrt(polygamma(1, value))

@@ -6,7 +6,7 @@ from pp_stonet.model.families.base import SIGMA, Family, Response, Setting, nois
 
 
 class Gaussian(Family):
-    parameters, continuous = (SIGMA,), True
+    parameters, continuous, takes_errors = (SIGMA,), True, True
     advice = {"shape": use("adaptive", "student")}
 
     def sample(self, setting: Setting) -> Response:

@@ -23,7 +23,7 @@ _DF = Parameter("df", lambda response: response.df, usual=lambda spread: math.lo
 
 
 class Student(Family):
-    parameters, continuous = (SIGMA, _DF), True
+    parameters, continuous, takes_errors = (SIGMA, _DF), True, True
     advice = {"shape": use("adaptive")}
 
     def sample(self, setting: Setting) -> Response:

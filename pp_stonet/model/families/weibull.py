@@ -12,29 +12,30 @@ from pp_stonet.model.families.base import Family, Parameter, Response, Setting, 
 from pp_stonet.runtime.rows import Values
 
 
-def _residual(response: dist.Weibull, y: Array) -> Array:
+def residual(response: dist.Weibull, y: Array) -> Array:
     """log y is Gumbel, with standard deviation pi / (sqrt(6) alpha)."""
     centre = jnp.log(response.scale) - np.euler_gamma / response.concentration
     return (jnp.log(y) - centre) * 6**0.5 / np.pi
 
 
-_ALPHA = Parameter(
+ALPHA = Parameter(
     "alpha",
     lambda response: response.concentration,
     usual=lambda spread: -np.log(spread),
+    width=1.5,
     moves_mean=True,
     power=-1.0,
-    residual=_residual,
+    residual=residual,
 )
 
 
 class Weibull(Family):
     support, link, predictor = "positive", "log", "log(scale of {})"
-    parameters, continuous = (_ALPHA,), True
-    advice = {"shape": use("lognormal", "gamma")}
+    parameters, continuous = (ALPHA,), True
+    advice = {"shape": use("royston_parmar", "lognormal", "gamma")}
 
     def sample(self, setting: Setting) -> Response:
-        alpha = precision(setting, _ALPHA, dist.LogNormal(_ALPHA.usual(setting.spread), 1.5))
+        alpha = precision(setting, ALPHA)
         return lambda run, predictor: dist.Weibull(rate(predictor), alpha)
 
     def ratios(self, slopes: np.ndarray, parameters: Values) -> Values:

@@ -1,0 +1,46 @@
+"""Under censoring, the default priors of the mean's effects widen and narrow with the noise.
+
+A censored row tells of the effects over the noise's scale, as in a probit model. Priors that ignore
+that scale favour a large one, by a factor for each coefficient and each spread between groups: with
+5 of them and 30 events, the noise and the effects come out a fifth too large. So their scales are
+multiplied by
+
+    (noise / its rough estimate) ^ (the share of rows that are censored on one side).
+
+With every row censored, that makes a Weibull's priors those of the log hazard ratios. A net needs
+no such factor, as it has scales of its own to learn.
+
+The predictor itself then lies a steady number of such units from the limits, however the noise
+moves. The site `FRAME` tells HMC so.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpyro
+from jax import Array
+
+from pp_stonet.runtime.rows import FRAME
+from pp_stonet.saved import saved
+
+# Noise this far below its estimate is small beside what a net or the groups explain. Few censored
+# rows then lie near their limits, and the priors stop narrowing.
+_LEAST_RATIO = 0.25
+
+
+@saved
+class Widening(NamedTuple):
+    """All but the first two travel as data."""
+
+    power: float
+    entry: str | None  # of the design of the noise's own coefficients, if it has a formula
+    usual: Any = 1.0  # the estimate of the noise, on the scale of the mean's link
+    limit: Any = 0.0  # the average one, on the scale of the mean's standardised terms
+    average_row: Any = 0.0  # of that design
+    level: Any = 0.0  # what the rest of that formula adds at the average row
+
+    def factor(self, noise: Array) -> Array:
+        """It multiplies the priors' scales."""
+        factor = jnp.hypot(noise / self.usual, _LEAST_RATIO) ** self.power
+        numpyro.deterministic(FRAME, jnp.stack([self.limit, factor]))
+        return factor

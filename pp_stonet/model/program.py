@@ -48,6 +48,7 @@ class Site:
     most: Information
     standard: bool = False  # of a row latent: whether it is a known map of standard normal ones
     replaceable: bool = True  # whether `prior=` may name it
+    shares: bool = False  # whether it is `SharedScales`
 
 
 class Run:

@@ -13,6 +13,7 @@ from numpyro.util import is_prng_key
 
 from pp_stonet.model.distributions import from_standard, innermost
 from pp_stonet.model.program import HANDLERS, NUMBERS, Program, Recorder, Site, log_density
+from pp_stonet.model.shared_scales import SharedScales
 from pp_stonet.model.sites import UNBOUNDED
 from pp_stonet.runtime.compiled import require_own_process
 from pp_stonet.runtime.rows import Rows, count_rows, without_weights
@@ -63,7 +64,7 @@ def build_program(
             scope = scopes.get(name, "")
             site["factors"] = tuple(x._replace(site=scope + x.site) for x in site["factors"])
             traits = "role", "hold", "positive", "separable", "factors", "most", "standard"
-            described = {trait: site[trait] for trait in (*traits, "replaceable")}
+            described = {trait: site[trait] for trait in (*traits, "replaceable", "shares")}
             sites.append(Site(name, own, per_row, **described))
     fingerprint = _fingerprint({**fixed, NUMBERS: None}), computation
     shared = tuple(name for name, shape in derived.items() if shape == small_derived[name])
@@ -139,6 +140,7 @@ def _shapes(
                 "most": site["infer"].get("most", UNBOUNDED),
                 "replaceable": site["infer"].get("replaceable", True),
                 "standard": not site["is_observed"] and _is_standard(site["fn"], shape),
+                "shares": isinstance(site["fn"], SharedScales),
                 "positive": _is_positive(site["fn"].support),
             }
         return [log_density(site) for site in trace.values() if site["type"] == "sample"]

@@ -7,7 +7,8 @@ information about the weight c u. So chains move
 
 whose precision does not depend on c. That is the non-centred form where the data say little, and
 the centred form where they say much (Papaspiliopoulos, Roberts and Skold, 2007). Any a gives an
-exact change of variables. `adaptation/metric.py` estimates it.
+exact change of variables. `adaptation/metric.py` estimates it. Scales that share a total are moved
+in their standard form, as `model/shared_scales.py` has it.
 """
 
 import math
@@ -19,6 +20,7 @@ import numpy as np
 from jax import Array
 
 from pp_stonet.model.program import Program, Site
+from pp_stonet.model.shared_scales import contracted, dilated
 
 _POOLED_ROLES = ("weight", "bias", "effect")
 
@@ -37,6 +39,8 @@ class Pools:
         for site in sites:
             places[site.name] = self.size + np.arange(math.prod(site.shape)).reshape(site.shape)
             self.size += math.prod(site.shape)
+
+        self.shares = [slice(places[x.name][0], places[x.name][-1] + 1) for x in sites if x.shares]
 
         # An entry's key is its site, its own place unless it is pooled, and its scales' places.
         most_factors = max(len(site.factors) for site in sites)
@@ -77,13 +81,21 @@ class PartialCentring(NamedTuple):
 
     def centred(self, position: Array) -> Array:
         """From u to v."""
-        return position * self.stretch(position)[self.pools.of_entry]
+        centred = position * self.stretch(position)[self.pools.of_entry]
+        for own in self.pools.shares:
+            centred = centred.at[own].set(contracted(position[own])[0])
+        return centred
 
     def restored(self, centred: Array) -> tuple[Array, Array]:
         """From v to u, with the log Jacobian."""
+        log_jacobian = jnp.zeros(())
+        for own in self.pools.shares:
+            logs, more = dilated(centred[own])
+            centred, log_jacobian = centred.at[own].set(logs), log_jacobian + more
         stretch = self.stretch(centred)
-        return centred / stretch[self.pools.of_entry], -jnp.log(stretch) @ self.pools.counts
+        log_jacobian -= jnp.log(stretch) @ self.pools.counts
+        return centred / stretch[self.pools.of_entry], log_jacobian
 
     def stretch(self, position: Array) -> Array:
-        """(pool,): v / u. It reads the scales alone, which are the same in both forms."""
+        """(pool,): v / u. It reads the scales alone."""
         return jnp.sqrt(1 + self.information * self.pools.squared_scale(position))

@@ -23,9 +23,9 @@ X = RNG.normal(size=(30, 3)).astype("f")
 ROWS = {"X": X, "y": np.round(np.exp(0.5 + np.sin(2 * X[:, 0]) + 0.2 * RNG.normal(size=30)))}
 
 
-def model(X, y=None, response="normal", centre=None):
-    shape = {"hidden": (2, 3), "skip": True, "noise": 0.0, "centre": centre}
-    net = ps.stonet("f", ["a", "b", "b"], prior="ard", **shape)
+def model(X, y=None, response="normal", centre=None, prior="ard", hidden=(2, 3)):
+    shape = {"hidden": hidden, "skip": True, "noise": 0.0, "centre": centre}
+    net = ps.stonet("f", ["a", "b", "b"], prior=prior, **shape)
     slope = numpyro.sample("slope", dist.Normal(0, 1))
     with numpyro.plate("row", len(X)):
         mean = net(X) + slope * X[:, 1] ** 2
@@ -45,7 +45,9 @@ def target_and_point(**fixed):
 
 
 @pytest.mark.parametrize(
-    "fixed", [{"response": "student"}, {"centre": X[:9]}], ids=["t", "centred"]
+    "fixed",
+    [{"response": "student"}, {"centre": X[:9]}, {"prior": "shares", "hidden": (4,)}],
+    ids=["t", "centred", "shares"],
 )
 def test_the_changes_of_variables_keep_the_programs_density(fixed):
     with jax.enable_x64():

@@ -76,6 +76,9 @@ class Shares(Hierarchical):
                 found[name] = np.log(s / np.sqrt(np.mean(s**2)))
                 u = u / np.exp(found[name])[np.array(path.owner), None]
             found[path.weight] = unsharpen(u, _SPARSITY) if _is_first(block, path) else u
+            if name:  # a row of zeros would drive its scale far down, and the others' with it
+                unused = ~u.any(axis=1, keepdims=True)
+                found[path.weight] += unused * rng.laplace(size=u.shape)
         return found
 
 

@@ -35,7 +35,8 @@ def update(
     """The moments, moved towards those of one position and its gradient, which are both in v."""
     pools = centring.pools
     squares = jax.ops.segment_sum(gradient**2, pools.of_entry, len(pools.counts)) / pools.counts
-    latest = Moments(squares * centring.stretch(centred) ** 2, pools.squared_scale(centred))
+    position, _ = centring.restored(centred)
+    latest = Moments(squares * centring.stretch(position) ** 2, pools.squared_scale(position))
 
     def averaged(mean: Array, value: Array) -> Array:
         return jnp.where(jnp.isfinite(value), (1 - rate) * mean + rate * value, mean)

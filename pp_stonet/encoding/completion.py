@@ -26,6 +26,7 @@ from pp_stonet.runtime.rows import SPREAD, Values, copies_for, take
 
 _MOST_LEVELS, _LEAST_CELLS = 50, 10
 _LOW_RELIABILITY, _MOSTLY_MISSING, _MANY_MISSING = 0.3, 0.5, 0.05
+_ACCEPT = 'pass missing="indicator", which can bias effects.'
 _MOST_OBSERVATIONS = 100_000  # from which the distribution of a weighted column is taken
 
 
@@ -34,7 +35,7 @@ class Wanted(NamedTuple):
 
     errors: Mapping[str, float | str]  # from `read_errors`
     impute: bool  # whether missing cells are
-    insist: bool  # whether the user asked for that, so that too few values are an error
+    unbiased: bool  # whether the fit estimates effects, so that no gap may get the average
     always: Collection[str]  # inputs that are even if these rows have no gap, as in a fold
     treatment: Any  # the name of one, whose cells are never imputed
     effects: Collection[str]  # the columns that have coefficients
@@ -120,15 +121,23 @@ def _is_modelled(encoding: Encoding, columns: Columns, wanted: Wanted, treated: 
     if name in treated and absent.any():
         raise ValueError(f"{column.locate(absent)}. Leave out rows with no treatment.")
     levels = len(encoding.levels) if isinstance(encoding, Levels) else 2
-    if name not in wanted.errors and not 1 < levels <= _MOST_LEVELS:
+    if name not in wanted.errors and (
+        levels < 2 or (levels > _MOST_LEVELS and not wanted.unbiased)
+    ):
         return False
-    seen = int((~absent).sum())
-    if seen < _LEAST_CELLS and (wanted.insist or name in wanted.errors):
+    if name not in wanted.errors and levels > _MOST_LEVELS:
+        raise ValueError(
+            f"{column.locate(absent)}, and {name!r} has {levels} levels, of which at most "
+            f"{_MOST_LEVELS} can be imputed. Pool its levels, make the gaps a level, leave those "
+            f"rows out, or {_ACCEPT}"
+        )
+    # A fold has fewer values than the table that passed this test, and must keep its model.
+    if (seen := int((~absent).sum())) < (2 if name in wanted.always else _LEAST_CELLS):
         raise ValueError(
             f"{name!r} has only {counted(seen, 'value')}, and a model of it needs {_LEAST_CELLS}. "
-            "Leave it out with drop."
+            + ("Leave it out with drop." if name in wanted.errors else f"Drop it, or {_ACCEPT}")
         )
-    return seen >= _LEAST_CELLS
+    return True
 
 
 def _observations(cells: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -174,20 +183,14 @@ def missing_advice(table: Prepared) -> list[str]:
     return ['Many cells are missing. missing="model" would impute them within the fit.']
 
 
-def filling_caution(table: Prepared, *, imputes: bool) -> list[str]:
+def filling_caution(table: Prepared) -> list[str]:
     """For a fit that estimates effects, on the inputs whose gaps a net fills with the average."""
     varying = (x for x in table.inputs.encodings if not isinstance(x, Levels) or len(x.levels) > 1)
     if not (names := [x.name for x in varying if x.missing]):
         return []
-    remedy = 'missing="model" imputes them within the chains.'
-    if imputes:
-        remedy = (
-            f"A model of a column needs {_LEAST_CELLS} values and at most {_MOST_LEVELS} levels. "
-            "Pool its levels, or leave out those rows."
-        )
     return [
         f"The missing cells of {listing(names)} count as the average, which biases the effects of "
-        f"correlated inputs. {remedy}"
+        'correlated inputs. missing="model" imputes them within the chains.'
     ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.encoding.encoder import Columns
+from pp_stonet.io.cells import listing
 from pp_stonet.io.frames import has_columns
 from pp_stonet.io.levels import MISSING
 
@@ -23,6 +24,8 @@ def known_groups(columns: Columns, factor: Sequence[str]) -> np.ndarray:
     """Each row's position among the training groups, or -1."""
     if not has_columns(columns.frame, factor):
         return np.full(len(columns), -1)
+    for name in factor:
+        _require_no_lost_label(columns, name)
     return np.maximum(with_factor(columns, factor).codes(":".join(factor)), -1)
 
 
@@ -31,6 +34,15 @@ def new_groups(columns: Columns, factor: Sequence[str]) -> np.ndarray:
     first, *others = (_labels(columns, name, spelt_as_known=len(factor) > 1) for name in factor)
     codes, labels = pd.factorize(first.str.cat(others, sep=":", na_rep="") if others else first)
     return np.array([*(zlib.crc32(label.encode()) >> 8 for label in labels), 0])[codes]
+
+
+def _require_no_lost_label(columns: Columns, name: str) -> None:
+    lost = columns.factor(name).lost_to_pandas
+    if lost and (absent := columns.codes(name) == MISSING).any():
+        raise ValueError(
+            f"{columns.column(name).locate(absent)}, which could be the group {listing(lost)}, as "
+            "pandas reads it, or a new one. Pass the file's path, or fill in a label."
+        )
 
 
 def _labels(columns: Columns, name: str, *, spelt_as_known: bool = True) -> pd.Series:

@@ -95,7 +95,7 @@ class Reading:
 
         notes = [*self._idle_arguments(), *table.notes, *dict.fromkeys(self.notes)]
         notes += [] if self.imputes else missing_advice(table)
-        cautions = filling_caution(table, imputes=self.imputes) if self.wants_effects else []
+        cautions = filling_caution(table) if self.wants_effects else []
         if self.completion:
             notes, cautions = notes + self.completion.notes, cautions + self.completion.cautions
         return replace(table, notes=tuple(notes), cautions=(*table.cautions, *cautions))
@@ -310,7 +310,7 @@ class Reading:
         wanted = Wanted(
             errors=self.errors,
             impute=self.imputes,
-            insist=request.missing == "model",
+            unbiased=self.wants_effects,
             always=request.modelled,
             treatment=request.treatment,
             effects=columns_of(self.wants.regressors),

@@ -54,6 +54,14 @@ def test_a_slope_is_the_populations_unless_it_is_by_group(mixed):
     assert by_group["p3"] == pytest.approx(own, abs=0.01)
 
 
+def test_a_missing_label_is_refused_where_pandas_may_have_lost_a_group():
+    table = visits(8).replace({"who": {"p3": "NA"}})
+    fit = ps.fit(table, formula="y ~ (1 | who)", **QUICK)
+    assert len(fit.predict(table[table["who"] == "NA"])) == 8
+    with pytest.raises(ValueError, match="'who' has no value in data row 2.*the group 'NA'"):
+        fit.predict(pd.DataFrame({"who": ["p1", None]}))
+
+
 def test_a_known_group_has_its_effect_and_a_new_one_the_populations(mixed):
     new = pd.DataFrame({"the dose": 0.0, "arm": "a", "who": ["p3", "new", "new", "other", None]})
     draws = mixed.predict_draws(new, of="mean").values.reshape(-1, 5)

@@ -53,10 +53,20 @@ def test_gaps_in_rows_that_are_dropped_need_no_model():
     np.testing.assert_array_equal(rows[ABSENT][:, 0], ~whole[5:])
 
 
-def test_the_default_refuses_no_column_that_the_model_cannot_take():
-    description = specified(TABLE.assign(v=TABLE["v"][:6]), "y", treatment="z")[0]
-    assert description.uncertain.names == ["u"]
-    assert "cells of 'v' count as the average" in description.data_cautions[0]
+def test_no_effect_rests_on_a_column_that_the_model_cannot_take():
+    sparse = TABLE.assign(v=TABLE["v"][:6])
+    with pytest.raises(ValueError, match="'v' has only . values.*indicator"):
+        specified(sparse, "y", treatment="z")
+    description = specified(sparse, "y", treatment="z", missing="indicator")[0]
+    assert "'v' count as the average" in description.data_cautions[0]
+    many = pd.concat([TABLE] * 5, ignore_index=True)
+    many["site"] = pd.Series([f"s{k % 51}" for k in range(len(many) - 1)])
+    with pytest.raises(ValueError, match="'site' has 51 levels.*Pool"):
+        specified(many, "y", treatment="z")
+    assert "site" not in specified(many, "y", missing="model")[0].uncertain.names
+
+
+def test_rows_that_lack_part_of_a_computation_are_left_out():
     for formula in ("y ~ I(u * v) + net(z)", "y ~ z + net(I(u * v))"):
         description, rows = specified(TABLE, formula=formula)
         assert len(rows["y"]) == TABLE["u"].count()

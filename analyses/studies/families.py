@@ -1,8 +1,9 @@
 """Each family's default fit beside maximum likelihood and the truth, across the family's range.
 
 Every table has two normal inputs and two binary ones. The likelihoods are SciPy's, and are
-maximised here in double precision. A design's tables have one shape, and so share compiled code.
-The priors and the sampler are the defaults, and the chains are short.
+maximised here in double precision; free baseline hazards are compared with Cox's model. A design's
+tables have one shape, and so share compiled code. The priors and the sampler are the defaults, and
+the chains are short.
 """
 
 import math
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, stats
 from scipy.special import expit, log_softmax, logit, logsumexp, softmax
+from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.tools.numdiff import approx_hess
 
 import pp_stonet as ps
@@ -31,7 +33,7 @@ class Sample(NamedTuple):
     """A table's responses, and their log likelihood by row."""
 
     columns: dict[str, Any]
-    log_likelihood: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the predictor and `further`
+    log_likelihood: Any  # a function of the predictor and `further`, unless it is Cox's
     further: Any = ()  # the other parameters' true values, unconstrained
 
 
@@ -109,6 +111,60 @@ def binomial(trials: int, **settings: Any) -> Design:
     return Design("binomial", draw, left="p(y, n)", **settings)
 
 
+def beta_binomial(trials: int, kappa: float, **settings: Any) -> Design:
+    def draw(rng: np.random.Generator, eta: np.ndarray) -> Sample:
+        n = rng.integers(trials // 2, trials + 1, len(eta))
+        y = rng.binomial(n, _drawn("beta", [np.log(kappa)], rng, eta))
+
+        def log_likelihood(eta: np.ndarray, further: np.ndarray) -> np.ndarray:
+            return stats.betabinom.logpmf(y, n, *LAWS["beta"](eta, *further)[1:])
+
+        return Sample({"y": y, "n": n}, log_likelihood, [np.log(kappa)])
+
+    return Design("beta_binomial", draw, left="p(y, n)", **settings)
+
+
+def ordered_beta(lower: float, upper: float, kappa: float, **settings: Any) -> Design:
+    def draw(rng: np.random.Generator, eta: np.ndarray) -> Sample:
+        latent = eta + rng.logistic(size=len(eta))
+        inside = (lower < latent) & (latent < upper)
+        y = np.where(inside, _drawn("beta", [np.log(kappa)], rng, eta), latent > lower)
+
+        def log_likelihood(eta: np.ndarray, further: np.ndarray) -> np.ndarray:
+            zero, one = expit(further[1] - eta), expit(eta - further[2])
+            between = np.log(1 - zero - one) + law("beta", "logpdf", y, eta, further[:1])
+            return np.where(inside, between, np.log(np.where(y == 0, zero, one)))
+
+        return Sample({"y": y}, log_likelihood, [np.log(kappa), lower, upper])
+
+    return Design("ordered_beta", draw, **settings)
+
+
+def known_errors(**settings: Any) -> Design:
+    def draw(rng: np.random.Generator, eta: np.ndarray) -> Sample:
+        error = rng.uniform(0.2, 0.8, len(eta))
+        y = rng.normal(eta, error)
+        return Sample({"y": y, "error": error}, lambda eta, _: stats.norm.logpdf(y, eta, error))
+
+    return Design("gaussian", draw, left="se(y, error)", **settings)
+
+
+def proportional_hazards(
+    baseline: Callable[[np.ndarray], np.ndarray], latest_entry: float = 0.0, **settings: Any
+) -> Design:
+    """The cumulative hazard is `baseline` times exp(-predictor). Follow-up ends by time 1."""
+    times = np.linspace(0, 1, 4001) ** 3
+
+    def draw(rng: np.random.Generator, eta: np.ndarray) -> Sample:
+        entry = rng.uniform(0, latest_entry, len(eta))
+        end = rng.uniform((1 + entry) / 2, 1)
+        y = np.interp(baseline(entry) + rng.exponential(np.exp(eta)), baseline(times), times)
+        return Sample({"entry": entry, "y": np.minimum(y, end), "event": y < end}, None)
+
+    left = "Surv(entry, y, event)" if latest_entry else "Surv(y, event)"
+    return Design("royston_parmar", draw, left=left, **settings)
+
+
 def two_part(family: str, psi: float, *values: float, **settings: Any) -> Design:
     rest = family.split("_")[-1]
 
@@ -177,6 +233,7 @@ DESIGNS = {
     "gaussian, units of 1e9": plain("gaussian", 1e9, level=1e12, effect=1e9),
     "gaussian, 95% left-censored": censored("gaussian", 1, "left", 1.7, rows=600),
     "gaussian, 12 groups": plain("gaussian", 1, rows=60, groups=12),
+    "gaussian, 40 known errors": known_errors(rows=40, groups=40),
     "student, 3 degrees of freedom": plain("student", 1, 1),
     "student, nearly normal": plain("student", 1e-6, 50, effect=1e-6),
     "lognormal, sigma 3": plain("lognormal", 3, level=12),
@@ -186,8 +243,20 @@ DESIGNS = {
     "weibull, shape 20": plain("weibull", 20, level=6, effect=0.1),
     "weibull, intervals from 0": censored("weibull", 1.5, "interval", 0.5),
     "weibull, 98% right-censored": censored("weibull", 1, "right", 0.015, rows=1500),
+    "weibull, 95% right-censored, 20 groups": censored(
+        "weibull", 1, "right", 0.04, rows=600, groups=20
+    ),
+    "royston_parmar, a plateau": proportional_hazards(lambda t: -np.expm1(-10 * t) / 2, rows=400),
+    "royston_parmar, a bathtub with delayed entry": proportional_hazards(
+        lambda t: t**0.5 + 3 * t**6, 0.5, rows=400
+    ),
+    "royston_parmar, 95% censored, 20 groups": proportional_hazards(
+        lambda t: 0.05 * t, rows=600, groups=20
+    ),
     "beta, precision 3": plain("beta", 3),
     "beta, shares of 0.1%": plain("beta", 1e5, level=-7),
+    "ordered_beta, both ends": ordered_beta(-1.5, 2, 5),
+    "ordered_beta, 50% zeros and few 1s": ordered_beta(-2, 2, 30, level=-2),
     "poisson, mean 0.2": plain("poisson", level=-1.5),
     "poisson, mean 100,000": plain("poisson", level=11.7),
     "poisson, 20 groups": plain("poisson", groups=20),
@@ -203,6 +272,8 @@ DESIGNS = {
     "binomial, 8 rows": binomial(1000, level=-3, rows=8),
     "binomial, 10 million trials": binomial(10_000_000, level=-1),
     "binomial, 1 in 100,000": binomial(100_000, level=-11.5),
+    "beta_binomial, 10 trials": beta_binomial(10, 3, level=-1),
+    "beta_binomial, a million trials": beta_binomial(1_000_000, 5000, level=-5),
     "bernoulli, even": plain("bernoulli"),
     "bernoulli, 2% events": plain("bernoulli", level=-3.9, rows=1500),
     "bernoulli, 20 groups": plain("bernoulli", groups=20),
@@ -247,8 +318,19 @@ def maximum_likelihood(design: Design, sample: Sample) -> tuple[np.ndarray, np.n
     return truth + design.effect * point[:count], design.effect * np.diag(covariance)[:count] ** 0.5
 
 
+def _beside_cox(fit: ps.Fit, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Minus the log hazard ratios: the fit's, Cox's, and Cox's standard errors."""
+    draws = -np.log(fit.to_arviz()["posterior"]["hazard_ratio"].values.reshape(-1, len(NAMES) - 1))
+    lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+    r_hat = fit.coefficients()["r_hat"].filter(like="hazard_ratio").to_numpy()
+    found = {"mean": draws.mean(0), "sd": draws.std(0), "lower": lower, "upper": upper}
+    cox = PHReg(table["y"], table[NAMES[1:]], table["event"], table["entry"]).fit()
+    lines = pd.DataFrame(found | {"r_hat": r_hat}, NAMES[1:]).reindex(NAMES)
+    return lines, np.append(np.nan, -cox.params), np.append(np.nan, cox.bse)
+
+
 def compared(design: Design, seed: list[int], **options: Any) -> pd.DataFrame:
-    """A line for each coefficient of one table. An ordinal model's intercept is its cutpoints."""
+    """A line for each coefficient of one table. Cutpoints and baselines have no intercept."""
     rng, inputs, truth = np.random.default_rng(seed), _inputs(design.rows), _truth(design)
     table = pd.DataFrame(inputs[:, 1:], columns=NAMES[1:])
     eta, formula = inputs @ truth, f"{design.left} ~ {' + '.join(table)}"
@@ -260,8 +342,11 @@ def compared(design: Design, seed: list[int], **options: Any) -> pd.DataFrame:
     table = table.assign(**sample.columns)
     fit = ps.fit(table, formula=formula, family=design.family, progress=False, **options)
     suffix = "[1]" * (design.family == "categorical")
-    found = fit.coefficients(0.95).reindex([name + suffix for name in NAMES]).set_axis(NAMES)
-    estimate, se = maximum_likelihood(design, sample)
+    if sample.log_likelihood is None:
+        found, estimate, se = _beside_cox(fit, table)
+    else:
+        found = fit.coefficients(0.95).reindex([name + suffix for name in NAMES]).set_axis(NAMES)
+        estimate, se = maximum_likelihood(design, sample)
     lines = pd.DataFrame(
         {
             "covered": found["lower"].le(truth) & found["upper"].ge(truth),
@@ -271,7 +356,8 @@ def compared(design: Design, seed: list[int], **options: Any) -> pd.DataFrame:
             "r_hat": found["r_hat"],
         }
     )
-    return lines.iloc[int(design.family == "ordinal") :].round(3).reset_index(names="coefficient")
+    first = int(design.family in ("ordinal", "royston_parmar"))
+    return lines.iloc[first:].round(3).reset_index(names="coefficient")
 
 
 def summary(results: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -98,8 +98,8 @@ class Specification:
         bare = replace(self, noise=self.noise._replace(**dict.fromkeys(floor, ())))
         numbers: Values = {"terms": of_terms, "floor": floor}
         if self.widening:
-            bare = replace(bare, widening=Widening(*self.widening[:2]))
-            numbers["widening"] = [np.array(x, np.float32) for x in self.widening[2:]]
+            bare = replace(bare, widening=Widening(self.widening.entry))
+            numbers["widening"] = [np.array(x, np.float32) for x in self.widening[1:]]
         return {"specification": bare, NUMBERS: numbers}
 
 
@@ -107,7 +107,7 @@ def regression(y: Array | None = None, *, specification: Specification, **rows: 
     """The NumPyro model of a specification, for an encoded response `y` and the terms' entries."""
     data = rows.pop(NUMBERS)
     noise, numbers = specification.noise._replace(**data["floor"]), data["terms"]
-    widening = specification.widening and Widening(*specification.widening[:2], *data["widening"])
+    widening = specification.widening and Widening(specification.widening.entry, *data["widening"])
     specification = replace(specification, noise=noise, widening=widening)
     with ReplacePriors(specification.replaced), (called := Recorder()):
         for term, own in zip(specification.terms, numbers, strict=True):
@@ -140,7 +140,7 @@ def _sample_terms(
         slot = _slot(specification, terms[k], columns)
         return terms[k].sample(slot._replace(numbers=numbers[k], widening=factor))
 
-    if not (widening and family.noise_parameter):
+    if not (widening and (noise := family.noise_parameter)):
         return [sample(k) for k in range(len(terms))], {}
     setting, first, sampled = _setting(specification, rows, {}, None), {}, {}
     if widening.entry:
@@ -148,7 +148,9 @@ def _sample_terms(
         first[k] = sample(k)
         value = rate(widening.level + first[k]({widening.entry: widening.average_row[None]})[0])
     else:
-        value = sampled[family.noise_parameter.name] = family.sample_noise(setting)
+        value = sampled[noise.name] = family.sample_noise(setting, widening.usual)
+        if len(floor := specification.noise.least):
+            value = noise.floored(value, floor[0])
     factor = widening.factor(family.noise_scale(value, setting))
     return [first.get(k) or sample(k, factor) for k in range(len(terms))], sampled
 

@@ -60,6 +60,11 @@ class Summand(ABC):
         return self
 
     @property
+    def widening_priors(self) -> int:
+        """How many numbers have such priors."""
+        return 0
+
+    @property
     def numbers(self) -> Any:
         """Arrays that compiled code takes as data, and hands back in the slot and the rows."""
         return None

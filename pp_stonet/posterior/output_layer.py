@@ -28,7 +28,7 @@ from pp_stonet.model.program import Program, Run, Site
 from pp_stonet.posterior.group_elimination import eliminate
 from pp_stonet.posterior.target import Target
 from pp_stonet.runtime.compiled import accelerated
-from pp_stonet.runtime.rows import WEIGHT, Values
+from pp_stonet.runtime.rows import FRAME, WEIGHT, Values
 
 # Each row costs the square of the regressors. So beyond these counts they stay in theta: a layer's
 # or a second grouping factor's, and on many rows a skip path's, which no hidden layer moves.
@@ -89,10 +89,21 @@ def output_of(program: Program, run: Run) -> Array:
     return run.total if program.linear else run.passes[program.blocks[0].name].layers[-1].value
 
 
+def frame_of(run: Run, outputs: int) -> tuple[Any, Any]:
+    """By output: the origin and the unit in which the centre is kept. They depend on theta alone.
+
+    Where the outputs move with theta, as under censoring, the expansion then moves with them.
+    """
+    if FRAME not in run.values:
+        return 0.0, 1.0
+    (origin, unit), is_first = run.values[FRAME], np.arange(outputs)[None] == 0
+    return jnp.where(is_first, origin, 0), jnp.where(is_first, unit, 1)
+
+
 def restore(target: Target, centre: Array, x: Values) -> tuple[Values, Pass | None, Array]:
     """From theta and xi, under the sites' names: the sites, the block's pass, the log Jacobian.
 
-    `centre` holds the outputs around which the likelihood is expanded.
+    `centre` holds the outputs around which the likelihood is expanded, in `frame_of`.
     """
     return _restore(target, centre, x)[0]
 
@@ -205,6 +216,9 @@ def expansion(
         run = target.run(zeroed, own, output)
         return (target.weight * run.log_likelihood).sum()
 
+    at_zero = target.run(zeroed, called)
+    origin, unit = frame_of(at_zero, centre.shape[1])
+    centre = origin + unit * centre
     # Rows are independent, so one product gives a column's share of the Hessian's diagonal.
     slope, hessian = jax.linearize(jax.grad(log_likelihood), centre)
     second = sum(
@@ -216,7 +230,7 @@ def expansion(
     # A piecewise linear log likelihood, such as Laplace's, has its information in its slope.
     information = slope**2 / jnp.reshape(target.rows.get(WEIGHT, 1), (-1, 1))
     curvature = jnp.where(second == 0, information, jnp.maximum(-second, 0))
-    rest = output_of(target.program, target.run(zeroed, called))
+    rest = output_of(target.program, at_zero)
     kept = 1 / (1 + curvature * target.variance)
     return kept * curvature, kept * (slope + curvature * (centre - rest))
 

@@ -13,7 +13,7 @@ from pp_stonet.runtime.rows import CENSORING, DESIGN, OFFSET, Rows, weights_of
 from pp_stonet.terms.coefficients import Coefficients
 from pp_stonet.terms.offset import Offset
 
-_STEPS = 4  # in which the share is rounded, so that similar tables share compiled code
+_LEAST_SHARE = 1 / 8  # of censored rows, below which the priors' pull is too slight to matter
 _LINKS = {"identity": np.positive, "log": np.log, "logit": logit}
 
 
@@ -23,13 +23,15 @@ def following_the_noise(specification: Specification, rows: Rows) -> Specificati
     if CENSORING not in rows or not (noise := family.noise_parameter):
         return specification
     seen, weights = ~np.isin(rows[CENSORING], (LEFT, RIGHT)), weights_of(rows)
-    if not (power := round(_STEPS * np.average(~seen, weights=weights)) / _STEPS):
+    if (share := float(np.average(~seen, weights=weights))) < _LEAST_SHARE:
         return specification
     linked = _LINKS[family.link](rows["y"].astype(float)) - rows.get(OFFSET, 0.0)
     design = np.column_stack([np.ones(len(seen)), rows.get(DESIGN, np.ones(len(seen)))])
     usual = _residual_sd(design[seen], linked[seen], weights[seen]) or mean.spread / 2
     limit = (np.average(linked[~seen], weights=weights[~seen]) - mean.level) / mean.spread
-    widening = Widening(power, None, usual, float(limit))
+    widened = [x.widened() if x.parameter == MEAN else x for x in specification.terms]
+    priors = max(sum(x.widening_priors for x in widened), 1)
+    widening = Widening(None, share, priors, usual, float(limit))
 
     if own := specification.predictor(noise.name):
         terms = specification.terms_of(noise.name)
@@ -42,8 +44,7 @@ def following_the_noise(specification: Specification, rows: Rows) -> Specificati
             average_row=np.average(rows[entries[0]], axis=0, weights=weights),
             level=float(own.level + own.constant + offsets),
         )
-    terms = [x.widened() if x.parameter == MEAN else x for x in specification.terms]
-    return replace(specification, terms=tuple(terms), widening=widening)
+    return replace(specification, terms=tuple(widened), widening=widening)
 
 
 def _residual_sd(design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:

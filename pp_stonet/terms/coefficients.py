@@ -93,6 +93,10 @@ class Coefficients(Term):
     def widened(self) -> Self:
         return replace(self, widens=tuple(x.name not in self.stated for x in self.regressors))
 
+    @property
+    def widening_priors(self) -> int:
+        return sum(self.widens)
+
     def sample(self, slot: Slot) -> AtRows:
         loc, scale = (np.array([dict(x)[key] for _, x in self.priors]) for key in ("loc", "scale"))
         if self.widens:

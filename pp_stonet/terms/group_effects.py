@@ -225,6 +225,10 @@ class GroupEffects(Term):
         )
         return replace(self, populations=tuple(populations))
 
+    @property
+    def widening_priors(self) -> int:
+        return sum(sum(x.widens) for x in self.populations)
+
     def sample(self, slot: Slot) -> AtRows:
         stems = [_stem(slot.prefix, k) for k in range(len(self.populations))]
         each = [_sample(*pair, slot) for pair in zip(stems, self.populations, strict=True)]

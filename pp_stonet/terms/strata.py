@@ -91,6 +91,10 @@ class Strata(Term):
     def numbers(self) -> np.ndarray:
         return np.array(self.shares, np.float32)
 
+    @property
+    def widening_priors(self) -> int:
+        return len(self.shares) - 1
+
     def sample(self, slot: Slot) -> AtRows:
         prior = dist.Normal(0.0, 1.0).expand((len(slot.numbers) - 1,)).to_event()
         z = numpyro.sample(_SITE, prior, infer=tag("coefficient", replaceable=False))

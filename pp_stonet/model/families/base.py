@@ -132,11 +132,16 @@ class Family(registry.Registered, ABC):
         known = (x for x in self.parameters if x.power and (x.residual or self.link == "identity"))
         return next(known, None)
 
-    def sample_noise(self, setting: Setting) -> Array:
-        """The site of `noise_parameter`, for `Setting.sampled`."""
+    def sample_noise(self, setting: Setting, usual: Array) -> Array:
+        """The site of `noise_parameter`, for `Setting.sampled`.
+
+        A log-normal prior is centred on the `usual` size of the noise, in place of the spread.
+        """
         noise = self.noise_parameter
         assert noise
-        return _sigma(setting) if noise.name == SIGMA.name else _log_normal(setting, noise)
+        if noise.name == SIGMA.name:
+            return _sigma(setting)
+        return _log_normal(setting, noise, jnp.log(usual / setting.spread) / noise.power)
 
     def noise_scale(self, value: Array, setting: Setting) -> Array:
         """The size of the noise on the scale of the link, at a value of `noise_parameter`."""
@@ -250,10 +255,10 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     return size
 
 
-def _log_normal(setting: Setting, parameter: Parameter) -> Array:
+def _log_normal(setting: Setting, parameter: Parameter, shift: Any = 0.0) -> Array:
     if parameter.name in setting.sampled:
         return setting.sampled[parameter.name]
-    prior = dist.LogNormal(parameter.usual(setting.spread), parameter.width)
+    prior = dist.LogNormal(parameter.usual(setting.spread) + shift, parameter.width)
     return per_target(setting, parameter.name, prior)
 
 

@@ -45,4 +45,7 @@ def update(centre: Array, target: Target, z: Values, called: Pass | None, rate: 
 
 
 def _outputs(target: Target, z: Values, called: Pass | None = None) -> Array:
-    return output_layer.output_of(target.program, target.run(z, called))
+    run = target.run(z, called)
+    outputs = output_layer.output_of(target.program, run)
+    origin, unit = output_layer.frame_of(run, outputs.shape[1])
+    return (outputs - origin) / unit

@@ -34,6 +34,7 @@ PRIORS = ("ard", "dense", "hierarchical", "laplace", "shares")  # in model/prior
 TERMS = (  # in terms
     "net",
     "coefficients",
+    "by_level",
     "group_effects",
     "offset",
     "strata",

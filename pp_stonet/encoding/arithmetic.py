@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from formulae import expr
 
+from pp_stonet.encoding.cyclic import CYCLIC, period_of
 from pp_stonet.encoding.expressions import (
     FACTORS,
     Node,
@@ -74,6 +75,8 @@ class Computation:
 
     def _call(self, node: Node) -> Any:
         function = function_of(node)
+        if function == CYCLIC:
+            return self.value(node.args[0]) % period_of(node)
         if function not in (*_FUNCTIONS, *_STANDARDISED) or len(node.args) != 1:
             known = ", ".join([*_FUNCTIONS, *_STANDARDISED, *FACTORS])
             raise ValueError(

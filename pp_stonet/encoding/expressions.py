@@ -196,6 +196,12 @@ def is_comparison(node: Node) -> bool:
     return isinstance(node, expr.Binary) and node.operator.lexeme[0] in "<>=!"
 
 
+def calls_in(node: Node) -> list[Node]:
+    """The outermost first."""
+    within = [x for child in _children_of(node) for x in calls_in(child)]
+    return [node] * isinstance(node, expr.Call) + within
+
+
 def comparisons_in(node: Node) -> list[Node]:
     within = [x for child in _children_of(node) for x in comparisons_in(child)]
     return [node] * is_comparison(node) + within

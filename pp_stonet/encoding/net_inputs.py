@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from pp_stonet.encoding.cyclic import CYCLIC, Cyclic, period_of
 from pp_stonet.encoding.encoder import Columns
 from pp_stonet.encoding.encodings import Encoding, Levels, Scaled
-from pp_stonet.encoding.expressions import Expression
+from pp_stonet.encoding.expressions import Expression, callee
 from pp_stonet.encoding.inputs import InputEncoder
 from pp_stonet.encoding.row_numbers import is_row_names, names_the_rows
 from pp_stonet.encoding.scaling import LINEAR_RANGE, among, find_outliers, is_constant
@@ -76,8 +77,12 @@ def _encoding(columns: Columns, candidate: Expression) -> Encoding:
         if len(seen) == len(values):
             raise SetAside("constant")
         return _levels(columns, name)  # only its presence can matter
+    filled = _filled(name, len(values) - len(seen))
+    if callee(candidate.node) == CYCLIC:
+        columns.notes.extend(filled)
+        return Cyclic(name=name, missing=encoding.missing, period=period_of(candidate.node))
     columns.notes.extend(_on_extremes(encoding, seen, among(column.weights, ~np.isnan(values))))
-    columns.notes.extend(_filled(name, len(values) - len(seen)))
+    columns.notes.extend(filled)
     return encoding
 
 

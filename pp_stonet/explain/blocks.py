@@ -57,9 +57,14 @@ def block_inputs(fitted: FittedModel, block: Layout, rows: Rows) -> np.ndarray:
     return inputs
 
 
-def block_output(fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray) -> np.ndarray:
-    """The block's output (draw, row, output) at its columns `X`, without latent noise."""
-    at = partial(_output, fitted.program, block, dict(draws), take(fitted.rows, slice(1)))
+def block_output(
+    fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray, *, beside: bool = False
+) -> np.ndarray:
+    """The block's output (draw, row, output) at its columns `X`, without latent noise.
+
+    `beside` adds the terms that belong with it, such as the slopes of net(x, by=g).
+    """
+    at = partial(_output, fitted.program, block, beside, dict(draws), take(fitted.rows, slice(1)))
     return over_chunks(lambda rows, _: at(rows["X"]), {"X": X}, np.zeros(len(X)), 1).astype(float)
 
 
@@ -111,9 +116,12 @@ def _inputs(program: Program, block: Layout, rows: Rows, values: Values, key: Ar
     return program.run(values, rows, key=key, draw=program.own_row_sites).passes[block.name].inputs
 
 
-@compiled(static=2)
-def _output(program: Program, block: Layout, draws: Rows, row: Rows, X: Array) -> Array:
+@compiled(static=3)
+def _output(
+    program: Program, block: Layout, beside: bool, draws: Rows, row: Rows, X: Array
+) -> Array:
     def at_draw(values: Values) -> Array:
-        return program.run(values, row, draw=program.own_row_sites).output_at(block, X)
+        run = program.run(values, row, draw=program.own_row_sites)
+        return run.output_at(block, X) + (run.beside(block, X) if beside else 0)
 
     return map_draws(at_draw, draws)

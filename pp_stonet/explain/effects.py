@@ -229,4 +229,4 @@ def _prediction(
 
 
 def _output(fitted: FittedModel, block: Layout, draws: Rows, X: np.ndarray, _: Any) -> np.ndarray:
-    return in_importance_units(fitted, block_output(fitted, block, draws, X))
+    return in_importance_units(fitted, block_output(fitted, block, draws, X, beside=True))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pp_stonet.encoding.cyclic import Cyclic
 from pp_stonet.encoding.encodings import Date, Levels, Scaled
 from pp_stonet.encoding.outputs import require_finite
 from pp_stonet.explain.blocks import NotApplicable, block_inputs, block_output
@@ -75,6 +76,9 @@ def variables(description: Description, block: Layout) -> Variables:
         if isinstance(encoding, Scaled):
             origin[columns[0]], slopes[columns[0], columns[0]] = encoding.centre, 1 / encoding.scale
             names[columns[0]] = f"days({name})" if isinstance(encoding, Date) else name
+        elif isinstance(encoding, Cyclic):
+            for column, part in zip(columns, ("sin", "cos"), strict=False):
+                names[column] = f"{part}(2π {name} / {encoding.period:g})"
         elif isinstance(encoding, Levels):
             first = len(encoding.levels) - len(encoding.value_columns())
             for column, k in zip(columns, range(first, len(encoding.levels)), strict=False):

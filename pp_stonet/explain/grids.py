@@ -1,10 +1,12 @@
 """The values at which an input's effect is given, as the model and as the user know them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.cyclic import Cyclic
 from pp_stonet.encoding.decoding import level_codes, shortest_values
 from pp_stonet.encoding.encodings import Levels, Scaled
 from pp_stonet.explain.accumulated_local_effects import Axis, level_axis, number_axis
@@ -34,6 +36,12 @@ def input_grid(
         present = X[:, columns[-1]] < 0 if encoding.missing else np.ones(len(X), bool)
         axis = number_axis(X, columns[0], present, points, weights)
         grid = Grid(axis, shortest_values(encoding, axis.points[:, 0]), np.arange(axis.size))
+    elif isinstance(encoding, Cyclic):
+        present = X[:, columns[:2]].any(axis=1)
+        line = number_axis(encoding.phases(X[:, columns])[:, None], 0, present, points, weights)
+        on_circle = encoding.points(line.points[:, 0]).astype(X.dtype)
+        axis = replace(line, columns=columns[:2], points=on_circle, ordered=False)
+        grid = Grid(axis, pd.Index(line.points[:, 0]), np.arange(axis.size))
     elif isinstance(encoding, Levels):
         axis = level_axis(X, columns, weights)
         codes = level_codes(encoding, axis.points)

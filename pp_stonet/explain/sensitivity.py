@@ -114,6 +114,10 @@ def _sensitivity(
             secants = jax.lax.map(secant, two_valued)
             gradient = gradient.at[two_valued[0]].set(secants.astype(gradient.dtype))
         linear = jnp.einsum("rkc,ko->rco", jacobian, relative(draw[1])) if beside else None
+        if run.has_terms_beside(block):
+            _, pull = jax.vjp(lambda x: relative(run.beside(block, x)), called.inputs)
+            further = jnp.dstack([pull(jnp.broadcast_to(x, value.shape))[0] for x in directions])
+            linear = further if linear is None else linear + further
         total = gradient if linear is None else gradient + jnp.tensordot(share, linear, 1)
 
         centred = called.inputs - share @ called.inputs

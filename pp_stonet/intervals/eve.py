@@ -26,6 +26,7 @@ from pp_stonet.runtime.rows import (
     EXTRAPOLATION,
     LINK,
     NEW_GROUP,
+    ONWARD,
     TYPICAL_GROUP,
     Rows,
     Values,
@@ -125,7 +126,8 @@ class Eve:
     def _one(self, start: int, rows: Rows, quantile: float, of: str) -> np.ndarray:
         """The fields of an `Interval`, each (row, component), from one sparse estimate."""
         values, regressions, rows = self.estimates[start], self.regressions[start], dict(rows)
-        far = np.asarray(rows.pop(EXTRAPOLATION, 0.0), float).reshape(-1, 1) ** 2
+        far = np.hypot(rows.pop(EXTRAPOLATION, 0.0), rows.pop(ONWARD, 0.0), dtype=float)
+        far = far.reshape(-1, 1) ** 2
         network = network_at(self.program, values, rows, count_rows(rows))
         covariance = propagate(network.layers, network.slopes, regressions.neurons)
         covariance[:, 0, 0] += _of_group_effects(network, regressions)

@@ -3,6 +3,7 @@
 A network's own spread outside its data depends on its units, and bounded ones level off. So a new
 row's output gets a further normal term. Beyond the training range along some axis, the slope is
 taken to be as uncertain as it is large inside. An unknown input adds its own term's variance.
+Along a monotone input, the further slope can only have that input's sign.
 """
 
 from typing import NamedTuple
@@ -23,6 +24,7 @@ _LEAST_RANGE = 0.5
 
 class Outside(NamedTuple):
     size: np.ndarray  # (row,): a standard deviation, in the units of the block's output
+    onward: np.ndarray  # (row,): the same for the monotone inputs, with its sign
     far: np.ndarray  # (row,)
     column: np.ndarray  # (row,): the column that most makes a far row so; -1 for a combination
 
@@ -37,8 +39,9 @@ class TrainingRange:
         numeric: np.ndarray,
         importance: np.ndarray,
         linear: bool = False,
+        signs: np.ndarray | None = None,
     ) -> None:
-        """`numeric` masks the columns, and `importance` is by input.
+        """`numeric` masks the columns, `signs` are theirs, and `importance` is by input.
 
         A `linear` model states how it goes on beyond the data, and widens there by itself.
         """
@@ -46,10 +49,11 @@ class TrainingRange:
         self.owner = owner[self.columns]
         values = X[:, self.columns]
         count, width = values.shape
-        self.axes = np.zeros((width, 0), X.dtype)
-        if 1 < width <= min(_MOST_ROTATED, count / _FEW_ROWS):
-            covariance = np.cov(values[evenly(count, _ROWS_FOR_AXES)], rowvar=False)
-            self.axes = np.linalg.eigh(covariance)[1].astype(X.dtype)
+        self.signs = np.zeros(width) if signs is None else signs[self.columns]
+        self.axes, free = np.zeros((width, 0), X.dtype), self.signs == 0
+        if 1 < free.sum() <= min(_MOST_ROTATED, count / _FEW_ROWS):
+            covariance = np.cov(values[evenly(count, _ROWS_FOR_AXES)][:, free], rowvar=False)
+            self.axes = (np.eye(width)[:, free] @ np.linalg.eigh(covariance)[1]).astype(X.dtype)
         along = values, values @ self.axes
         self.low = np.concatenate([x.min(axis=0) for x in along])
         self.high = np.concatenate([x.max(axis=0) for x in along])
@@ -73,10 +77,15 @@ class TrainingRange:
         beyond[unseen[:, self.owner].any(axis=1), width:] = 0
         excess = beyond / self.margin
         # Ordinary rows often pass the range a little, so the term fades in from the margin.
-        terms = (beyond * self.slopes * np.clip(2 * excess - 2, 0, 1)) ** 2
-        outside = np.maximum(terms[:, :width].sum(axis=1), terms[:, width:].sum(axis=1))
+        by_column, by_axis = np.hsplit(
+            beyond * self.slopes * np.clip(2 * excess - 2, 0, 1), [width]
+        )
+        onward = (by_column * np.sign(values - self.low[:width])) @ self.signs
+        outside = np.maximum(by_column**2 @ (self.signs == 0), (by_axis**2).sum(axis=1))
         size = np.sqrt(outside + unseen @ self.importance**2)
         # The first candidate wins unless a single column is past its margin.
         single = np.column_stack([np.ones(len(X)), excess[:, :width]]).argmax(axis=1)
         column = np.append(-1, self.columns)[single]
-        return Outside(size.astype(np.float32), (excess > 1).any(axis=1), column)
+        return Outside(
+            size.astype(np.float32), onward.astype(np.float32), (excess > 1).any(axis=1), column
+        )

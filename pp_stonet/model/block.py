@@ -1,6 +1,6 @@
 """The StoNet of the paper's equation (2), as a block for NumPyro models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -15,15 +15,17 @@ from numpyro.primitives import Messenger, apply_stack
 
 from pp_stonet import checks
 from pp_stonet.model.activations import ACTIVATIONS
+from pp_stonet.model.constraints import constraints_by_column, on_circles
 from pp_stonet.model.embedding import Embedded, features
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.priors import PRIORS
+from pp_stonet.model.priors.monotone import Monotone
 from pp_stonet.model.ranks import Blend
 from pp_stonet.model.sites import tag
 
 DEFAULT_NOISE, LEARN = 1e-3, "learn"
 _NOISE_SCALE, _FIRST_NOISE = 0.5, 0.2  # of learnt noise: its half-normal prior, and its start
-MESSAGE, ADDED = "stonet", "part of an output"
+MESSAGE, ADDED, BESIDE = "stonet", "part of an output", "summand beside an output"
 
 
 class Layer(NamedTuple):
@@ -73,6 +75,7 @@ class StoNet:
     origin: Array | None = None  # of a centred block: the output layer's mean regressors
     noise: Array | None = None  # (layer,), if it is learnt
     blend: Blend | None = None
+    periods: tuple[float, ...] = ()  # of the columns that it is called on, if any is cyclic
 
     def __call__(self, X: ArrayLike) -> Array:
         """Sample each row's latent layers and return the output layer, before its own noise."""
@@ -81,12 +84,13 @@ class StoNet:
     def checked(self, X: ArrayLike) -> Array:
         """`X` as an array with this block's columns."""
         layout, inputs = self.layout, jnp.asarray(X)
-        if inputs.ndim != 2 or inputs.shape[1] != len(layout.owner):
+        count = len(self.periods or layout.owner)
+        if inputs.ndim != 2 or inputs.shape[1] != count:
             raise ValueError(
-                f"Block {layout.name!r} takes an array of shape (rows, {len(layout.owner)}), "
+                f"Block {layout.name!r} takes an array of shape (rows, {count}), "
                 f"not {inputs.shape}. Pass one column for each of its inputs."
             )
-        return inputs
+        return on_circles(inputs, self.periods) if self.periods else inputs
 
     def sample_layers(self, X: ArrayLike) -> Pass:
         """Sample each row's latent layers and return them all."""
@@ -147,6 +151,15 @@ def add_to_output(block: Layout, part: Callable[[Pass], Array]) -> None:
     apply_stack({"type": ADDED, "value": {block.name: part}})
 
 
+def add_beside(block: str, part: Callable[[dict[str, Array], Array], Array]) -> None:
+    """Tell explanations of another term that belongs with a block's output.
+
+    `part` takes the sites' values and the block's inputs, and gives (row, output). It must be
+    linear in each input. With fewer outputs than the block, it adds to the last ones.
+    """
+    apply_stack({"type": BESIDE, "value": (block, part)})
+
+
 class _LastName(Messenger):
     """The name that the handlers outside it gave to the last site."""
 
@@ -168,6 +181,9 @@ def stonet(
     prior: str = "hierarchical",
     skip: bool = False,
     centre: ArrayLike | None = None,
+    increasing: Sequence[str] = (),
+    decreasing: Sequence[str] = (),
+    cyclic: Mapping[str, float] | None = None,
 ) -> StoNet:
     """Sample the weights of a StoNet inside a NumPyro model.
 
@@ -194,6 +210,11 @@ def stonet(
         centre: Rows (row, column) over which the output is to average zero, so that the block
             leaves the level to your own intercept. Every step evaluates them, so give a few hundred
             at most.
+        increasing: The inputs, of one column each, in which every output never falls. Inputs that
+            were only counted are "x0", "x1" and so on. A monotone block has a prior of its own, in
+            place of `prior`, and mixes best with small layers such as `(8, 4)`.
+        decreasing: Those in which every output never rises.
+        cyclic: The period of each input that repeats itself, in its column's own units.
 
     Returns:
         The network, a function from (row, input) to (row,), or to (row, output).
@@ -204,8 +225,13 @@ def stonet(
         ...     ps.stonet("f", inputs=2, hidden=(4,), outputs=3)([[0.1, -1.0]]).shape
         (1, 3)
     """
-    layout = layout_of(name, inputs, hidden, outputs, activation, noise, prior, skip)
-    return sample_block(layout, centre)
+    names, owner = _group_columns(inputs)
+    columns = [names[i] for i in owner]
+    signs, periods = constraints_by_column(columns, increasing, decreasing, cyclic or {})
+    read = [k for k, period in enumerate(periods) for _ in range(1 + bool(period))]
+    settings = hidden, outputs, activation, noise, prior, skip
+    layout = layout_of(name, [columns[k] for k in read], *settings, signs=[signs[k] for k in read])
+    return sample_block(layout, centre, periods=periods * any(periods))
 
 
 def layout_of(
@@ -218,12 +244,15 @@ def layout_of(
     prior: str,
     skip: bool,
     embedded: Embedded | None = None,
+    signs: Sequence[int] = (),
 ) -> Layout:
     """Check the arguments of `stonet`."""
     if not isinstance(name, str) or not name or "/" in name:
         raise ValueError(f"name must be a text without '/', such as 'f', not {name!r}.")
     widths = checks.widths(hidden)
     names, owner = _group_columns(inputs)
+    if any(signs) and activation not in ("tanh", "sigmoid", "identity"):
+        raise ValueError(f"A monotone net needs tanh or sigmoid units, not {activation!r}.")
     return Layout(
         name=name,
         inputs=names,
@@ -232,15 +261,19 @@ def layout_of(
         outputs=checks.whole("outputs", outputs, 1),
         activation=checks.one_of("activation", activation, ACTIVATIONS),
         noise=noise_by_layer(noise, len(widths)),
-        prior=PRIORS[checks.one_of("prior", prior, PRIORS)],
+        prior=Monotone() if any(signs) else PRIORS[checks.one_of("prior", prior, PRIORS)],
         skip=bool(skip and widths),
         embedded=embedded if embedded and any(embedded) else None,
         learns_noise=bool(widths) and isinstance(noise, str),
+        signs=tuple(signs) * any(signs),
     )
 
 
 def sample_block(
-    layout: Layout, centre: ArrayLike | None = None, blend: Blend | None = None
+    layout: Layout,
+    centre: ArrayLike | None = None,
+    blend: Blend | None = None,
+    periods: tuple[float, ...] = (),
 ) -> StoNet:
     sizes = *layout.hidden, layout.outputs
     priors = [dist.Normal(jnp.zeros(units), 1.0).to_event(1) for units in sizes]
@@ -250,9 +283,11 @@ def sample_block(
             for layer, fn in enumerate(priors, 1)
         )
     scope = seen.name.removesuffix(layout.bias(len(biases)))
-    weights = {scope + site: weight for site, weight in layout.prior.sample(layout).items()}
+    weights, scaled = layout.prior.sample_with(layout, biases)
+    biases = tuple(scaled)
+    weights = {scope + site: weight for site, weight in weights.items()}
     scoped = replace(layout, name=scope + layout.name, scope=scope)
-    net = StoNet(scoped, weights, biases, blend=blend)
+    net = StoNet(scoped, weights, biases, blend=blend, periods=periods)
     if layout.learns_noise:
         prior = dist.HalfNormal(_NOISE_SCALE).expand((layout.depth,)).to_event(1)
         net = replace(net, noise=numpyro.sample(layout.noise_site, prior, infer=tag("noise")))

@@ -23,6 +23,7 @@ from pp_stonet.runtime.rows import (
     CELL_DRAWS,
     EXTRAPOLATION,
     MARGINAL,
+    ONWARD,
     POINT,
     POINTS,
     UNSHIFTED,
@@ -144,7 +145,7 @@ def row_keys(program: Program, rows: Rows, seed: int, *, distinct: bool) -> np.n
     rng = np.random.default_rng(seed)
     count = count_rows(rows)
     digest = np.full(count, rng.integers(2**63), np.uint64)
-    for name in sorted(rows.keys() - {program.target, WEIGHT, EXTRAPOLATION}):
+    for name in sorted(rows.keys() - {program.target, WEIGHT, EXTRAPOLATION, ONWARD}):
         value = np.asarray(rows[name], np.float32)
         words = value.reshape(count, int(np.prod(value.shape[1:]))).view(np.uint32)
         digest += words @ rng.integers(2**64, size=words.shape[1], dtype=np.uint64)

@@ -14,7 +14,7 @@ from numpyro import handlers, validation_enabled
 from numpyro.distributions import Distribution, Unit, biject_to
 from numpyro.primitives import Messenger, apply_stack
 
-from pp_stonet.model.block import ADDED, MESSAGE, Pass
+from pp_stonet.model.block import ADDED, BESIDE, MESSAGE, Pass
 from pp_stonet.model.distributions import from_standard
 from pp_stonet.model.holding import HELD
 from pp_stonet.model.layout import Layout
@@ -64,7 +64,7 @@ class Run:
         }
         self.response: Distribution = trace[program.target]["fn"]
         self.passes, self.linear, self.total = setter.passes, setter.linear, setter.total
-        self._added = setter.added
+        self._added, self._beside = setter.added, setter.beside
         # Every latent and deterministic site, constrained.
         self.values = {
             name: site["value"]
@@ -83,6 +83,17 @@ class Run:
         """(row, output), with what the family adds to it."""
         value, part = called.layers[-1].value, self._added.get(called.net.layout.name)
         return value + part(called).reshape(value.shape) if part else value
+
+    def has_terms_beside(self, block: Layout) -> bool:
+        return block.name in self._beside
+
+    def beside(self, block: Layout, X: Array) -> Array:
+        """(row, output): what the terms that belong with a block add to it, at its columns."""
+        total = jnp.zeros((len(X), block.outputs))
+        for part in self._beside.get(block.name, ()):
+            value = part(self.values, X)
+            total = total.at[:, -value.shape[1] :].add(value)
+        return total
 
     @cached_property
     def log_prior(self) -> Values:
@@ -267,6 +278,7 @@ class Recorder(Messenger):
         self.passes: dict[str, Pass] = {}
         self.linear: dict[str, Linear] = {}
         self.added: dict[str, Callable[[Pass], Array]] = {}
+        self.beside: dict[str, list[Callable[[Values, Array], Array]]] = {}
         self.total: Any = None
         self.totals_first_block = True
         self.calls = 0
@@ -283,6 +295,8 @@ class Recorder(Messenger):
             self.linear[msg["value"].site] = msg["value"]
         elif msg["type"] == ADDED:
             self.added |= msg["value"]
+        elif msg["type"] == BESIDE:
+            self.beside.setdefault(msg["value"][0], []).append(msg["value"][1])
         elif msg["type"] == TOTAL:
             self.total, self.totals_first_block = msg["value"]
 

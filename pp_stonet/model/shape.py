@@ -39,6 +39,7 @@ class Shape:
     scope: str = ""  # the part of `name` that `numpyro.handlers.scope` added
     embedded: Embedded | None = None
     learns_noise: bool = False  # `noise` is then where the trainer starts
+    signs: tuple[int, ...] = ()  # of each column, if the block is monotone in any; 0 for a free one
 
     @property
     def depth(self) -> int:
@@ -70,6 +71,10 @@ class Shape:
     @property
     def paths(self) -> tuple[Path, ...]:
         return tuple(path for layer in range(1, self.depth + 2) for path in self.into(layer))
+
+    def is_first(self, path: Path) -> bool:
+        """Whether it leads from the inputs to a hidden layer."""
+        return bool(self.hidden) and path == self.paths[0]
 
     @property
     def embedding(self) -> Path:

@@ -12,7 +12,7 @@ Values = dict[str, Any]  # by name, NumPy or JAX arrays
 # The entry of some rows that says how many observations each stands for. The model never sees it.
 WEIGHT = "row_weight"
 # Entries for terms of the built-in model, which Eve's law understands too.
-OFFSET, EXTRAPOLATION = "offset", "extrapolation"
+OFFSET, EXTRAPOLATION, ONWARD = "offset", "extrapolation", "the monotone extrapolation"
 LINK = "link"  # that model's site for the mean's linear predictor
 # And for the origin and the unit in which its standardised terms' sum is steadiest, if it says.
 FRAME = "the frame"

@@ -198,6 +198,8 @@ class BuiltIn(Description):
                 rows=rows,
             )
             for term in terms:
+                sample = term.identified(sample)
+            for term in terms:
                 variables = with_prefix(prefix_of(name), term.variables(sample))
                 (last if term.grouping else first).update(variables)
                 if isinstance(term, Coefficients) and name == MEAN:

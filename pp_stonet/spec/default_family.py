@@ -209,13 +209,17 @@ def _on_the_whole_line(reading: Reading, table: Prepared, *, wide: bool) -> str:
     request, has_net = reading.request, bool(reading.formulas.sides[MEAN].calls_of(Net.call))
     # The noise reads a net, and only chains learn it. A treatment's effect is on the mean, which
     # normal noise estimates whatever the noise's true shape.
-    learnt = reading.lone_net or (has_net and request.has_chains)
+    # Slopes by group already let the variance change with the inputs. Noise that did so too could
+    # shrink to nothing wherever the groups' lines are pinned, and each chain would pick its place.
+    has_slopes = any(any(bar.effects) for bar in reading.formulas.sides[MEAN].bars)
+    learnt = reading.lone_net or (has_net and request.has_chains and not has_slopes)
     tied = any(is_tied(y, table.weights) for y in table.y.reshape(len(table.y), -1).T)
     if not learnt or request.treatment is not None or wide or tied:
         return "gaussian"
     # Chains over effects or uncertain inputs read every row, and under a mixture cost more and mix
     # worse.
-    by_batches = len(table.y) > LARGE_TABLE and reading.lone_net and not reading.completion
+    exact = reading.completion or reading.has_monotone_nets
+    by_batches = len(table.y) > LARGE_TABLE and reading.lone_net and not exact
     return "mixture" if by_batches else "adaptive"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pp_stonet.model.shape import NEGLIGIBLE_NOISE
 from pp_stonet.runtime.rows import LARGE_TABLE, evenly
 from pp_stonet.spec.reading import Reading
 from pp_stonet.terms.context import Network
+from pp_stonet.terms.net import Net
 
 _SMALL_WIDTHS, _SHARP_WIDTHS = (16, 48), (32, 48)
 _EXACT_WIDTHS = 8, 16  # with which chains can read every row of a large table
@@ -80,15 +82,21 @@ def is_piloted(reading: Reading, table: Prepared) -> bool:
     return left_to_us and by_chains and small and not _has_row_latents(reading)
 
 
-def simple_network(sharp: Network) -> Network:
-    """The network for a simple truth, which the pilot tries first: just the first layer."""
-    noise = noise_by_layer(np.max(sharp.noise), 1)
-    return sharp._replace(hidden=sharp.hidden[:1], noise=noise)
+def simple_net(sharp: Net) -> Net:
+    """The net for a simple truth, which the pilot tries first: just the first layer.
+
+    One layer cannot take every monotone shape, so a monotone net keeps both, at half their widths.
+    """
+    network = sharp.network
+    hidden = tuple(x // 2 for x in network.hidden) if sharp.signs else network.hidden[:1]
+    noise = noise_by_layer(np.max(network.noise), len(hidden))
+    return replace(sharp, network=network._replace(hidden=hidden, noise=noise))
 
 
 def _is_plain(reading: Reading) -> bool:
-    """Whether the model is one net, with no effect to estimate and no row latents."""
-    return reading.lone_net and reading.request.treatment is None and not _has_row_latents(reading)
+    """Whether the model is one free net, with no effect to estimate and no row latents."""
+    plain = reading.lone_net and not reading.has_monotone_nets
+    return plain and reading.request.treatment is None and not _has_row_latents(reading)
 
 
 def _has_row_latents(reading: Reading) -> bool:

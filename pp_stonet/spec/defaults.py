@@ -40,7 +40,7 @@ from pp_stonet.spec.default_network import (
     default_network,
     is_piloted,
     is_wide,
-    simple_network,
+    simple_net,
 )
 from pp_stonet.spec.reading import Reading
 from pp_stonet.spec.request import Request
@@ -104,8 +104,7 @@ def specify(request: Request) -> tuple[TableDescription, TrainingData]:
     description = _description(specification, reading, choice, context, rows)
     _check_further_formulas(description)
     if context.piloted and specification.term(Net) is not None:
-        network = simple_network(context.network)
-        simple = [replace(x, network=network) if isinstance(x, Net) else x for x in terms]
+        simple = [simple_net(x) if isinstance(x, Net) else x for x in terms]
         sharp = tuple(x.with_ranks(table.X) for x in terms if isinstance(x, Net))
         description = replace(description.with_terms(simple), wider=sharp)
     return description, _training_data(description, reading, table, rows)
@@ -182,7 +181,9 @@ def _learn_terms(
         return [replace(x, parameter=parameter, followers=shared) for x in kind.learn(context)]
 
     written = [kind for kind in term_classes() if not kind.after_formulas]
-    terms = [term for kind in written for term in learnt(kind, mean, MEAN)]
+    terms: list[Term] = []
+    for kind in written:
+        terms += learnt(kind, replace(mean, earlier=tuple(terms)), MEAN)
     for name in copied:
         context = replace(mean, scale=scale_of(Predictor(name), family, target))
         terms += [x for k in written if k.following == "copy" for x in learnt(k, context, name)]
@@ -193,7 +194,8 @@ def _learn_terms(
             scale=scale_of(predictors[name], family, target),
             entry_prefix=f"{name}: ",
         )
-        terms += [term for kind in written for term in learnt(kind, context, name)]
+        for kind in written:
+            terms += learnt(kind, replace(context, earlier=tuple(terms)), name)
     rows = with_entries(rows, terms, mean.columns)
     for name, side in sides.items():
         _check_level(name, side, [x for x in terms if x.parameter == name], rows)

@@ -200,7 +200,7 @@ class FittedModel:
     def training_range(self) -> TrainingRange:
         X, blocks = self.rows[str(self.description.inputs_entry)], self.program.blocks
         names, numeric = np.empty(X.shape[1], object), np.zeros(X.shape[1], bool)
-        squares: Counter[str] = Counter()
+        squares, signs = Counter[str](), np.zeros(X.shape[1], int)
         for block in blocks:
             importance = self.summary_of(block, "sparse_importance").mean(axis=0)
             if self.has_posterior:
@@ -210,10 +210,12 @@ class FittedModel:
             squares.update(dict(zip(block.inputs, importance**2, strict=True)))
             columns = self.description.columns(block)
             names[columns] = np.array(block.inputs, object)[list(block.owner)]
+            if block.signs and block in self.blocks:
+                signs[columns] = np.where(block.signs, block.signs, signs[columns])
             numeric[columns] = np.isfinite(self.description.per_unit(block))
         owner, inputs = pd.factorize(names)
         importance = np.sqrt([squares[name] for name in inputs])
-        return TrainingRange(X, owner, numeric, importance, not blocks[0].hidden)
+        return TrainingRange(X, owner, numeric, importance, not blocks[0].hidden, signs)
 
     def encode(
         self, new: Any, observed: bool = False, y: Any = None, **given: Any

@@ -24,6 +24,7 @@ from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.summand import MEAN
 from pp_stonet.spec.expansion import TOO_DEEP, Expansion, shallow
 from pp_stonet.terms.base import term_classes
+from pp_stonet.terms.constraints import require_in_place
 from pp_stonet.terms.net import Net
 from pp_stonet.terms.side import Call, RightSide
 
@@ -156,7 +157,7 @@ def _right(node: Node, meanings: Mapping[str, Sequence[str]]) -> RightSide:
         if not (side.has_dot or meanings) or len(product) > 1 or product[0].computed:
             text = ":".join(part.text for part in product)
             raise ParseError(f"it takes away {text}, which it does not hold")
-    return side
+    return side.with_means_by_level()
 
 
 def _as_call(part: Expression) -> Call | None:
@@ -165,10 +166,9 @@ def _as_call(part: Expression) -> Call | None:
     for kind in (kind for kind in term_classes() if function and kind.call == function):
         call = Call(kind.call, part.text, tuple(map(Expression.of, part.node.args)))
         try:
-            kind.check_call(call)
+            return kind.read_call(call)
         except ValueError as error:
             raise ParseError(str(error)) from error
-        return call
     return None
 
 
@@ -181,7 +181,10 @@ def _require_plain(side: RightSide, left: LeftSide) -> None:
                 f"{call.text} is ambiguous. Separate its columns by commas, or for one computed "
                 f"input write I({text_of(node)})."
             )
+    outside = side._replace(calls=tuple(x for x in side.calls if x.function != Net.call)).parts
+    outside += filter(None, left)
     for part in (*side.parts, *filter(None, left)):
+        require_in_place(part, is_input=part not in outside)
         for node in (x for x in comparisons_in(part.node) if is_comparison(x.left)):
             second = f"{text_of(node.left.right, False)} {node.operator.lexeme}"
             raise ValueError(

@@ -12,7 +12,7 @@ from pp_stonet.train.options import Options
 _NO_NET = "the formula has no net(...)"
 
 
-def on_the_network(request: Request, *, has_nets: bool) -> list[str]:
+def on_the_network(request: Request, *, has_nets: bool, monotone: bool) -> list[str]:
     prior = request.prior
     given = {
         "activation=": request.activation is not None,
@@ -20,7 +20,11 @@ def on_the_network(request: Request, *, has_nets: bool) -> list[str]:
     }
     if has_nets:
         linear = request.hidden is not None and not np.size(request.hidden)
-        return _notes(given, "hidden=() leaves the net no hidden layer") * linear
+        named = isinstance(prior, str) or (isinstance(prior, Mapping) and "weights" in prior)
+        own = _notes(
+            {"For a monotone net, prior=": monotone and named}, "it has a prior of its own"
+        )
+        return _notes(given, "hidden=() leaves the net no hidden layer") * linear + own
     given = {"hidden=": request.hidden is not None} | given
     given["prior="] = isinstance(prior, str)
     given['The prior of "weights"'] = isinstance(prior, Mapping) and "weights" in prior

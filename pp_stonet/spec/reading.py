@@ -72,6 +72,8 @@ class Reading:
         left = formulas.left.with_codes(Columns(self._encoder(), self.frame))
         self.formulas = self.formulas._replace(left=left)
         self._check_overlaps()
+        if self.has_monotone_nets and request.by_a_papers_method:
+            raise ValueError("Only the default trainer keeps a net monotone. Leave trainer= out.")
         self._check_for_the_targets_source()
         require_no_codes(self.frame, self._quantities())
 
@@ -154,6 +156,10 @@ class Reading:
         return columns_of([*self.wants.regressors, *self.wants.known, *filter(None, left)])
 
     @property
+    def has_monotone_nets(self) -> bool:
+        return any(call.signs for side in self.formulas.sides.values() for call in side.calls)
+
+    @property
     def _has_nets(self) -> bool:
         return any(side.calls_of(Net.call) for side in self.formulas.sides.values())
 
@@ -163,7 +169,9 @@ class Reading:
         read += [name for side in sides for name in side.columns]
         incomplete = self.completion.inputs.incomplete if self.completion else []
         return [
-            *idle_arguments.on_the_network(request, has_nets=self._has_nets),
+            *idle_arguments.on_the_network(
+                request, has_nets=self._has_nets, monotone=self.has_monotone_nets
+            ),
             *idle_arguments.on_the_columns(
                 dropped=as_names(request.drop),
                 has_dot=self._has_dot,

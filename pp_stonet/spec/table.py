@@ -29,7 +29,7 @@ from pp_stonet.model.families.base import use
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.user_priors import Named
-from pp_stonet.runtime.rows import EXTRAPOLATION, JACOBIAN, OFFSET, Rows, Values, count_rows
+from pp_stonet.runtime.rows import EXTRAPOLATION, JACOBIAN, OFFSET, ONWARD, Rows, Values, count_rows
 from pp_stonet.saved import saved
 from pp_stonet.spec.built_in import BuiltIn
 from pp_stonet.spec.default_family import REASONS
@@ -137,7 +137,7 @@ class TableDescription(BuiltIn):
         if observed and y is None and self.left.response and fitted and JACOBIAN in fitted.rows:
             rows |= jacobian(columns, self.left.response, self.target, rows)
         if fitted is not None and self.inputs.names:
-            rows[EXTRAPOLATION] = self._doubt(fitted, X, unseen, frame.index)
+            rows |= self._doubt(fitted, X, unseen, frame.index)
         return rows, frame.index
 
     def completed(self, rows: Values, fitted: Trained | None = None) -> Values:
@@ -147,8 +147,8 @@ class TableDescription(BuiltIn):
             return rows
         unseen = np.zeros((count_rows(rows), len(self.inputs.names)), bool)
         doubt = self._doubt(fitted, rows["X"], unseen, None)
-        rows = {name: x for name, x in rows.items() if name != EXTRAPOLATION}
-        return rows | {EXTRAPOLATION: doubt} if doubt.any() else rows
+        rows = {name: x for name, x in rows.items() if name not in doubt}
+        return rows | {name: x for name, x in doubt.items() if x.any()}
 
     def held_out_column(self, new: Any, count: int, role: str, given: Any) -> Column:
         column = self._column(self.read(new), role, given)
@@ -195,9 +195,9 @@ class TableDescription(BuiltIn):
             given = np.full(len(frame), given)
         return column_for(frame, given, role, not is_bare(frame))[0]
 
-    def _doubt(self, fitted: Trained, X: Any, unseen: Any, index: pd.Index | None) -> Any:
-        """Each row's further uncertainty. Far rows get a warning."""
-        size, far, columns = fitted.training_range.extrapolation(X, unseen)
+    def _doubt(self, fitted: Trained, X: Any, unseen: Any, index: pd.Index | None) -> Values:
+        """The entries for each row's further uncertainty. Far rows get a warning."""
+        size, onward, far, columns = fitted.training_range.extrapolation(X, unseen)
         if far.any():
             column = columns[far][0]
             cause = repr(self.inputs.columns[column]) if column >= 0 else "a combination of inputs"
@@ -207,7 +207,9 @@ class TableDescription(BuiltIn):
                 f"{cause}. Their intervals are wider, but no data check them.",
                 stacklevel=5,
             )
-        return size
+        return {EXTRAPOLATION: size} | (
+            {ONWARD: onward} if fitted.training_range.signs.any() else {}
+        )
 
     @property
     def _offsets(self) -> list[Offset]:

@@ -60,6 +60,12 @@ class Term(Summand):
         return
 
     @classmethod
+    def read_call(cls, call: Call) -> Call:
+        """The call, once it is checked, with any settings taken out of its arguments."""
+        cls.check_call(call)
+        return call
+
+    @classmethod
     def wants(cls, side: RightSide) -> Wants:
         return Wants(known=[x for call in side.calls_of(cls.call) for x in call.arguments])
 
@@ -115,6 +121,10 @@ class Term(Summand):
         return {}
 
     # Labelling
+
+    def identified(self, sample: Sample) -> Sample:
+        """The draws, with whatever it shares with another term moved to where it is reported."""
+        return sample
 
     def variables(self, sample: Sample) -> dict[str, Variable]:
         """Its results by name, without the parameter's prefix, in the table's units."""

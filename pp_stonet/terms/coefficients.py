@@ -27,7 +27,7 @@ from pp_stonet.terms.labels import Sample, Scale, Variable, by_term, variable_na
 from pp_stonet.terms.net import Net
 from pp_stonet.terms.side import RightSide
 
-_STANDARD = "standard_coefficients"
+STANDARD = "standard_coefficients"
 # Of a default prior's standard deviation. A posterior that is bounded on one side only keeps 0.6.
 _MOST_OF_PRIOR = 0.45
 _MOST_MOVED = 0.5  # posterior standard deviations
@@ -113,7 +113,7 @@ class Coefficients(Term):
             drawn = numpyro.sample(site, fn, infer=tag("coefficient", replaceable=False))
             z = z.at[np.array(columns)].set(drawn)
         wide = (slice(None), *[None] * len(slot.shape))
-        values = numpyro.deterministic(slot.prefix + _STANDARD, loc[wide] + scale[wide] * z)
+        values = numpyro.deterministic(slot.prefix + STANDARD, loc[wide] + scale[wide] * z)
 
         def at_rows(rows: Rows) -> Array:
             design = jnp.asarray(rows[self.entry])
@@ -130,7 +130,7 @@ class Coefficients(Term):
     def in_units(self, sample: Sample) -> np.ndarray:
         """(draw, regressor, ...). The constant takes up the nets' mean."""
         scales, centres = np.array([[x.scale, x.centre] for x in self.regressors]).T
-        values = sample.values[sample.scale.prefix + _STANDARD].astype(float)
+        values = sample.values[sample.scale.prefix + STANDARD].astype(float)
         if sample.net_mean is not None:
             values = values + np.einsum(
                 "k,d...->dk...", self.constant(sample.rows), sample.net_mean
@@ -154,7 +154,7 @@ class Coefficients(Term):
     def cautions(
         self, posterior: Mapping[str, Variable], scale: Scale, others: Sequence[Any]
     ) -> list[str]:
-        nets = [set(term.inputs) for term in others if isinstance(term, Net)]
+        nets = [set(term.inputs) - {term.by} for term in others if isinstance(term, Net)]
         twice = {x.term: None for x in self.regressors if any(x.columns <= net for net in nets)}
         twice.pop(next((x.term for x in self.regressors if not x.parts), ""), None)
         texts = []

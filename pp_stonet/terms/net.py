@@ -11,6 +11,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from pp_stonet.encoding.cyclic import Cyclic
 from pp_stonet.encoding.design import INTERCEPT, Regressor
 from pp_stonet.encoding.encodings import Levels, Scaled
 from pp_stonet.encoding.inputs import InputEncoder
@@ -18,16 +19,19 @@ from pp_stonet.io.cells import listing
 from pp_stonet.model.block import layout_of, sample_block
 from pp_stonet.model.embedding import VALUES
 from pp_stonet.model.evaluate import output_layers
+from pp_stonet.model.priors.monotone import Monotone
 from pp_stonet.model.ranks import rank_knots, sample_blend
 from pp_stonet.model.specification import Predictor, Specification
-from pp_stonet.model.summand import AtRows, Slot
+from pp_stonet.model.summand import MEAN, AtRows, Slot
 from pp_stonet.runtime.rows import take
 from pp_stonet.terms.base import Term, Wants
+from pp_stonet.terms.constraints import signs_of_columns, with_constraints
 from pp_stonet.terms.context import Context, Network
 from pp_stonet.terms.labels import Sample, Variable, by_term
 from pp_stonet.terms.side import Call, RightSide
 
 SINGLE = "f"  # the name of a formula's only net
+_MONOTONE_WIDTHS = 16, 8
 _FEW_VALUES = 3  # as in a level's column: in it, not in it, and missing
 
 
@@ -42,13 +46,12 @@ class Net(Term):
     centred: bool = False
     ranked: tuple[int, ...] = ()  # those of its columns that are blended with their ranks
     knots: np.ndarray | None = field(default=None, compare=False)  # of those ranks
+    by: str | None = field(default=None, compare=False)  # the input of net(x, by=g)
+    signs: tuple[int, ...] = ()  # of each column, if it is monotone in any; 0 for a free one
 
     @classmethod
-    def check_call(cls, call: Call) -> None:
-        if not call.arguments:
-            raise ValueError(
-                "net() needs its columns, or a dot for all that are not named elsewhere"
-            )
+    def read_call(cls, call: Call) -> Call:
+        return with_constraints(call)
 
     @classmethod
     def wants(cls, side: RightSide) -> Wants:
@@ -66,13 +69,19 @@ class Net(Term):
             if not positions:
                 text = f"{call.text} has no usable input. Leave it out."
                 raise ValueError(" ".join([text, *context.table.notes]))
+            signs, network = signs_of_columns(call, context, positions), context.network
+            if signs:
+                ours = _MONOTONE_WIDTHS if network.skip else network.hidden
+                network = network._replace(hidden=ours, prior=Monotone().name, embedded=None)
             net = cls(
                 text=call.text,
                 name=context.scale.prefix + (SINGLE if len(calls) == 1 else f"net{number}"),
                 inputs=tuple(owners[j] for j in positions),
                 positions=None if len(positions) == len(owners) else positions,
-                network=context.network,
+                network=network,
                 centred=not context.lone_net,
+                by=call.by.name if call.by and call.by.name in owners else None,
+                signs=signs,
             )
             nets.append(net)
         return nets
@@ -98,7 +107,8 @@ class Net(Term):
 
     def sample(self, slot: Slot) -> AtRows:
         outputs = slot.shape[0] if slot.shape else 1 + len(slot.followers)
-        layout = layout_of(self.name, self.inputs, outputs=outputs, **self.network._asdict())
+        settings = self.network._asdict()
+        layout = layout_of(self.name, self.inputs, outputs=outputs, signs=self.signs, **settings)
         blend = sample_blend(self.name, self.ranked, slot.numbers) if self.ranked else None
         centre = np.zeros((1, len(self.inputs))) if self.centred else None
         block = sample_block(layout, centre, blend)
@@ -137,6 +147,14 @@ class Net(Term):
         return [f"{self.name}_{VALUES}"]
 
 
+def signs_in(terms: Sequence[Term], columns: int) -> np.ndarray:
+    """Of each column of X: 1 or -1 if a net for the mean is monotone in it, and otherwise 0."""
+    signs = np.zeros(columns, int)
+    for net in (x for x in terms if isinstance(x, Net) and x.signs and x.parameter == MEAN):
+        signs[net.index] = np.where(net.signs, net.signs, signs[net.index])
+    return signs
+
+
 def working_model(owners: Sequence[Any], classes: int, hidden: tuple[int, ...]) -> Specification:
     """One small net that is only ever trained, as for a propensity or for `ps.select`.
 
@@ -166,6 +184,8 @@ def _as_coefficients(inputs: InputEncoder, weights: np.ndarray) -> tuple[list[Re
             labels, slopes = [""], list(by_column / encoding.scale)
             average = 0 * by_column[0]
             intercept = intercept - slopes[0] * encoding.centre
+        elif isinstance(encoding, Cyclic):
+            labels, slopes, average = ["sin", "cos"], list(by_column), 0 * by_column[0]
         elif isinstance(encoding, Levels):
             baseline = np.zeros((len(encoding.levels) - len(by_column), *intercept.shape))
             by_level = np.concatenate([baseline, by_column])

@@ -14,6 +14,8 @@ class Call(NamedTuple):
     function: str
     text: str
     arguments: tuple[Expression, ...]
+    by: Expression | None = None  # the factor of net(x, by=g), which is also its last argument
+    signs: tuple[tuple[str, int], ...] = ()  # of the inputs that it is monotone in, by name
 
 
 class Bar(NamedTuple):
@@ -61,6 +63,18 @@ class RightSide(NamedTuple):
 
     def calls_of(self, function: str | None) -> list[Call]:
         return [call for call in self.calls if call.function == function]
+
+    def with_means_by_level(self) -> Self:
+        """With coefficients for the factor of each net(x, by=g), spelt as the formula has them."""
+        products = list(self.products)
+        for by in (call.by for call in self.calls if call.by):
+            for k, product in enumerate(products):
+                if len(product) == 1 and product[0].name == by.name:
+                    products[k] = (product[0]._replace(as_levels=True),)
+                    break
+            else:
+                products.append((by,))
+        return self._replace(products=tuple(sorted(products, key=len)))
 
     def with_dot(self, names: Sequence[str]) -> Self:
         """With these columns in place of the dot in its calls."""

@@ -27,7 +27,7 @@ from pp_stonet.runtime.rows import TREATMENT, Rows, Values, count_rows, weights_
 from pp_stonet.terms.base import Term
 from pp_stonet.terms.changes import TableChanges
 from pp_stonet.terms.context import WEAK, Context
-from pp_stonet.terms.net import working_model
+from pp_stonet.terms.net import signs_in, working_model
 from pp_stonet.terms.propensity import HIDDEN, Propensity
 
 # Each site, and where trainers hold it. Beside the propensity they would drop the confounders, and
@@ -80,7 +80,9 @@ class Treatment(Term):
             )
 
         readers = changes.readers(name)
-        own = () if readers.has_coefficient else tuple(np.flatnonzero(readers.alone).tolist())
+        # A free coefficient would undo a constraint.
+        free = readers.alone & (signs_in(context.earlier, len(readers.alone)) == 0)
+        own = () if readers.has_coefficient else tuple(np.flatnonzero(free).tolist())
         propensity = _untrained(context, changes, name, len(levels))
         sizes = [moments(rows["X"][:, j].astype(float), weights) for j in own]
         if propensity:

@@ -220,4 +220,6 @@ def _proximal_step(
         metric = jnp.sqrt(adam.nu[name] / correction) + 1e-8
         threshold = jnp.where(penalty > 0, rate * penalty * multiplier / metric, 0)
         values[name] = soft_threshold(values[name], threshold)
+    for block in program.blocks:
+        values |= block.prior.feasible(block, values)
     return state._replace(values=values, adam=adam)

@@ -1,7 +1,7 @@
 """What a prior on a block's weights must say, and the parts that priors share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -33,6 +33,8 @@ class Prior(registry.Registered, ABC):
     # Whether mini-batch chains train a network of their own, from `fresh`. It needs every weight
     # to be just its site times the site's factors.
     starts_afresh: ClassVar[bool] = False
+    # Whether its blocks are small and need exact chains of many short steps.
+    stiff: ClassVar[bool] = False
 
     @abstractmethod
     def sample(self, block: Shape) -> Values:
@@ -52,6 +54,14 @@ class Prior(registry.Registered, ABC):
     @abstractmethod
     def start(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         """Unconstrained values of the prior's sites that give nearly the weights in `values`."""
+
+    def sample_with(self, block: Shape, biases: Sequence[Array]) -> tuple[Values, Sequence[Array]]:
+        """The weights, and each layer's biases from their standard normal sites."""
+        return self.sample(block), biases
+
+    def feasible(self, block: Shape, values: Values) -> Values:
+        """A trainer's weights, if the prior allows only some, moved to the nearest of those."""
+        return {}
 
     def fresh(self, block: Shape, values: Values, rng: np.random.Generator) -> Values:
         """The same for a chain that trains its own network."""

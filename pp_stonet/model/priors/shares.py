@@ -54,7 +54,7 @@ class Shares(Hierarchical):
                 s = shares[name]
                 scale *= (s if len(path.owner) == len(s) else s[np.array(path.owner)])[:, None]
             u = sample_standard(path, dist.SoftLaplace, name)
-            sharp = _is_first(block, path) and not trainer.any
+            sharp = block.is_first(path) and not trainer.any
             weights[path.weight] = scale * (sharpen(u, _SPARSITY) if sharp else u)
         return weights
 
@@ -75,7 +75,7 @@ class Shares(Hierarchical):
                 s = first_input_scales(sizes) if path.from_inputs else size + estimated
                 found[name] = np.log(s / np.sqrt(np.mean(s**2)))
                 u = u / np.exp(found[name])[np.array(path.owner), None]
-            found[path.weight] = unsharpen(u, _SPARSITY) if _is_first(block, path) else u
+            found[path.weight] = unsharpen(u, _SPARSITY) if block.is_first(path) else u
             if name:  # a row of zeros would drive its scale far down, and the others' with it
                 unused = ~u.any(axis=1, keepdims=True)
                 found[path.weight] += unused * rng.laplace(size=u.shape)
@@ -90,11 +90,7 @@ def _shares(block: Shape, path: Path) -> str | None:
 def _log_scale(block: Shape, path: Path) -> tuple[float, float]:
     """The mean and the standard deviation of log tau."""
     if path.from_inputs:
-        median, spread = _FIRST if _is_first(block, path) else _LINEAR
+        median, spread = _FIRST if block.is_first(path) else _LINEAR
     else:
         median, spread = _INNER if path.source < block.depth else _OUTPUT
     return float(np.log(median * usual_scale(path))), spread
-
-
-def _is_first(block: Shape, path: Path) -> bool:
-    return bool(block.hidden) and path == block.paths[0]

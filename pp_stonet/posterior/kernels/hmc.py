@@ -21,6 +21,7 @@ _LEAST_ROUNDS = 2  # after one, half of the time would have gone to warm-up
 _ROUNDS_WITHOUT_BLOCKS = (250, 250, 500, 500)  # a draw then takes a few cheap gradients
 _MOST_FOR_ROUNDS = 20_000  # rows; beyond, one round already takes minutes
 _SHORT_ROUND = 100
+_STIFF = 8  # times the steps for a draw, where the output layer cannot be whitened
 # Coefficients and spreads need an exact sampler, and get it up to so many rows times weights.
 _MOST_WORK = 10**8
 
@@ -38,14 +39,15 @@ class Hamiltonian(Kernel):
 
     def suits(self, program: Program, count: int) -> bool:
         """NUTS mixes better on a small model, unless the output layer can be whitened."""
-        better = output_layer.replaced_sites(program) or not is_small(program, count)
+        stiff = _is_stiff(program)
+        better = stiff or output_layer.replaced_sites(program) or not is_small(program, count)
         weights = sum(math.prod(site.shape) for site in program.sites if site.role == "weight")
         # A prior that starts afresh is for the wide networks of mini-batch chains.
         linear_priors = all(
             block.prior.is_linear(block) and not block.prior.starts_afresh
             for block in program.blocks
         )
-        whitened = program.linear and linear_priors
+        whitened = stiff or (program.linear and linear_priors)
         affordable = count <= LARGE_TABLE or (whitened and count * weights <= _MOST_WORK)
         return bool(_alternates(program) or (better and affordable))
 
@@ -61,7 +63,7 @@ class Hamiltonian(Kernel):
         return self.rounds(program, count) if program.blocks else ()
 
     def steps(self, program: Program, count: int) -> int:
-        return STEPS_A_QUARTER * (2 if _is_patient(program) else 1)
+        return STEPS_A_QUARTER * (_STIFF if _is_stiff(program) else 1 + _is_patient(program))
 
     def stats(self, state: hmc.Chain | alternating.Chain) -> Values:
         if isinstance(state, alternating.Chain):
@@ -78,6 +80,10 @@ class Hamiltonian(Kernel):
 
 def _alternates(program: Program) -> bool:
     return bool(program.live_sites or group_cells.has_sites(program))
+
+
+def _is_stiff(program: Program) -> bool:
+    return any(block.prior.stiff for block in program.blocks)
 
 
 def _is_patient(program: Program) -> bool:

@@ -7,8 +7,8 @@ coefficients, and each level also gets its own slope in each of the net's p othe
     slope[i, level] = 2.5 tau s[i] z,    z ~ Normal(0, 1),
 
 with s ~ SharedScales and log tau ~ Normal(-1.5 log p, 1.2 (1 - 1 / p)). That is a coefficient's own
-prior for one input, and a sparse one for many. In a monotone input the slope is 0.3 u^2, of that input's sign, with u ~ SoftLaplace(0, 1). Trainers hold
-the slopes at 0.
+prior for one input, and a sparse one for many. In a monotone input the slope is 0.3 u^2, of that
+input's sign, with u ~ SoftLaplace(0, 1). Trainers hold the slopes at 0.
 """
 
 import math

@@ -7,15 +7,21 @@ from matplotlib.figure import Figure
 from pp_stonet.explain.effects import effect_table, interaction_table
 from pp_stonet.explain.network import sparse_network
 from pp_stonet.report import accuracy, traces
-from pp_stonet.report.calibration import check_calibration, read_held_out, shown_predictions
+from pp_stonet.report.calibration import check_calibration, shown_predictions
+from pp_stonet.report.checked_rows import CheckedRows, read_held_out
+from pp_stonet.report.checks import check_panels
 from pp_stonet.report.contrasts import asked_contrast_figure
 from pp_stonet.report.curves import curves_figure
 from pp_stonet.report.effects import effect_figure, importance_figure, interaction_figure
 from pp_stonet.report.network import network_figure
+from pp_stonet.report.predictive import predictive_panels, replicated
+from pp_stonet.report.residuals import residual_panels
+from pp_stonet.report.style import panel_figure
 from pp_stonet.results.fit import Fit, model_of
 
 __all__ = [
     "calibration",
+    "checks",
     "contrast",
     "curves",
     "diagnostics",
@@ -23,7 +29,9 @@ __all__ = [
     "importance",
     "interactions",
     "network",
+    "posterior_predictive",
     "predictions",
+    "residuals",
     "survival",
 ]
 _TIMES = 60  # on a survival curve
@@ -38,8 +46,7 @@ def calibration(fit: Fit, test: Any = None, **given: Any) -> Figure:
     Examples:
         >>> figure = ps.plots.calibration(fit, test)
     """
-    rows = read_held_out(model_of(fit), test, **given)
-    return accuracy.calibration_figure(check_calibration(model_of(fit), rows))
+    return accuracy.calibration_figure(check_calibration(_checked(fit, test, given)))
 
 
 def predictions(fit: Fit, test: Any = None, **given: Any) -> Figure:
@@ -51,8 +58,46 @@ def predictions(fit: Fit, test: Any = None, **given: Any) -> Figure:
     Examples:
         >>> figure = ps.plots.predictions(fit, test)
     """
-    found = shown_predictions(model_of(fit), read_held_out(model_of(fit), test, **given))
+    found = shown_predictions(_checked(fit, test, given))
     return accuracy.predictions_figure(found, model_of(fit).target.name)
+
+
+def checks(fit: Fit) -> Figure:
+    """A panel for each check of the model in `fit.diagnostics["checks"]`, with the misfits first.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.checks(fit)
+    """
+    return panel_figure(check_panels(model_of(fit)))
+
+
+def residuals(fit: Fit, test: Any = None, **given: Any) -> Figure:
+    """Randomised quantile residuals, against the predictions and against normal quantiles.
+
+    They are of `test`, or else of the training rows by leave-one-out.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.residuals(fit)
+    """
+    return panel_figure(residual_panels(_checked(fit, test, given)))
+
+
+def posterior_predictive(fit: Fit) -> Figure:
+    """The distribution of the training responses, beside that of responses which the fit simulates.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> figure = ps.plots.posterior_predictive(fit)
+    """
+    return panel_figure(predictive_panels(model_of(fit), replicated(model_of(fit))))
 
 
 def importance(fit: Fit, *, level: float = 0.9, of: str = "mean") -> Figure:
@@ -166,4 +211,8 @@ def diagnostics(fit: Fit) -> Figure:
     Examples:
         >>> figure = ps.plots.diagnostics(fit)
     """
-    return traces.trace_figure(model_of(fit).tree, fit.diagnostics["penalty"])
+    return panel_figure(traces.trace_panels(model_of(fit).tree, fit.diagnostics["penalty"]))
+
+
+def _checked(fit: Fit, test: Any, given: dict[str, Any]) -> CheckedRows:
+    return CheckedRows(model_of(fit), read_held_out(model_of(fit), test, **given))

@@ -26,7 +26,10 @@ TRUTHS = {
 METHODS = "monotone", "free", "pygam"
 CHICKS = {
     "by": {"formula": "weight ~ net(Time, by=C(Diet)) + (1 + Time | Chick)"},
-    "treatment": {"formula": "weight ~ net(Time, C(Diet)) + (1 + Time | Chick)", "treatment": "Diet"},
+    "treatment": {
+        "formula": "weight ~ net(Time, C(Diet)) + (1 + Time | Chick)",
+        "treatment": "Diet",
+    },
     "plain": {"formula": "weight ~ net(Time, C(Diet)) + (1 + Time | Chick)"},
     "splines": {"formula": "weight ~ C(Diet) * bs(Time, df=5) + (1 + Time | Chick)"},
 }
@@ -62,7 +65,10 @@ def monotone(truth: str, method: str, seed: int, **options: Any) -> dict[str, An
         inputs = ", ".join(f"increasing({x})" if method == "monotone" else x for x in names)
         fit, record = _fit(table, formula=f"y ~ net({inputs})", seed=seed, **options)
         band = fit.predict(X[ROWS:], LEVEL, of="mean")
-    errors = {"rmse": harness.rmse(band, mean[ROWS:]), "covered": harness.coverage(band, mean[ROWS:])}
+    errors = {
+        "rmse": harness.rmse(band, mean[ROWS:]),
+        "covered": harness.coverage(band, mean[ROWS:]),
+    }
     return dict.fromkeys(("fit_wall", "fit_cpu", "converged")) | record | errors
 
 

@@ -38,6 +38,18 @@ class Changes:
         """The further columns that a contrast can set, which only name groups."""
         return []
 
+    def inputs_of(self, parameters: Sequence[str]) -> list[str]:
+        """The inputs of these parameters' nets and coefficients, as far as that is known."""
+        return [name for name in self.names if name in self.shrunk]
+
+    def sources(self, input: str) -> Sequence[str]:
+        """The columns behind one of a block's inputs."""
+        return [input]
+
+    def crossed_with(self, name: str) -> list[str]:
+        """The other inputs by which the formula says that this one's effect differs."""
+        return []
+
     def settles_a_group(self, name: str, fixed: Collection[str]) -> bool:
         """Whether the columns `fixed` make up some grouping factor that holds this one."""
         return False

@@ -59,6 +59,12 @@ def interval_frame(interval: Interval, target: TargetEncoder, index: pd.Index) -
     return pd.DataFrame(columns, index=index)
 
 
+def frame_by_row(index: pd.Index, within: pd.Index, **columns: np.ndarray) -> pd.DataFrame:
+    """Arrays (row, value) as a table with a line for each row and each value `within` it."""
+    lines = pd.MultiIndex.from_product([index.to_flat_index(), within], names=["row", within.name])
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, lines)
+
+
 def require_finite(values: Sequence[np.ndarray], index: pd.Index) -> None:
     """Raise rather than return a NaN. Each array has the row as its first axis."""
     for array in values:

@@ -30,6 +30,7 @@ _ALWAYS_WHOLE, _REFERENCE_DRAWS, _LEAST_SUBSET, _SUBSET_ERROR = 2**26, 24, 64, 0
 # The parameters that double a row's work, and the factor by which an integral multiplies it.
 _PARAMETERS_A_UNIT, _AN_INTEGRAL = 200, 8
 _BATCH_ROWS, _ROUNDING = 1024, 1e-6
+SKETCH_DRAWS, SKETCH_ROWS = 16 * _REFERENCE_DRAWS, 5000
 
 
 class Comparison(NamedTuple):
@@ -71,6 +72,7 @@ def on_average(
     *,
     exact: bool = True,
     apart: bool = False,
+    sketch: bool = False,
 ) -> np.ndarray:
     """The results (draw, result, ...) of the averages. `members` (group, row) weigh the rows.
 
@@ -78,15 +80,25 @@ def on_average(
     how small a random subset of the rows gives nearly the same results, once their mean and spread
     are corrected. The other draws see that subset, and take its correction. If the versions are
     kept `apart`, and never compared, each has a subset of the size that it needs.
+
+    A `sketch` takes that route for any job, with at most `SKETCH_DRAWS` draws. It averages over at
+    most `SKETCH_ROWS` random rows. All sketches of one measure share their compiled code.
     """
     weights = comparison.usable * comparison.rows.get(TRIALS, 1)
     members = sparse.csr_array(members * weights[None])
     members.eliminate_zeros()
+    if sketch:
+        draws = take(draws, evenly(count_rows(draws), SKETCH_DRAWS))
+        if members.nnz > SKETCH_ROWS:
+            members = next(_subsets(members, fitted.seed, SKETCH_ROWS // members.shape[0], 1))
     rough = bool(fitted.program.live_sites) and np.diff(members.indptr).min() >= _MANY_ROWS
     count = len(comparison.versions)
     work = count_rows(draws) * members.nnz * count * _work_a_row(fitted, measure)
-    subsets = [] if exact or work <= _ALWAYS_WHOLE else _subsets(members, fitted.seed)
-    at = _Evaluator(fitted, draws, comparison, measure, rough=rough, in_batches=bool(subsets))
+    subsets = []
+    if sketch or not (exact or work <= _ALWAYS_WHOLE):
+        subsets = list(_subsets(members, fitted.seed, _LEAST_SUBSET // members.shape[0], 0.5))
+    in_batches = sketch or bool(subsets)
+    at = _Evaluator(fitted, draws, comparison, measure, rough=rough, in_batches=in_batches)
     if not subsets:
         return combine(at.averages([members] * count))
     choices = [*subsets, members]
@@ -245,17 +257,19 @@ def _joined(parts: Sequence[Values]) -> Values:
     return {name: np.concatenate([own(part, name) for part in parts]) for name in entries}
 
 
-def _subsets(members: Any, seed: int) -> list[Any]:
-    """The members among random rows of each group, twice as many each time, up to half of all."""
-    entries, sizes = members.tocoo(), np.diff(members.indptr)
+def _subsets(members: Any, seed: int, each: int, most: float) -> Iterator[Any]:
+    """The members among `each` random rows of every group, then twice as many, and so on.
+
+    It stops before they exceed the share `most` of all members.
+    """
+    entries = members.tocoo()
     order = np.lexsort([np.random.default_rng(seed).random(members.nnz), entries.row])
     ranks = np.argsort(order) - members.indptr[entries.row]
-    found, each = [], max(_LEAST_SUBSET // len(sizes), 1)
-    while (kept := ranks < each).mean() <= 0.5:
+    each = max(each, 1)
+    while (kept := ranks < each).mean() <= most:
         places = entries.row[kept], entries.col[kept]
-        found.append(sparse.csr_array((entries.data[kept], places), members.shape))
+        yield sparse.csr_array((entries.data[kept], places), members.shape)
         each *= 2
-    return found
 
 
 def _least_enough(parts: Any) -> int:

@@ -37,7 +37,7 @@ def input_grid(
         axis = number_axis(X, columns[0], present, points, weights)
         grid = Grid(axis, shortest_values(encoding, axis.points[:, 0]), np.arange(axis.size))
     elif isinstance(encoding, Cyclic):
-        present = X[:, columns[:2]].any(axis=1)
+        present = np.abs(X[:, columns[:2]]).sum(axis=1) > 0
         line = number_axis(encoding.phases(X[:, columns])[:, None], 0, present, points, weights)
         on_circle = encoding.points(line.points[:, 0]).astype(X.dtype)
         axis = replace(line, columns=columns[:2], points=on_circle, ordered=False)

@@ -95,7 +95,7 @@ class Specification:
         of_terms = tuple(term.numbers for term in self.terms)
         floor = {name: getattr(self.noise, name) for name in ("least", "median", "knots")}
         floor = {name: np.array(sizes, np.float32) for name, sizes in floor.items() if sizes}
-        bare = replace(self, noise=self.noise._replace(**dict.fromkeys(floor, ())))
+        bare = replace(self, noise=self.noise._replace(least=(), median=(), knots=()))
         numbers: Values = {"terms": of_terms, "floor": floor}
         if self.widening:
             bare = replace(bare, widening=Widening(self.widening.entry))

@@ -6,35 +6,20 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from pp_stonet.encoding.outputs import both_classes, in_units, suffixes
+from pp_stonet.encoding.outputs import interval_frame, suffixes
 from pp_stonet.explain.blocks import NotApplicable
+from pp_stonet.intervals.posterior import Interval
 from pp_stonet.intervals.scores import cells_of, interval_terms
 from pp_stonet.io.cells import short_name
-from pp_stonet.posterior.diagnostics import high_share, psis
-from pp_stonet.posterior.pointwise import Pointwise, pointwise, randomised_pit
-from pp_stonet.results.conformal import frequencies, require_unseen
-from pp_stonet.results.predictions import interval_table
-from pp_stonet.runtime.rows import (
-    CENSORING,
-    Values,
-    count_rows,
-    observations,
-    take,
-    without_weights,
-)
+from pp_stonet.posterior.pointwise import randomised_pit
+from pp_stonet.report.checked_rows import CheckedRows, HeldOut, as_observed
+from pp_stonet.results.predictions import interval_table, summaries
+from pp_stonet.runtime.rows import CENSORING, count_rows, evenly, take
 from pp_stonet.spec.fitted_model import FittedModel
 
 LEVEL = 0.9
 _LEVELS = (0.5, 0.8, LEVEL, 0.95)
 _SHOWN_ROWS = 200
-_MOST_OBSERVATIONS = 100_000
-
-
-class HeldOut(NamedTuple):
-    rows: Values  # encoded, without the response
-    observed: np.ndarray  # (row, output) in the target's units, or class codes (row,)
-    each: np.ndarray  # the row of `rows` behind each row of `observed`
-    y: np.ndarray  # of `rows`, encoded
 
 
 class Predictions(NamedTuple):
@@ -57,30 +42,33 @@ class Calibration(NamedTuple):
     cells: np.ndarray | None = None  # as in `class_scores`
 
 
-def shown_predictions(fitted: FittedModel, test: HeldOut | None) -> Predictions:
-    """Intervals for the rows of `test`, or without it for some of the training rows."""
-    shown = test
-    if shown is None:
-        rows = take(without_weights(fitted.rows), observations(fitted.rows, _SHOWN_ROWS))
-        y = rows.pop(fitted.program.target)
-        shown = HeldOut(rows, _in_units(fitted, y), np.arange(len(y)), y)
-    censoring = shown.rows[CENSORING][shown.each] if CENSORING in shown.rows else None
-    return Predictions(_predict(fitted, shown, LEVEL), shown.observed, test is not None, censoring)
+def shown_predictions(checked: CheckedRows) -> Predictions:
+    """Intervals for the held-out rows, or without them for some of the training rows."""
+    fitted, test = checked.fitted, checked.test
+    if test is not None:
+        censoring = test.rows[CENSORING][test.each] if CENSORING in test.rows else None
+        return Predictions(_predict(fitted, test, LEVEL), test.observed, True, censoring)
+    rows = take(checked.rows, some := evenly(len(checked.y), _SHOWN_ROWS))
+    y = rows.pop(fitted.program.target)
+    observed = as_observed(fitted, y)
+    if fitted.has_posterior:
+        table = _from_draws(checked, some)
+    else:
+        table = _predict(fitted, HeldOut(rows, observed, np.arange(len(y)), y), LEVEL)
+    return Predictions(table, observed, False, rows.get(CENSORING))
 
 
-def check_calibration(fitted: FittedModel, test: HeldOut | None) -> Calibration:
+def check_calibration(checked: CheckedRows) -> Calibration:
+    fitted, test = checked.fitted, checked.test
     if test is None:
-        return _left_out(fitted)
+        return _left_out(checked)
     y = test.observed
     if fitted.target.classes is not None:
         table = _predict(fitted, test, LEVEL)
         probabilities = table[[f"mean{suffix}" for suffix in suffixes(table)]].to_numpy()
-        return Calibration(True, len(y), None, probabilities, y, event=_event(fitted))
+        return Calibration(True, len(y), None, probabilities, y, event=event_of(fitted))
     if CENSORING in test.rows:
-        rows = test.rows | {fitted.program.target: test.y}
-        found = pointwise(fitted.program, fitted.draws, rows, fitted.seed)
-        alike = np.full(found.mean.shape, 1 / len(found.mean))
-        return Calibration(True, len(y), _by_pit(fitted, found, test.y, alike, test.each))
+        return Calibration(True, len(checked.y), _by_pit(checked))
     lines = []
     for level in _LEVELS:
         table = _predict(fitted, test, level)
@@ -92,38 +80,15 @@ def check_calibration(fitted: FittedModel, test: HeldOut | None) -> Calibration:
     return Calibration(True, len(y), pd.DataFrame(lines))
 
 
-def read_held_out(fitted: FittedModel, test: Any, y: Any = None, **given: Any) -> HeldOut | None:
-    """A user's held-out rows, checked against the fit. `test` holds the target, unless `y` does."""
-    if test is None and y is None and not given:
-        return None
-    test = fitted.description.read(test)
-    weights = given.pop("weights", None)
-    rows, index = fitted.encode(test, observed=True, y=y, **given)
-    if not len(index):
-        raise ValueError("test has no rows. Pass held-out rows with their target, or leave it out.")
-    require_unseen(fitted, rows)
-    counts = frequencies(fitted, test, len(index), weights)
-    # Scores count each observation. Fractions, and very many repeats, are drawn at random.
-    counts = counts * min(1, max(_MOST_OBSERVATIONS, len(index)) / max(counts.sum(), 1))
-    each = np.repeat(
-        np.arange(len(index)), (counts + np.random.default_rng(0).random(len(index))).astype(int)
-    )
-    if not len(each):
-        raise ValueError("The weights of test add up to no observation. Give frequencies.")
-    y = rows.pop(fitted.program.target)
-    return HeldOut(rows, _in_units(fitted, y)[each], each, y)
-
-
-def _event(fitted: FittedModel) -> str | None:
+def event_of(fitted: FittedModel) -> str | None:
+    """Of two classes, the second in words."""
     name, classes = fitted.target.name, fitted.target.labels
     return f"{short_name(name)} = {short_name(classes[1])}" if len(classes) == 2 else None
 
 
-def _in_units(fitted: FittedModel, y: np.ndarray) -> np.ndarray:
-    target = fitted.target
-    if target.classes is not None:
-        return np.asarray(y).astype(int)
-    return in_units(y, target).reshape(len(y), -1)
+def output_suffixes(fitted: FittedModel, count: int) -> list[str]:
+    """What follows the target's name for each of its `count` columns."""
+    return [f"[{label}]" * (count > 1) for label in fitted.target.labels or range(count)]
 
 
 def _predict(fitted: FittedModel, test: HeldOut, level: float) -> pd.DataFrame:
@@ -137,64 +102,54 @@ def _predict(fitted: FittedModel, test: HeldOut, level: float) -> pd.DataFrame:
     return table.iloc[test.each]
 
 
+def _from_draws(checked: CheckedRows, some: np.ndarray) -> pd.DataFrame:
+    """Intervals from the replicates that are at hand. They suit a picture, and compile nothing."""
+    target, means = checked.fitted.target, checked.by_draw.mean[:, some]
+    draws = means if target.classes else checked.by_draw.replicate[:, some]
+    interval = Interval(means.mean(axis=0), *summaries(draws, LEVEL)[1:])
+    return interval_frame(interval, target, pd.RangeIndex(len(some)))
+
+
 def _coverage(suffix: str, level: float, inside: np.ndarray) -> dict[str, Any]:
     ends = binomtest(int(inside.sum()), len(inside)).proportion_ci(LEVEL)
     share = float(inside.mean())
     return {"output": suffix, "level": level, "covered": share, "low": ends.low, "high": ends.high}
 
 
-def _left_out(fitted: FittedModel) -> Calibration:
-    """Leave-one-out by Pareto-smoothed importance sampling, as in the fit's own diagnostics."""
+def _left_out(checked: CheckedRows) -> Calibration:
+    fitted = checked.fitted
     if not fitted.has_posterior:
         raise NotApplicable(
             "Calibration was not checked: there is no posterior for leave-one-out, and no "
             "held-out rows were given. Pass them as test."
         )
-    settings, figures, *_ = fitted.record
-    if fitted.description.discounts_groups:
+    if not checked.leaves_out:
         raise NotApplicable(
             "Calibration was not checked: with groups, leaving out one row leaves the rest of its "
             "group in. Pass held-out rows as test, or use ps.kfold."
         )
-    rows = take(without_weights(fitted.rows), observations(fitted.rows, len(fitted.diagnosed)))
-    found, y = (
-        pointwise(fitted.program, fitted.draws, rows, fitted.seed),
-        rows[fitted.program.target],
-    )
-    tempered = found.log_likelihood / settings.get("temperature", 1.0)
-    weights, k = psis(tempered, figures["relative_efficiency"])
-    unsure = high_share(k, len(weights))
-    if fitted.target.classes is not None:
-        means = found.mean if found.mean.ndim == 3 else both_classes(found.mean)
-        probabilities = np.einsum("dr,drc->rc", weights, means)
-        return Calibration(
-            False,
-            len(y),
-            None,
-            probabilities,
-            y.astype(int),
-            unsure,
-            _event(fitted),
-            cells_of(means),
-        )
-    return Calibration(
-        False, len(y), _by_pit(fitted, found, y, weights, slice(None)), unsure=unsure
+    found = Calibration(False, len(checked.y), unsure=checked.weights.unsure)
+    if fitted.target.classes is None:
+        return found._replace(coverage=_by_pit(checked))
+    return found._replace(
+        probabilities=checked.expected,
+        codes=checked.y.astype(int),
+        event=event_of(fitted),
+        cells=cells_of(checked.means),
     )
 
 
-def _by_pit(
-    fitted: FittedModel, found: Pointwise, y: np.ndarray, weights: np.ndarray, each: Any
-) -> pd.DataFrame:
-    """The coverage of the rows `each`, from their randomised PIT."""
-    if (pit := randomised_pit(found, y, weights)) is None:
+def _by_pit(checked: CheckedRows) -> pd.DataFrame:
+    """The coverage of the rows, from their randomised PIT."""
+    if (pit := randomised_pit(checked.by_draw, checked.y, checked.weights.of_draws)) is None:
         raise NotApplicable(
             "Calibration was not checked: the model masks or censors some of its responses."
         )
-    by_output = pit.reshape(len(y), -1)[each].T
-    labels = fitted.target.labels or range(len(by_output))
-    suffix = [f"[{label}]" * (len(by_output) > 1) for label in labels]
+    by_output = pit.reshape(len(pit), -1).T
     return pd.DataFrame(
-        _coverage(suffix[k], level, np.abs(own - 0.5) <= level / 2)
+        _coverage(suffix, level, np.abs(own - 0.5) <= level / 2)
         for level in _LEVELS
-        for k, own in enumerate(by_output)
+        for suffix, own in zip(
+            output_suffixes(checked.fitted, len(by_output)), by_output, strict=True
+        )
     )

@@ -16,12 +16,13 @@ from pp_stonet.io.levels import match_levels
 from pp_stonet.model.censored import EXACT
 from pp_stonet.model.summand import MEAN
 from pp_stonet.report.effects import tick_dates, tick_levels
-from pp_stonet.report.style import BLUE, GREY, blank, finished
+from pp_stonet.report.style import BLUE, GREY, MOST_POINTS, PANEL, blank, finished, opacity
+from pp_stonet.results.curves import is_time
 from pp_stonet.results.plans import Request, make_plan
 from pp_stonet.runtime.rows import CENSORING, LINK, TRIALS, evenly, weights_of
 from pp_stonet.spec.fitted_model import FittedModel
 
-_MOST_COLOURS, _MOST_PANELS, _PANELS_ACROSS = 10, 6, 3
+_MOST_COLOURS, _MOST_PANELS, _PANELS_ACROSS, _MOST_STACKED = 10, 6, 3, 3
 _MOST_POINTS, _LEAST_BINS, _MOST_BINS, _ROWS_A_BIN = 3000, 4, 12, 25
 
 
@@ -31,38 +32,63 @@ class _Line(NamedTuple):
     colour: str
     rows: np.ndarray  # the numbers of the training rows that belong to it
     dodge: float  # along an axis of levels
+    output: int = 0  # the class or the target that it shows
 
 
-def curves_figure(fitted: FittedModel, table: pd.DataFrame, by: Any, training: bool) -> Figure:
-    """The data are shown if the curves are averages over the `training` rows."""
+def curves_figure(
+    fitted: FittedModel, table: pd.DataFrame, by: Any, training: bool, *, compact: bool = False
+) -> Figure:
+    """The data are shown if the curves are averages over the `training` rows.
+
+    A `compact` figure is one panel wide, and has all classes in that panel.
+    """
     name, outputs = table.index.names[-1], suffixes(table)[:_MOST_PANELS]
     along = table.index.get_level_values(-1).unique()
-    in_time = name not in (*fitted.changes.names, *fitted.changes.factors)
+    in_time = is_time(fitted, name)
     as_levels = not in_time and (bool(fitted.changes.levels_of(name)) or along.dtype.kind == "b")
     lines = _lines(fitted, table, by, training)
     x = None if in_time else _positions(fitted, name, along if as_levels else None)
 
-    across = min(len(outputs), _PANELS_ACROSS)
-    down = -(-len(outputs) // across)
-    figure = blank(3.2 + 3.4 * across, 0.8 + 3.2 * down)
-    for k, suffix in enumerate(outputs):
+    title = ", ".join(short_name(x) for x in table.index.names[:-1])
+    panels = {
+        suffix: [line._replace(output=k) for line in lines] for k, suffix in enumerate(outputs)
+    }
+    if compact and fitted.target.classes and len(outputs) > 1 and len(lines) == 1:
+        title, lines = short_name(fitted.target.name), _by_class(lines[0], outputs)
+        panels = {"": lines}
+    has_legend = 1 < len(lines) <= _MOST_COLOURS
+    if compact:
+        panels = dict(list(panels.items())[:_MOST_STACKED])
+        across, down = 1, len(panels)
+        figure = blank(PANEL[0], PANEL[1] * (0.2 + 0.8 * down) + 0.5 * has_legend)
+    else:
+        across = min(len(panels), _PANELS_ACROSS)
+        down = -(-len(panels) // across)
+        figure = blank(3.2 + 3.4 * across, 0.8 + 3.2 * down)
+
+    for k, (suffix, own) in enumerate(panels.items()):
         axes = figure.add_subplot(down, across, k + 1)
-        for line in lines:
-            _draw_line(axes, line, suffix, as_levels, band=len(lines) <= _MOST_COLOURS or as_levels)
+        for line in own:
+            _draw_line(axes, line, as_levels, band=len(lines) <= _MOST_COLOURS or as_levels)
         limits = axes.get_xlim()
         if training:
-            _draw_data(axes, fitted, lines, x, k if table.attrs["of"] == MEAN else None, as_levels)
+            most = (MOST_POINTS if compact else _MOST_POINTS) * (table.attrs["of"] == MEAN)
+            _draw_data(axes, fitted, own, x, most, as_levels)
         ylabel = measure_title(fitted, table.attrs) + short_name(suffix)
         axes.set(xlabel=short_name(name), ylabel=ylabel, xlim=limits)
         if as_levels:
             tick_levels(axes, along)
         elif isinstance(along, pd.DatetimeIndex):
             tick_dates(axes)
-    if 1 < len(lines) <= _MOST_COLOURS:
-        title = ", ".join(short_name(x) for x in table.index.names[:-1])
+    if has_legend:
         handles = [x for x in figure.axes[0].lines if x.get_gid() == "estimate"]
         names = [line.name for line in lines]
-        figure.legend(handles, names, title=title, frameon=False, loc="outside right upper")
+        place: dict[str, Any] = {"loc": "outside right upper"}
+        if compact:
+            columns = max(50 // (max(map(len, names)) + 6), 1)
+            place = {"loc": "outside upper center", "ncols": columns, "fontsize": "small"}
+            place |= {"columnspacing": 1, "handlelength": 1.2}
+        figure.legend(handles, names, title=title, frameon=False, **place)
     return finished(figure)
 
 
@@ -104,9 +130,19 @@ def _lines(fitted: FittedModel, table: pd.DataFrame, by: Any, training: bool) ->
         name = ", ".join(map(_text, own.index[0][:-1])) if names else ""
         colour = f"C{k}" if 1 < count <= _MOST_COLOURS else BLUE
         own = own.set_axis(own.index.get_level_values(-1))
-        dodge = 0.7 * ((k + 0.5) / count - 0.5)
-        lines.append(_Line(own, name, colour, np.flatnonzero(owner == k), dodge))
+        lines.append(_Line(own, name, colour, np.flatnonzero(owner == k), _dodge(k, count)))
     return lines
+
+
+def _by_class(line: _Line, suffixes: list[str]) -> list[_Line]:
+    return [
+        _Line(line.table, short_name(x[1:-1]), f"C{k}", line.rows, _dodge(k, len(suffixes)), k)
+        for k, x in enumerate(suffixes)
+    ]
+
+
+def _dodge(k: int, count: int) -> float:
+    return 0.7 * ((k + 0.5) / count - 0.5)
 
 
 def _run_length(index: pd.Index) -> int:
@@ -118,24 +154,25 @@ def _text(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else short_name(value)
 
 
-def _seen(fitted: FittedModel, name: str) -> pd.Series:
+def training_column(fitted: FittedModel, name: str) -> pd.Series:
     return fitted.changes.as_seen(fitted.training_cases([name]))[name]
 
 
 def _codes(fitted: FittedModel, name: str, values: pd.Index) -> np.ndarray:
     """Each training row's position among some of an input's values, or a negative number."""
-    return match_levels(Column(name, _seen(fitted, name)), values.tolist())
+    return match_levels(Column(name, training_column(fitted, name)), values.tolist())
 
 
 def _positions(fitted: FittedModel, name: str, levels: pd.Index | None) -> pd.Series:
     """Where the training rows lie along the horizontal axis, or null."""
     if levels is None:
-        return pd.Series(fitted.changes.on_axis(name, _seen(fitted, name)))
+        return pd.Series(fitted.changes.on_axis(name, training_column(fitted, name)))
     codes = pd.Series(_codes(fitted, name, levels))
     return codes.where(codes >= 0)
 
 
-def _draw_line(axes: Axes, line: _Line, suffix: str, as_levels: bool, *, band: bool) -> None:
+def _draw_line(axes: Axes, line: _Line, as_levels: bool, *, band: bool) -> None:
+    suffix = suffixes(line.table)[line.output]
     table = line.table if as_levels else line.table.sort_index()
     mean, lower, upper = (table[x + suffix] for x in ("mean", "lower", "upper"))
     style: dict[str, Any] = {"color": line.colour, "zorder": 3}
@@ -150,12 +187,12 @@ def _draw_line(axes: Axes, line: _Line, suffix: str, as_levels: bool, *, band: b
 
 
 def _draw_data(
-    axes: Axes, fitted: FittedModel, lines: list[_Line], x: Any, output: int | None, as_levels: bool
+    axes: Axes, fitted: FittedModel, lines: list[_Line], x: Any, most: int, as_levels: bool
 ) -> None:
-    """The responses, if the curves are of their mean at this `output`; or else the inputs alone."""
+    """At `most` so many responses, or with 0 the inputs alone."""
     owned = [line for line in lines if len(line.rows)]
     everyone = np.arange(len(weights_of(fitted.rows)))
-    for line in owned or [_Line(lines[0].table, "", GREY, everyone, 0.0)]:
+    for line in owned or [lines[0]._replace(colour=GREY, rows=everyone, dodge=0.0)]:
         if x is None:
             times, survival = kaplan_meier(follow_up(fitted), line.rows)
             steps = np.append(min(times[0], 0), times), np.append(1, survival)
@@ -164,40 +201,38 @@ def _draw_data(
             continue
         rows = line.rows[x.notna().to_numpy()[line.rows]]
         at = x.to_numpy()[rows] + line.dodge if as_levels else x.to_numpy()[rows]
-        if not len(rows) or (output is None and as_levels):
+        if not len(rows) or (as_levels and not most):
             continue
-        if output is None:
-            shown = at[evenly(len(at), _MOST_POINTS // len(lines) + 1)]
+        if not most:
+            shown = at[evenly(len(at), MOST_POINTS // len(lines) + 1)]
             height, along = np.full(len(shown), 0.015), axes.get_xaxis_transform()
             axes.plot(shown, height, "|", ms=7, color=line.colour, alpha=0.3, transform=along)
         elif fitted.target.classes:
-            _draw_shares(axes, fitted, line.colour, rows, at, output)
+            _draw_shares(axes, fitted, line, rows, at)
         else:
-            _draw_points(axes, fitted, line.colour, rows, at, output, 0.2 * as_levels / len(lines))
+            _draw_points(axes, fitted, line, rows, at, most, 0.2 * as_levels / len(lines))
 
 
 def _draw_points(
-    axes: Axes, fitted: FittedModel, colour: str, rows: Any, at: Any, output: int, jitter: float
+    axes: Axes, fitted: FittedModel, line: _Line, rows: Any, at: Any, most: int, jitter: float
 ) -> None:
     """A censored row, whose value is only a bound, is hollow."""
-    count = len(weights_of(fitted.rows))
-    some = evenly(len(rows), max(_MOST_POINTS * len(rows) // count, 1))
+    count, colour = len(weights_of(fitted.rows)), line.colour
+    some = evenly(len(rows), max(most * len(rows) // count, 1))
     rows, at = rows[some], at[some]
     y = in_units(fitted.rows[fitted.program.target][rows], fitted.target).reshape(len(rows), -1)
-    y = y[:, output] / (fitted.rows[TRIALS][rows] if TRIALS in fitted.rows else 1)
+    y = y[:, line.output] / (fitted.rows[TRIALS][rows] if TRIALS in fitted.rows else 1)
     if jitter:
         at = at + np.random.default_rng(0).uniform(-jitter, jitter, len(at))
     exact = fitted.rows.get(CENSORING, np.full(count, EXACT))[rows] == EXACT
-    alpha = float(np.clip(8 / np.sqrt(min(count, _MOST_POINTS)), 0.15, 0.5))
+    alpha = opacity(min(count, most))
     for own, face in ((exact, colour), (~exact, "none")):
         axes.plot(at[own], y[own], "o", ms=3, mew=0.5, color=colour, mfc=face, alpha=alpha)
 
 
-def _draw_shares(
-    axes: Axes, fitted: FittedModel, colour: str, rows: Any, at: Any, output: int
-) -> None:
+def _draw_shares(axes: Axes, fitted: FittedModel, line: _Line, rows: Any, at: Any) -> None:
     """A class's share of the rows at each value, or in bins with equal numbers of rows."""
-    code = 1 if len(fitted.target.labels) == 2 else output
+    code = 1 if len(fitted.target.labels) == 2 else line.output
     weights = weights_of(fitted.rows)[rows]
     hits = weights * (fitted.rows[fitted.program.target][rows] == code)
     frame = pd.DataFrame({"at": at, "hits": hits, "weight": weights})
@@ -206,5 +241,5 @@ def _draw_shares(
         count = np.clip(weights.sum() // _ROWS_A_BIN, _LEAST_BINS, _MOST_BINS)
         bins = np.ceil(bins.rank(pct=True) * count)
     sums = frame.groupby(bins.to_numpy()).agg({"at": "mean", "hits": "sum", "weight": "sum"})
-    axes.plot(sums["at"], sums["hits"] / sums["weight"], "o", ms=5, color=colour, mfc="none")
+    axes.plot(sums["at"], sums["hits"] / sums["weight"], "o", ms=5, color=line.colour, mfc="none")
     axes.set_title("circles: observed shares", fontsize="small")

@@ -11,8 +11,8 @@ from pp_stonet.explain.blocks import NotApplicable
 from pp_stonet.intervals.scores import class_scores
 from pp_stonet.io.cells import counted
 from pp_stonet.report.calibration import LEVEL, Calibration
-from pp_stonet.report.parts import Part, Text, cell, picture, table
-from pp_stonet.report.traces import trace_figure
+from pp_stonet.report.parts import Part, Text, cell, pictures, table
+from pp_stonet.report.traces import trace_panels
 from pp_stonet.results.verdict import verdict
 from pp_stonet.spec.fitted_model import FittedModel
 
@@ -72,7 +72,7 @@ def diagnostics(fitted: FittedModel) -> Iterator[Part]:
         (f"largest R-hat of {k}", f"{x:.3f}") for k, x in (figures.get("max_rhat") or {}).items()
     ]
     yield table(["figure", "value"], rows)
-    yield [picture(trace_figure(fitted.tree, figures["penalty"]), "Trainer and chains")]
+    yield pictures(trace_panels(fitted.tree, figures["penalty"]))
 
 
 def columns(fitted: FittedModel) -> Iterator[Part]:

@@ -8,14 +8,16 @@ from typing import Any
 import jinja2
 
 from pp_stonet.explain.blocks import NotApplicable
-from pp_stonet.report import fit_sections, result_sections
-from pp_stonet.report.calibration import Calibration, HeldOut, check_calibration, read_held_out
+from pp_stonet.report import curve_sections, fit_sections, result_sections
+from pp_stonet.report.calibration import Calibration, check_calibration
+from pp_stonet.report.checked_rows import CheckedRows, read_held_out
+from pp_stonet.report.checks import checks_section
 from pp_stonet.report.contrasts import treatment_section
 from pp_stonet.report.parts import Part, Table, Text
+from pp_stonet.report.predictive import predictive_section
+from pp_stonet.report.residuals import residual_section
 from pp_stonet.runtime.files import check_writable, replacing
 from pp_stonet.spec.fitted_model import FittedModel
-
-_OF_BLOCKS = ("Importance", "Effects", "Interactions", "Network")
 
 
 def write_report(
@@ -26,37 +28,46 @@ def write_report(
     `given` are arrays that go with them, such as the responses `y`.
     """
     check_writable(path)
-    html = _render(fitted, read_held_out(fitted, test, **given))
+    html = _render(CheckedRows(fitted, read_held_out(fitted, test, **given)))
     with replacing(path) as temporary:
         temporary.write_text(html, encoding="utf-8")
 
 
-def _render(fitted: FittedModel, test: HeldOut | None) -> str:
+def _sections(checked: CheckedRows) -> Iterator[tuple[str, Iterator[Part]]]:
+    """The title and the parts of each section that this kind of fit has."""
+    fitted, description = checked.fitted, checked.fitted.description
     try:
-        checked: Calibration | NotApplicable = check_calibration(fitted, test)
+        calibration: Calibration | NotApplicable = check_calibration(checked)
     except NotApplicable as reason:
-        checked = reason
-    treatment = fitted.description.treatment
-    sections = {
-        "Verdict": fit_sections.judgement(fitted, checked),
-        **({"Treatment": treatment_section(fitted, treatment)} if treatment else {}),
-        "Estimates": result_sections.estimates(fitted),
-        "Calibration": result_sections.calibration(fitted, checked),
-        "Predictions": result_sections.predictions(fitted, test),
-        "Importance": result_sections.importances(fitted),
-        **{
-            f"Importance for {name}": result_sections.importances(fitted, name)
-            for name in fitted.with_own_nets
-        },
-        "Effects": result_sections.effect_curves(fitted),
-        "Interactions": result_sections.interactions(fitted),
-        "Network": result_sections.network(fitted),
-        "Diagnostics": fit_sections.diagnostics(fitted),
-        "Columns": fit_sections.columns(fitted),
-        "Settings": fit_sections.settings(fitted),
-    }
-    if not fitted.blocks:
-        sections = {k: x for k, x in sections.items() if k not in _OF_BLOCKS}
+        calibration = reason
+    yield "Verdict", fit_sections.judgement(fitted, calibration)
+    if description.treatment:
+        yield "Treatment", treatment_section(fitted, description.treatment)
+    yield "Estimates", result_sections.estimates(fitted)
+    if curve_sections.has_curves(fitted):
+        yield "Curves", curve_sections.curve_section(fitted)
+    if fitted.has_posterior and description.has_event_times:
+        yield "Survival", curve_sections.survival_section(fitted)
+    yield "Calibration", result_sections.calibration(fitted, calibration)
+    yield "Predictions", result_sections.predictions(checked)
+    if fitted.has_posterior:
+        yield "Checks", checks_section(fitted)
+        yield "Residuals", residual_section(checked)
+        yield "Posterior predictive check", predictive_section(fitted)
+    if fitted.blocks:
+        yield "Importance", result_sections.importances(fitted)
+    for name in fitted.with_own_nets:
+        yield f"Importance for {name}", result_sections.importances(fitted, name)
+    if fitted.blocks:
+        yield "Effects", result_sections.effect_curves(fitted)
+        yield "Interactions", result_sections.interactions(fitted)
+        yield "Network", result_sections.network(fitted)
+    yield "Diagnostics", fit_sections.diagnostics(fitted)
+    yield "Columns", fit_sections.columns(fitted)
+    yield "Settings", fit_sections.settings(fitted)
+
+
+def _render(checked: CheckedRows) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -65,9 +76,9 @@ def _render(fitted: FittedModel, test: HeldOut | None) -> str:
     )
     source = files("pp_stonet.report").joinpath("page.html.jinja").read_text(encoding="utf-8")
     return environment.from_string(source).render(
-        target=fitted.target.name,
-        rows=fitted.record.diagnostics["rows"],
-        sections={title: list(_with_reason(parts)) for title, parts in sections.items()},
+        target=checked.fitted.target.name,
+        rows=checked.fitted.record.diagnostics["rows"],
+        sections={title: list(_with_reason(parts)) for title, parts in _sections(checked)},
     )
 
 

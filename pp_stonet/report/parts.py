@@ -12,6 +12,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pp_stonet.report.style import Panel, panel_figure
+
+_LONG_WORD = 14  # characters; a column that has a longer one may break anywhere
+_HEADERS = {"r_hat": "R-hat", "ess": "ESS", "prob_relevant": "chance of relevance"}
+
 
 class Text(NamedTuple):
     text: str
@@ -21,13 +26,18 @@ class Text(NamedTuple):
 class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
-    numeric: list[bool]
+    styles: list[str]  # by column: "number", "text", or "long" for text that has a long word
     folded: str | None  # the line that opens a table which starts closed
+    width: int  # the least that it needs, in characters
 
 
 class Picture(NamedTuple):
     source: str
     description: str
+
+
+class Number(str):
+    """Text that is set as a number."""
 
 
 Part = Text | Table | list[Picture]
@@ -46,18 +56,40 @@ def picture(figure: Figure, description: str) -> Picture:
     return Picture(f"data:image/svg+xml;base64,{encoded}", description)
 
 
+def pictures(panels: Iterable[Panel]) -> list[Picture]:
+    """One for each panel, so that a narrow page can put them below each other."""
+    return [picture(panel_figure([panel]), panel.description) for panel in panels]
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], folded: str | None = None) -> Table:
     lines = [list(row) for row in rows]
-    numeric = [
-        bool(lines) and all(isinstance(line[k], float) for line in lines)
-        for k in range(len(header))
-    ]
-    return Table(list(header), [[cell(value) for value in line] for line in lines], numeric, folded)
+    texts, styles, width = [[cell(value) for value in line] for line in lines], [], 0
+    for k in range(len(header)):
+        words = (word for line in (header, *texts) for word in line[k].split())
+        longest = max(map(len, words), default=0)
+        if lines and all(isinstance(line[k], float | Number) for line in lines):
+            styles.append("number")
+        else:
+            styles.append("long" if longest > _LONG_WORD else "text")
+        width += 2 + (min(longest, _LONG_WORD) if styles[-1] == "long" else longest)
+    return Table(list(header), texts, styles, folded, width)
 
 
 def frame_table(frame: pd.DataFrame, folded: str | None = None) -> Table:
-    flat = frame.reset_index() if any(frame.index.names) else frame
-    return table(list(map(str, flat.columns)), flat.itertuples(index=False), folded)
+    """The two ends of a 90% interval share a cell, which follows their estimate."""
+    flat = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
+    columns: list[tuple[str, list[Any]]] = []
+    for name, values in flat.items():
+        if (ends := _ends_of(str(name), flat)) is not None:
+            lines = [_rounded(*line) for line in zip(values, *ends, strict=True)]
+            columns.append((str(name), [centre for centre, _ in lines]))
+            columns.append(("90% interval", [interval for _, interval in lines]))
+        elif name == "r_hat":
+            columns.append((name, [Number(f"{x:.3f}" * math.isfinite(x)) for x in values]))
+        elif not {"lower", "upper"} & set(str(name).partition("[")[0].split("_")):
+            columns.append((str(name), values.tolist()))
+    header = [_HEADERS.get(name, name) for name, _ in columns]
+    return table(header, zip(*(values for _, values in columns), strict=True), folded)
 
 
 def cell(value: Any) -> str:
@@ -71,3 +103,22 @@ def cell(value: Any) -> str:
     if math.isnan(value):
         return ""
     return f"{value:,.0f}" if 999.5 <= abs(float(value)) < 1e12 else f"{value:.3g}"
+
+
+def _ends_of(name: str, frame: pd.DataFrame) -> tuple[pd.Series, pd.Series] | None:
+    """The columns of a column's interval, if it has one."""
+    stem, bracket, label = name.partition("[")
+    prefix = "" if stem in ("mean", "importance", "simulated") else f"{stem}_"
+    lower, upper = (prefix + end + bracket + label for end in ("lower", "upper"))
+    return (frame[lower], frame[upper]) if lower in frame and upper in frame else None
+
+
+def _rounded(centre: float, lower: float, upper: float) -> tuple[Number, Number]:
+    """An estimate and its interval, to the decimals that give the width two or three digits."""
+    values, width = (centre, lower, upper), upper - lower
+    if 1e-4 <= width < 1e12:
+        decimals = max(-math.floor(math.log10(width / 20)), 0)
+        texts = [f"{x:z,.{decimals}f}" for x in values]
+    else:
+        texts = [cell(x) for x in values]
+    return Number(texts[0]), Number(f"{texts[1]} to {texts[2]}" if texts[1] else "")

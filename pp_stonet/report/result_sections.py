@@ -15,10 +15,11 @@ from pp_stonet.intervals.scores import class_scores
 from pp_stonet.io.cells import listing
 from pp_stonet.model.summand import MEAN
 from pp_stonet.report import accuracy
-from pp_stonet.report.calibration import Calibration, HeldOut, shown_predictions
+from pp_stonet.report.calibration import Calibration, shown_predictions
+from pp_stonet.report.checked_rows import CheckedRows
 from pp_stonet.report.effects import MOST_BARS, effect_figure, importance_figure, interaction_figure
 from pp_stonet.report.network import network_figure
-from pp_stonet.report.parts import Part, Text, frame_table, picture, table
+from pp_stonet.report.parts import Number, Part, Text, frame_table, picture, table
 from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.priors import prior_table
 from pp_stonet.results.summary import selection_rule
@@ -34,7 +35,7 @@ def estimates(fitted: FittedModel) -> Iterator[Part]:
     if not fitted.has_posterior or (found := coefficient_table(fitted, 0.9, effects=False)).empty:
         raise NotApplicable("This fit has no posterior of parameters that a reader can interpret.")
     yield from (Text(line, "formula") for line in fitted.description.model_lines())
-    yield Text("Posterior means and standard deviations, with 90% intervals, in the data's units.")
+    yield Text("Posterior means, 90% intervals and standard deviations, in the data's units.")
     yield frame_table(found, f"All {len(found):,} parameters" if len(found) > MOST_BARS else None)
     if len(effects := coefficient_table(fitted, 0.9, effects=True)):
         yield frame_table(effects, f"The {len(effects):,} group effects")
@@ -73,8 +74,8 @@ def calibration(fitted: FittedModel, found: Calibration | NotApplicable) -> Iter
         yield Text("The floor is the error that exact probabilities would show by chance.", "note")
 
 
-def predictions(fitted: FittedModel, test: HeldOut | None) -> Iterator[Part]:
-    found, target = shown_predictions(fitted, test), fitted.target
+def predictions(checked: CheckedRows) -> Iterator[Part]:
+    found, fitted, target = shown_predictions(checked), checked.fitted, checked.fitted.target
     if not found.held_out:
         yield Text("The fit has seen these rows, so they look better than new rows will.")
     if target.classes is not None and not fitted.has_posterior:
@@ -96,7 +97,7 @@ def importances(fitted: FittedModel, of: str = MEAN) -> Iterator[Part]:
     yield from (Text(line, "note") for line in selection_rule(fitted) if of == MEAN)
     yield [picture(importance_figure(found, units), "The inputs' importances")]
     gradients = found.columns[found.columns.str.startswith("gradient")]
-    if len(gradients) > _MOST_GRADIENTS:
+    if len(gradients) > _MOST_GRADIENTS or found[gradients].isna().all(axis=None):
         found = found.drop(columns=gradients)
     yield frame_table(found, "Every input, as a table" if len(found) > MOST_BARS else None)
 
@@ -179,9 +180,9 @@ def _bands(fitted: FittedModel, what: str) -> str:
 
 def _coverage_table(coverage: pd.DataFrame) -> Part:
     shown = coverage.assign(
-        level=coverage["level"].map("{:.0%}".format),
-        covered=coverage["covered"].map("{:.1%}".format),
-        low=[f"{line.low:.0%} to {line.high:.0%}" for line in coverage.itertuples()],
+        level=[Number(f"{x:.0%}") for x in coverage["level"]],
+        covered=[Number(f"{x:.1%}") for x in coverage["covered"]],
+        low=[Number(f"{line.low:.0%} to {line.high:.0%}") for line in coverage.itertuples()],
     )
     unused = ["high"] if coverage["output"].any() else ["high", "output"]
     return frame_table(shown.drop(columns=unused).rename(columns={"low": "range"}))

@@ -190,8 +190,14 @@ def _rope(given: Any, is_ratio: bool) -> tuple[float, float] | None:
 
 def _warn_if_shrunk(fitted: FittedModel, measure: Measure, name: str) -> None:
     if fitted.changes.about(measure.parameters).shrinks(name):
+        remedies = fitted.description.remedies
+        few = (
+            fitted.changes.levels_of(name)
+            or fitted.training_cases([name]).frame[name].nunique() == 2
+        )
+        remedy = remedies.shrunk_factor.format(name) if few else ""
         warnings.warn(
             f"The sparse prior shrinks the effect of {name!r} towards none, as it does that of "
-            f"every input of a net. {fitted.description.remedies.shrunk.format(name)}",
+            f"every input of a net. {remedy or remedies.shrunk}",
             stacklevel=4,
         )

@@ -43,7 +43,7 @@ def curves(fitted: FittedModel, request: Request, along: Along) -> Any:
     checks.whole("points", along.points, 2)
     names = _names(fitted, along)
     given = _values_by_name(along.values, names)
-    in_time = names[-1] not in (*fitted.changes.names, *fitted.changes.factors)
+    in_time = is_time(fitted, names[-1])
     inputs = names[:-1] if in_time else names
     values = {
         x: _values(fitted, x, given.get(x), along.points if x == names[-1] else 0) for x in inputs
@@ -72,6 +72,11 @@ def curves(fitted: FittedModel, request: Request, along: Along) -> Any:
             combine_masks=lambda x: by_group_and_line(x).repeat(len(measure.time), axis=1),
         )
     return estimate(fitted, request, plan, measure, comparison, settings, results)
+
+
+def is_time(fitted: FittedModel, name: Any) -> bool:
+    """Whether a curve along this column is one of survival, as the column is no input."""
+    return name not in (*fitted.changes.names, *fitted.changes.factors)
 
 
 def _names(fitted: FittedModel, along: Along) -> list[str]:

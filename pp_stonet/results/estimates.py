@@ -66,8 +66,8 @@ def estimate(
         unusable = ~comparison.usable
         if request.average:
             unusable = plan.members @ comparison.usable == 0
-            exact, apart = request.draws, not results.compares
-            blocks: Any = [averages.on_average(*how, plan.members, exact=exact, apart=apart)]
+            care: Any = {"exact": request.draws, "apart": not results.compares}
+            blocks: Any = [averages.on_average(*how, plan.members, sketch=request.sketch, **care)]
         else:
             blocks = averages.each_row(*how)
         if request.draws:

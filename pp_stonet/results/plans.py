@@ -24,7 +24,7 @@ _MOST_GROUPS = 5000
 
 
 class Request(NamedTuple):
-    """As the user gave them."""
+    """The arguments, as the user gave them."""
 
     by: Any = None
     rows: Any = None
@@ -33,6 +33,7 @@ class Request(NamedTuple):
     draws: bool = False
     group_effects: str | None = None
     given: Mapping[str, Any] = {}
+    sketch: bool = False  # for a picture among many, as in `averages.on_average`
 
 
 class Plan(NamedTuple):

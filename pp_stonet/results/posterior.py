@@ -114,7 +114,7 @@ def with_posterior(
 
     figures = figures or mixing_figures(*given)
     figures |= {"diagnosed_rows": len(kept)}
-    figures |= calibration_figures(fitted, chains, by_row, shown, posterior)
+    figures |= calibration_figures(fitted, chains, by_row, fitted.diagnosed[kept], posterior)
     figures["model_cautions"] = description.cautions(parameters)
     figures["relevance_threshold"] = default_threshold(fitted)
     if treatment:

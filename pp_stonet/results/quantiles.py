@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_stonet.encoding.outputs import in_units, require_finite
+from pp_stonet.encoding.outputs import frame_by_row, in_units, require_finite
 from pp_stonet.explain.quantiles import SHARES, quantiles
 from pp_stonet.results.predictions import summaries_by_row
 from pp_stonet.runtime.rows import MARGINAL, POINTS, Values
@@ -29,10 +29,8 @@ def quantile_table(
     require_finite(list(found[1:]), index)
     mean, median, lower, upper = in_units(found, target)
     centre: Any = np.where(fitted.changes.lacks_expectation(rows)[:, None], median, mean)
-    both = pd.MultiIndex.from_product([index.to_flat_index(), shares], names=["row", "quantile"])
-    return pd.DataFrame(
-        {"mean": centre.ravel(), "lower": lower.ravel(), "upper": upper.ravel()}, both
-    )
+    within = pd.Index(shares, name="quantile")
+    return frame_by_row(index, within, mean=centre, lower=lower, upper=upper)
 
 
 def _checked(given: Any, *, over_groups: bool) -> np.ndarray:

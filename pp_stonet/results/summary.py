@@ -14,12 +14,12 @@ from pp_stonet.model.layout import Layout
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.results.coefficients import coefficient_table
 from pp_stonet.results.conformal import CONFORMAL_GROUP
+from pp_stonet.results.glance import convergence_table, verdict_lines
 from pp_stonet.results.treatment import treatment_lines
-from pp_stonet.results.verdict import verdict
 from pp_stonet.spec.fitted_model import FittedModel
 
 _WIDTH = 96
-_MOST_NAMED = 30
+_MOST_NAMED, _MOST_CUTPOINTS = 30, 4
 _MOST_NOTES = _SHOWN_INPUTS = 20
 
 
@@ -43,9 +43,10 @@ def as_text(lines: Mapping[str, list[str]]) -> Summary:
 
 def as_html(lines: Mapping[str, list[str]], importance: pd.DataFrame | None) -> str:
     """For a notebook: the summary as a table, above the most important inputs."""
-    row = '<tr><th style="vertical-align:top">{}</th><td style="text-align:left">{}</td></tr>'
+    row = '<tr><th style="vertical-align:top">{}</th><td style="{}">{}</td></tr>'
+    style = "text-align:left; font-family:monospace; white-space:pre-wrap"
     texts = {title: "<br>".join(map(html.escape, own)) for title, own in lines.items() if own}
-    body = "".join(row.format(*line) for line in texts.items())
+    body = "".join(row.format(title, style, text) for title, text in texts.items())
     shown = None if importance is None else leading_inputs(importance)
     inputs = "" if shown is None else shown.to_html(float_format="{:.3g}".format, na_rep="")
     # These classes stop MathJax from reading users' names as mathematics.
@@ -65,22 +66,27 @@ def summary_lines(fitted: FittedModel) -> dict[str, list[str]]:
     inputs = len({name for block in blocks for name in block.inputs})
     named = ", ".join(selected[:_MOST_NAMED]) + (", ..." if len(selected) > _MOST_NAMED else "")
     how = "chosen on held-out rows" if settings["penalty"] == "auto" else "as given"
+    # The chains free every weight, so the sparse estimates' count says nothing of a posterior.
+    left = f"; {diagnostics['weights_left']:,} weights left" * (not fitted.has_posterior)
     family = f", family {settings['family']}" if "family" in settings else ""
     notes = fitted.description.notes
     more = [f"... and {len(notes) - _MOST_NOTES:,} more notes"] * (len(notes) > _MOST_NOTES)
     return {
-        "Verdict": [verdict(diagnostics), *diagnostics["cautions"]],
+        "Verdict": verdict_lines(diagnostics),
+        "Problems": list(diagnostics["problems"]),
+        "Slow": convergence_table(diagnostics),
+        "Treatment": treatment_lines(fitted),
+        "Estimates": _estimates(fitted) if fitted.has_posterior else [],
+        "Cautions": list(diagnostics["cautions"]),
         "Model": [
             f"{fitted.target.name}, on {diagnostics['rows']:,} rows{family}",
             *fitted.description.model_lines(),
             *(f"StoNet {block}{_for_which(fitted, block)}" for block in fitted.program.blocks),
             *_counting(diagnostics, fitted.description.discounts_groups),
         ],
-        "Treatment": treatment_lines(fitted),
-        "Estimates": _estimates(fitted) if fitted.has_posterior else [],
         "Training": [
             f"{settings['chains']} starts of the {settings['trainer']} trainer; penalty "
-            f"{diagnostics['penalty']:.3g}, {how}; {diagnostics['weights_left']:,} weights left"
+            f"{diagnostics['penalty']:.3g}, {how}{left}"
         ]
         * bool(fitted.program.blocks),
         "Selected": [
@@ -130,6 +136,9 @@ def selection_rule(fitted: FittedModel) -> list[str]:
 def _estimates(fitted: FittedModel) -> list[str]:
     """The parameters, and the group effects' range."""
     table, effects = (coefficient_table(fitted, 0.9, effects, False) for effects in (False, True))
+    cutpoints = table["mean"][table.index.str.startswith("cutpoints[")]
+    cutpoints = cutpoints[: len(cutpoints) * (len(cutpoints) > _MOST_CUTPOINTS)]
+    table = table.drop(cutpoints.index)
     width = min(max(map(len, table.index), default=0), _WIDTH // 3)
     lines = [
         f"{name:<{width}}  {_number(mean, sd):>9}  [{_number(lower, sd)}, {_number(upper, sd)}]"
@@ -137,6 +146,10 @@ def _estimates(fitted: FittedModel) -> list[str]:
     ]
     if len(table) > _MOST_NAMED:
         lines.append(f"... and {len(table) - _MOST_NAMED:,} more, in fit.coefficients()")
+    if len(cutpoints):
+        lines.append(
+            f"{len(cutpoints)} cutpoints, from {cutpoints.min():.3g} to {cutpoints.max():.3g}"
+        )
     for name, own in effects["mean"].groupby(lambda name: name.rpartition("[")[0], sort=False):
         lines.append(f"{name}: {len(own):,} effects, from {own.min():.3g} to {own.max():.3g}")
     return ["Posterior means, with 90% intervals", *lines] if lines else []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.outputs import frame_by_row
 from pp_stonet.explain import survival
 from pp_stonet.explain.measures import standard_times
 from pp_stonet.results.predictions import summaries_by_row
@@ -35,6 +36,5 @@ def survival_table(
         summaries_by_row(fitted, survival.survival, {survival.TIMES: some}, rows, level)
         for some in np.resize(standard_times(fitted, given), (-(-len(given) // size), size))
     ]
-    mean, _, lower, upper = np.concatenate(parts, axis=2)[..., : len(given)].reshape(4, -1)
-    both = pd.MultiIndex.from_product([index.to_flat_index(), given], names=["row", "time"])
-    return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, both)
+    mean, _, lower, upper = np.concatenate(parts, axis=2)[..., : len(given)]
+    return frame_by_row(index, pd.Index(given, name="time"), mean=mean, lower=lower, upper=upper)

@@ -20,8 +20,8 @@ from pp_stonet.posterior.diagnostics import (
     unconverged,
 )
 from pp_stonet.posterior.kernels import KERNELS
-from pp_stonet.results.family_check import misfit_caution
-from pp_stonet.results.row_order import order_caution
+from pp_stonet.results.checks import misfit_cautions
+from pp_stonet.results.checks.row_order import order_caution
 from pp_stonet.spec.description import Remedies
 
 _RHAT_BAD = 1.5
@@ -86,13 +86,12 @@ def judge(figures: Mapping[str, Any], remedies: Remedies) -> dict[str, Any]:
             f"training rows cannot show it. {_CONFORMALIZE}"
         )
     cautions += figures.get("data_cautions", ())
-    cautions += order_caution(figures.get("serial_correlation"), _left_out(figures))
+    cautions += order_caution(
+        figures.get("serial_correlation"), _left_out(figures), remedies.grouped
+    )
     problems += figures.get("overlap_problems", ())
     cautions += [*figures.get("overlap_cautions", ()), *figures.get("model_cautions", ())]
-    if misfit := misfit_caution(figures, remedies.family, remedies.check):
-        if remedies.pit and "shape" in figures["misfits"]:
-            misfit += f" {remedies.pit}"
-        cautions.append(misfit)
+    cautions += misfit_cautions(figures, remedies)
     if "chains" not in figures:
         cautions.append(
             "No posterior was sampled, so nothing checks the intervals, and only Eve's law, where "
@@ -122,7 +121,7 @@ def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         return [(True, f"{text} Look for extreme values in the data.")]
     if figures.get("held_out_rows") and figures["mcse_pooled"] is not None:
         return [_judge_pool(figures)]
-    remedy, slow = _remedy(figures, remedies), unconverged(figures)
+    remedy = _remedy(figures, remedies)
     if not figures["chain_difference"] < _NEGLIGIBLE_DIFFERENCE:
         text = f"The chains disagree on the predictions (R-hat {value:.2f})"
         if value > _RHAT_BAD_WITH_LATENTS and "log_likelihood_error" in figures:
@@ -130,16 +129,22 @@ def _judge_mixing(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
             return [(True, f'{text} {remedy} sampler="nuts" may mix better. {_CONFORMALIZE}')]
         if value > _RHAT_BAD:
             return [(True, f"{text}, which longer chains seldom mend. {_CONFORMALIZE}")]
-    missing = [f"{k} {figures['max_rhat'][k]:.3f} and {figures['min_ess'][k]:.0f}" for k in slow]
-    lead = "The predictions have converged, but not every parameter has."
-    if not meets_goals(worst, ess):
-        lead = "The chains have not converged."
-        missing.insert(0, f"the worst tenth of the predictions {worst:.3f} and {ess:.0f}")
-    text = (
-        f"{lead} The goals are R-hat {RHAT_GOAL} and {ESS_GOAL} effective draws, in bulk and "
-        f"tails. Short of them: {'; '.join(missing)}. {remedy}"
-    )
-    return [(False, text)]
+    lead = "The chains have not converged"
+    if meets_goals(worst, ess):
+        lead = "The predictions have converged, but not every parameter has"
+    name, (rhat, size) = next(iter(shortfalls(figures).items()))
+    slowest = f"{name} has R-hat {rhat:.3f} and {size:.0f} effective draws"
+    return [(False, f"{lead}: {slowest}, for goals of {RHAT_GOAL} and {ESS_GOAL}. {remedy}")]
+
+
+def shortfalls(figures: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
+    """The R-hat and the ESS of all that has not converged, the slowest first."""
+    found = {
+        name: (figures["max_rhat"][name], figures["min_ess"][name]) for name in unconverged(figures)
+    }
+    if not meets_goals(*(worst := (figures["rhat_worst_tenth"], figures["ess_worst_tenth"]))):
+        found["the worst tenth of the predictions"] = worst
+    return dict(sorted(found.items(), key=lambda item: item[1][1]))
 
 
 def _judge_pool(figures: Mapping[str, Any]) -> tuple[bool, str]:
@@ -199,7 +204,7 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
         text = (
             f"{share:.0%} of the transitions diverged, so intervals may miss part of the posterior."
         )
-        found.append((share > _MOST_DIVERGENT, f"{text} {remedies.funnel or remedies.check}"))
+        found.append((share > _MOST_DIVERGENT, f"{text} {remedies.diverging}"))
     if (error := figures.get("log_likelihood_error") or 0) > _MOST_INTEGRATION_ERROR:
         text = f"Log likelihoods integrate the latents out with an error of {error:.2f} a row, so"
         found.append((False, f"{text} leave-one-out scores are too low. {remedies.check}"))

@@ -39,7 +39,8 @@ class CustomDescription(Description):
 
     @property
     def remedies(self) -> Remedies:
-        return Remedies(funnel="Write effects that have a scale of their own non-centred.")
+        funnel = "Write effects that have a scale of their own non-centred."
+        return Remedies(funnel=funnel, diverging=funnel)
 
     def program(self, rows: Rows) -> Program:
         return build_program(self.model, rows, self.arguments, self.target.name)

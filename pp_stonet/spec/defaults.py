@@ -241,7 +241,7 @@ def _noise(
         return noise
     if family.stratified:
         seen, weights = _events(rows)
-        noise = family.fitted_to(noise, seen, weights, float(rows.get(UPPER, rows["y"]).max()))
+        noise = family.fitted_to(noise, seen, weights, float(np.max(rows.get(UPPER, rows["y"]))))
     table, has_formula = context.table, "sigma" in written
     underdetermined = family.support == "real" and len(table.inputs.names) > len(table.y)
     if has_formula and underdetermined:

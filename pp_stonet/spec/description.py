@@ -22,6 +22,7 @@ from pp_stonet.model.program import Program
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.user_priors import Named
 from pp_stonet.runtime.rows import Rows, Values
+from pp_stonet.spec.outline import Outline
 from pp_stonet.terms.labels import Variable
 from pp_stonet.terms.treatment import Treatment
 
@@ -54,8 +55,11 @@ class Remedies(NamedTuple):
     check: str = "Check them on held-out rows, with fit.report(path, test)."  # the intervals
     funnel: str = ""
     family: Mapping[str, str] = {}  # as `Family.advice`
-    shrunk: str = "Give {!r} a coefficient of its own in the model."
-    pit: str = ""  # a cause of a skewed PIT other than the family
+    shrunk: str = "A coefficient outside the net would not be shrunk."
+    shrunk_factor: str = ""  # for an input of levels, whose name goes in its braces
+    diverging: str = 'Tighter priors, or sampler="nuts", may stop that.'
+    grouped: str = "give each group an intercept, and any slope that it needs"  # if rows correlate
+    gaps: str = ""  # a cause of a misfit other than the model
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -180,6 +184,11 @@ class Description(ABC):
     @property
     def remedies(self) -> Remedies:
         return Remedies()
+
+    @property
+    def outline(self) -> Outline | None:
+        """What its formulas hold, if it is a model that formulas can state."""
+        return None
 
     @property
     def discounts_groups(self) -> bool:

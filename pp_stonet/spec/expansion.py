@@ -48,7 +48,7 @@ class Expansion:
     def _sum(self, node: Node, *, adds: bool) -> tuple[_Terms, bool | None]:
         """Its terms, and whether it asks for an intercept, if it says. Bars go to `bars`."""
         found, intercept = _Terms(), None
-        for sign, summand in _summands(node):
+        for sign, summand in summands(node):
             own, said = _Terms(), None
             if isinstance(summand, expr.Literal) and summand.value in (0, 1):
                 said = bool(summand.value)
@@ -130,7 +130,7 @@ def _operator(node: Node) -> str | None:
     return node.operator.kind if isinstance(node, expr.Binary | expr.Unary) else None
 
 
-def _summands(node: Node) -> list[tuple[bool, Node]]:
+def summands(node: Node) -> list[tuple[bool, Node]]:
     """Each with whether it is added. A long sum is a deep tree, so this does not recurse."""
     found, waiting = [], [(True, node)]
     while waiting:

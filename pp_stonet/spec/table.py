@@ -34,6 +34,8 @@ from pp_stonet.saved import saved
 from pp_stonet.spec.built_in import BuiltIn
 from pp_stonet.spec.default_family import REASONS
 from pp_stonet.spec.description import Remedies, Trained
+from pp_stonet.spec.outline import Outline
+from pp_stonet.spec.remedies import remedies_for
 from pp_stonet.terms.base import with_entries
 from pp_stonet.terms.changes import TableChanges
 from pp_stonet.terms.labels import Variable
@@ -42,12 +44,6 @@ from pp_stonet.terms.treatment import Treatment
 from pp_stonet.terms.uncertain_inputs import TrueInputs
 
 _READ = "pp_stonet.read"  # in the attributes of our copy of a frame, once it is on a fit's scales
-_IF_SHRUNK = "For an effect that is not shrunk, fit with treatment={!r}."
-_IF_INCOMPLETE = "Gaps that depend on the response can skew the PIT even if the family is right."
-_IF_TIED = (
-    "Many rows share a value: for ratings try family='ordinal', and for a limit of measurement "
-    "censored(y, status) in a formula."
-)
 
 
 @saved
@@ -228,9 +224,12 @@ class TableDescription(BuiltIn):
 
     @property
     def remedies(self) -> Remedies:
-        advice = {**self.family.advice, **({"shape": _IF_TIED} if self.tied else {})}
-        excuse = _IF_INCOMPLETE if self.uncertain and self.uncertain.incomplete else ""
-        return Remedies("Check them with ps.kfold.", family=advice, shrunk=_IF_SHRUNK, pit=excuse)
+        incomplete = bool(self.uncertain and self.uncertain.incomplete)
+        return remedies_for(self.outline, tied=self.tied, incomplete=incomplete)
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(tuple(self.formula_lines()), self.specification, self.inputs)
 
     def cautions(self, parameters: Mapping[str, Variable]) -> list[str]:
         found = super().cautions(parameters)

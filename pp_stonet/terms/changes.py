@@ -23,6 +23,7 @@ from pp_stonet.model.summand import MEAN
 from pp_stonet.runtime.rows import ABSENT, DESIGN, DRAWN, OFFSET, SHIFT, Rows, Values, count_rows
 from pp_stonet.terms.base import Term
 from pp_stonet.terms.group_effects import GroupEffects
+from pp_stonet.terms.net import Net
 from pp_stonet.terms.offset import Offset
 
 _STEP = 1e-5  # of a value's size or of its column's spread, in double precision
@@ -81,6 +82,24 @@ class TableChanges(Changes):
         names = dict.fromkeys(name for grouping in each for name in grouping.factor)
         return [name for name in names if name not in self.names]
 
+    def inputs_of(self, parameters: Sequence[str]) -> list[str]:
+        own = [term for term in self.terms if term.parameter in parameters]
+        of_nets = (x for term in own if term.blocks for x in getattr(term, "inputs", ()))
+        read = {name for x in of_nets for name in self.inputs.sources(x)}
+        read.update(name for term in own for x in term.design_columns for name in x.columns)
+        if MEAN in parameters and self.treatment:
+            read.add(self.treatment)
+        return [name for name in self.names if name in read]
+
+    def sources(self, input: str) -> Sequence[str]:
+        return self.inputs.sources(input)
+
+    def crossed_with(self, name: str) -> list[str]:
+        products = [x.columns for x in self.designs.get(DESIGN, ()) if name in x.columns]
+        nets = (x for x in self.terms if isinstance(x, Net) and x.by)
+        products += [{net.by} for net in nets if any(name in self.sources(x) for x in net.inputs)]
+        return [x for x in self.names if x != name and any(x in own for own in products)]
+
     def settles_a_group(self, name: str, fixed: Collection[str]) -> bool:
         factors = (x.factor for term in self.group_effects for x in term.groupings)
         return any(name in factor and set(factor) <= set(fixed) for factor in factors)
@@ -123,7 +142,11 @@ class TableChanges(Changes):
     def shrinks(self, name: str) -> bool:
         def shrunk_in(parameter: str) -> bool:
             own = [term for term in self.terms if term.parameter == parameter]
-            inputs = {x for term in own if term.blocks for x in getattr(term, "inputs", ())}
+            nets = [term for term in own if isinstance(term, Net)]
+            # The one input of net(x, by=g) has coefficients for its slopes.
+            inputs = {
+                x for net in nets if not (net.by and len(set(net.inputs)) == 2) for x in net.inputs
+            }
             designs = (x for term in own if not term.grouping for x in term.designs.values())
             has_coefficient = any(x.columns == {name} for design in designs for x in design)
             return any(name in self.inputs.sources(x) for x in inputs) and not has_coefficient

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from pp_stonet.results.checks.row_order import in_a_run
 from pp_stonet.results.fit import model_of
-from pp_stonet.results.row_order import in_a_run
 from pp_stonet.runtime.rows import take
 
 

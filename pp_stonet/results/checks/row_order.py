@@ -37,12 +37,12 @@ def serial_correlation(means: np.ndarray, y: np.ndarray, weights: np.ndarray) ->
     return max(found, default=None)
 
 
-def order_caution(correlation: float | None, rows: int) -> list[str]:
+def order_caution(correlation: float | None, rows: int, if_grouped: str) -> list[str]:
     if correlation is None or correlation < max(_LEAST, _Z / np.sqrt(rows)):
         return []
     return [
         f"Neighbouring rows' residuals are correlated ({correlation:.2f}), so the rows are not "
         "independent, unless they were sorted. Intervals are then too narrow, and false inputs are "
         "selected. For rows in time order, fit differences or add lags, and test on later rows; "
-        "for rows in groups, give each group an intercept, and any slope that it needs."
+        f"for rows in groups, {if_grouped}."
     ]

@@ -32,6 +32,8 @@ WITHOUT_DATA = (
     "studies.intercepts",
     "studies.against_exact",
     "studies.families",
+    "studies.checks",
+    "studies.shapes",
     "studies.latents",
     "studies.distributional",
     "studies.mixed --studies coverage",

@@ -40,7 +40,11 @@ def _fit(table: pd.DataFrame, **options: Any) -> tuple[ps.Fit, dict[str, Any]]:
     record: dict[str, Any] = {}
     with harness.timed(record, "fit"):
         fit = ps.fit(table, progress=False, **options)
-    return fit, record | {"converged": float(fit.diagnostics["converged"])}
+    figures = fit.diagnostics
+    return fit, record | {
+        "converged": 1.0 * figures["converged"],
+        "alarm": 1.0 * any(figures["misfits"]),
+    }
 
 
 def _by_pygam(X: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> pd.DataFrame:
@@ -69,7 +73,7 @@ def monotone(truth: str, method: str, seed: int, **options: Any) -> dict[str, An
         "rmse": harness.rmse(band, mean[ROWS:]),
         "covered": harness.coverage(band, mean[ROWS:]),
     }
-    return dict.fromkeys(("fit_wall", "fit_cpu", "converged")) | record | errors
+    return dict.fromkeys(("fit_wall", "fit_cpu", "converged", "alarm")) | record | errors
 
 
 def no_difference(seed: int, **options: Any) -> dict[str, Any]:
@@ -128,7 +132,7 @@ def main(argv: list[str] | None = None) -> None:
     cases = [{"truth": x, "method": m, "seed": k} for m in METHODS for x in TRUTHS for k in seeds]
     found = harness.run_cases(folder / "monotone.csv", cases, monotone)
     for by in (["truth", "method"], ["method"]):
-        print(harness.mean_and_se(found, by, ["rmse", "covered", "converged", "fit_cpu"]))
+        print(harness.mean_and_se(found, by, ["rmse", "covered", "converged", "alarm", "fit_cpu"]))
     cases = [{"seed": k} for k in range(2 * len(seeds))]
     print(harness.run_cases(folder / "no_difference.csv", cases, no_difference).mean())
 

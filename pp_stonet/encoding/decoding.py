@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from pp_stonet.encoding.cyclic import Cyclic
 from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled
 from pp_stonet.encoding.scaling import LINEAR_RANGE, standardise
 
@@ -15,6 +16,8 @@ def decoded(encoding: Encoding, X: np.ndarray) -> pd.Series:
         codes = level_codes(encoding, X)
         codes[codes == len(encoding.levels)] = -1
         return pd.Series(pd.Categorical.from_codes(codes, encoding.levels))
+    if isinstance(encoding, Cyclic):
+        return pd.Series(encoding.phases(X)).where(X[:, :2].any(axis=1))
     assert isinstance(encoding, Scaled)
     distinct, codes = np.unique(X[:, 0], return_inverse=True)
     values = pd.Series(shortest_values(encoding, distinct, len(distinct) <= _MOST_ROUNDED)[codes])

@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 
 from pp_stonet import checks
 from pp_stonet.encoding.changes import Cases
+from pp_stonet.encoding.cyclic import CYCLIC
 from pp_stonet.encoding.outputs import (
     both_classes,
     in_units,
@@ -141,6 +142,7 @@ def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int
         for block in fitted.blocks
         for position, name in enumerate(block.inputs)
     }
+    names = [_input_of_column(fitted, name, known) for name in names]
     for argument, name in zip(("input", "other"), names, strict=False):
         if str(name) not in known:
             raise ValueError(
@@ -153,6 +155,12 @@ def _find(fitted: FittedModel, input: Any, other: Any) -> tuple[Layout, list[int
     if len(set(positions)) < len(positions):
         raise ValueError(f"input and other are both {names[0]!r}. Leave other out.")
     return blocks[0], list(positions)
+
+
+def _input_of_column(fitted: FittedModel, name: Any, inputs: Collection[str]) -> Any:
+    """A column that only cyclic(column, period) reads stands for that input."""
+    own = [x for x in inputs if fitted.changes.sources(x) == [name]]
+    return own[0] if len(own) == 1 and own[0].startswith(f"{CYCLIC}(") else name
 
 
 def _single_values_matter(

@@ -241,7 +241,9 @@ def _noise(
         return noise
     if family.stratified:
         seen, weights = _events(rows)
-        noise = family.fitted_to(noise, seen, weights, float(np.max(rows.get(UPPER, rows["y"]))))
+        noise = family.fitted_to(
+            noise, seen, weights, float(rows[UPPER if UPPER in rows else "y"].max())
+        )
     table, has_formula = context.table, "sigma" in written
     underdetermined = family.support == "real" and len(table.inputs.names) > len(table.y)
     if has_formula and underdetermined:

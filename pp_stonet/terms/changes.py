@@ -97,7 +97,9 @@ class TableChanges(Changes):
     def crossed_with(self, name: str) -> list[str]:
         products = [x.columns for x in self.designs.get(DESIGN, ()) if name in x.columns]
         nets = (x for x in self.terms if isinstance(x, Net) and x.by)
-        products += [{net.by} for net in nets if any(name in self.sources(x) for x in net.inputs)]
+        products += [
+            {str(net.by)} for net in nets if any(name in self.sources(x) for x in net.inputs)
+        ]
         return [x for x in self.names if x != name and any(x in own for own in products)]
 
     def settles_a_group(self, name: str, fixed: Collection[str]) -> bool:

@@ -93,9 +93,9 @@ class Specification:
     def fixed(self) -> Values:
         """The arguments of `regression` beside the rows."""
         of_terms = tuple(term.numbers for term in self.terms)
-        floor = {name: getattr(self.noise, name) for name in ("least", "median", "knots")}
+        floor = {name: getattr(self.noise, name) for name in ("least", "median", "knots", "lead")}
         floor = {name: np.array(sizes, np.float32) for name, sizes in floor.items() if sizes}
-        bare = replace(self, noise=self.noise._replace(least=(), median=(), knots=()))
+        bare = replace(self, noise=self.noise._replace(least=(), median=(), knots=(), lead=()))
         numbers: Values = {"terms": of_terms, "floor": floor}
         if self.widening:
             bare = replace(bare, widening=Widening(self.widening.entry))

@@ -143,7 +143,7 @@ def shortfalls(figures: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
         name: (figures["max_rhat"][name], figures["min_ess"][name]) for name in unconverged(figures)
     }
     if not meets_goals(*(worst := (figures["rhat_worst_tenth"], figures["ess_worst_tenth"]))):
-        found["the worst tenth of the predictions"] = worst
+        found["the worst tenth of the rows"] = worst
     return dict(sorted(found.items(), key=lambda item: item[1][1]))
 
 

@@ -14,6 +14,7 @@ from scipy.special import logit
 from pp_stonet.encoding.copies import under_rule
 from pp_stonet.encoding.jacobian import learn_jacobian
 from pp_stonet.encoding.preparation import Prepared
+from pp_stonet.io.limits import MIN_ROWS
 from pp_stonet.model.censored import EXACT, INTERVAL
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, Noise
@@ -23,6 +24,7 @@ from pp_stonet.model.user_priors import Replacements, as_replacements
 from pp_stonet.runtime.folds import equal_rows, is_replicated
 from pp_stonet.runtime.rows import (
     CENSORING,
+    ENTRY,
     ERROR,
     LARGE_TABLE,
     TRIALS,
@@ -240,10 +242,7 @@ def _noise(
     if ERROR in rows:  # they bound the noise from below, and say what it depends on
         return noise
     if family.stratified:
-        seen, weights = _events(rows)
-        noise = family.fitted_to(
-            noise, seen, weights, float(rows[UPPER if UPPER in rows else "y"].max())
-        )
+        noise = family.fitted_to(noise, *_events(rows), *_follow_up(rows))
     table, has_formula = context.table, "sigma" in written
     underdetermined = family.support == "real" and len(table.inputs.names) > len(table.y)
     if has_formula and underdetermined:
@@ -265,6 +264,14 @@ def _noise(
     for term in (term for term in terms if isinstance(term, Treatment) and term.levels):
         noise = noise._replace(arms=term.counts[0])
     return noise
+
+
+def _follow_up(rows: Values) -> tuple[float, float]:
+    """When some rows have entered, and when the last has left."""
+    weights, entries = weights_of(rows), rows.get(ENTRY, np.zeros(len(rows["y"])))
+    share = min(MIN_ROWS / weights.sum(), 1.0)
+    start = np.quantile(entries, share, weights=weights, method="inverted_cdf")
+    return float(start), float(rows[UPPER if UPPER in rows else "y"].max())
 
 
 def _events(rows: Values) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,8 @@ from pp_stonet.cli import main
 from pp_stonet.explain.effects import effect_table, interaction_table
 from pp_stonet.explain.formula import formula
 from pp_stonet.report import result_sections
-from pp_stonet.report.calibration import check_calibration, read_held_out
+from pp_stonet.report.calibration import check_calibration
+from pp_stonet.report.checked_rows import CheckedRows, read_held_out
 from pp_stonet.results.fit import model_of
 
 NUMBER, LEVELS, DATE, TARGET = "$a_{ or $b", "<b>価格</b>", "=when/d", "</title><i>$k$"
@@ -118,7 +119,9 @@ def test_the_page_in_a_browser(classes):
 def test_coverage_is_counted_and_held_out_rows_can_overturn_the_verdict(linear, tmp_path):
     fit, _, new = linear
     found = fit.predict(new, level=0.8)
-    coverage = check_calibration(model_of(fit), read_held_out(model_of(fit), new)).coverage
+    coverage = check_calibration(
+        CheckedRows(model_of(fit), read_held_out(model_of(fit), new))
+    ).coverage
     covered = new["price"].between(found["lower"], found["upper"]).mean()
     assert coverage.set_index("level")["covered"][0.8] == pytest.approx(covered)
     fit.report(tmp_path / "page.html", new.assign(price=new["price"] + 25))
@@ -152,7 +155,7 @@ def test_leave_one_out_is_that_of_least_squares(linear):
     residual = table["price"] - hat @ table["price"]
     studentised = residual / np.sqrt((residual**2).sum() / (len(X) - 5) * (1 - hat.diagonal()))
     expected = [(studentised.abs() < z).mean() for z in (0.677, 1.289, 1.658, 1.981)]
-    found = check_calibration(model_of(fit), None).coverage["covered"]
+    found = check_calibration(CheckedRows(model_of(fit))).coverage["covered"]
     assert found.tolist() == pytest.approx(expected, abs=0.03)
 
 

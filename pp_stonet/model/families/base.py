@@ -43,6 +43,7 @@ class Noise(NamedTuple):
     median: Any = ()  # for each target, the median of a log-normal sigma
     least_dispersion: float = 1e-9  # of counts; none up to their limit can tell it from 0
     knots: Any = ()  # of a spline in the logarithm of the time
+    lead: Any = ()  # the log time from late entries to the first knot, over the knots' range
 
 
 class Setting(NamedTuple):
@@ -149,7 +150,9 @@ class Family(registry.Registered, ABC):
         assert noise
         return value**noise.power * (setting.spread if noise.has_units else 1.0)
 
-    def fitted_to(self, noise: Noise, seen: np.ndarray, weights: np.ndarray, end: float) -> Noise:
+    def fitted_to(
+        self, noise: Noise, seen: np.ndarray, weights: np.ndarray, start: float, end: float
+    ) -> Noise:
         """With what it needs of the encoded responses that are `seen`, and of the largest."""
         return noise
 

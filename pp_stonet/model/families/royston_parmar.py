@@ -6,8 +6,12 @@ the log cumulative hazard. A coefficient b multiplies the hazard by exp(-alpha b
 
 The data say nothing of the hazard after the follow-up, where a slope near 0 would leave the times
 without a mean. So from there the slope returns to the Weibull's, over a factor of 100 in time.
+
+Nor do they say how much hazard came before the rows entered. More of it, with slopes that rise,
+fits as well as less. So a rising trend is damped as far as the rows enter just before the events.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import jax
@@ -25,7 +29,6 @@ from pp_stonet.model.warped_weibull import WarpedWeibull
 from pp_stonet.runtime.rows import Values
 
 _MOST_KNOTS, _LEAST_KNOTS = 9, 3
-_EVEN_SHARE = 0.15  # of a knot's place; it keeps the knots apart where many times are tied
 _FADING = float(np.log(100))
 _HELD_WALK = 0.5  # the walk's size is its standard deviation from end to end
 _LARGEST_LOG_SLOPE = 8.0
@@ -45,44 +48,54 @@ class RoystonParmar(Family):
     def sample(self, setting: Setting) -> Response:
         rest, knots = _WEIBULL.sample(setting), jnp.asarray(setting.noise.knots)
         strata = setting.strata
-        logs = _log_slopes(len(knots), 1 if strata is None else strata.shape[1])
+        count = 1 if strata is None else strata.shape[1]
+        logs = _log_slopes(len(knots), count, setting.noise.lead)
         slopes = jnp.exp(jnp.pad(logs, ((0, 0), (0, 1))))
         slopes = slopes[0] if strata is None else strata @ slopes
         knots = jnp.append(knots, knots[-1] + _FADING)
         return lambda run, predictor: WarpedWeibull(rest(run, predictor), knots, slopes)
 
-    def fitted_to(self, noise: Noise, seen: np.ndarray, weights: np.ndarray, end: float) -> Noise:
-        """The knots lie near quantiles of the events, and the last at the end of the follow-up."""
+    def fitted_to(
+        self, noise: Noise, seen: np.ndarray, weights: np.ndarray, start: float, end: float
+    ) -> Noise:
+        """Each knot is halfway between a quantile of the events and an even place in log time.
+
+        So the knots stay apart where times are tied, and cover a long tail with few events.
+        """
         logs = np.log(seen)
         count = int(np.clip(len(np.unique(logs)) // 2, _LEAST_KNOTS, _MOST_KNOTS))
         inner = np.quantile(logs, _shares(count)[:-1], weights=weights, method="inverted_cdf")
         last = np.log(end) if end > seen.min() else inner[0] + 1
         even = np.linspace(inner[0], last, count)
-        knots = (1 - _EVEN_SHARE) * np.append(inner, last) + _EVEN_SHARE * even
-        return noise._replace(knots=tuple(knots.tolist()))
+        knots = (np.append(inner, last) + even) / 2
+        lead = np.clip((knots[0] - np.log(start)) / np.ptp(knots), 0, 1) if start > 0 else 1.0
+        return noise._replace(knots=tuple(knots.tolist()), lead=(float(lead),) * bool(lead < 1))
 
     def ratios(self, slopes: np.ndarray, parameters: Values) -> Values:
         return _WEIBULL.ratios(slopes, parameters)
 
 
-def _log_slopes(knots: int, strata: int) -> Array:
+def _log_slopes(knots: int, strata: int, lead: Sequence[float]) -> Array:
     """(stratum, knot). Strata have walks of their own around a common one."""
-    logs = _walks("baseline", knots, 1)
+    logs = _walks("baseline", knots, 1, lead)
     if strata > 1:
         prior = dist.Normal(0.0, 1.0).expand((strata - 1, 1)).to_event()
         steepness = numpyro.sample("strata_steepness", prior, infer=tag("parameter"))
         # Contrasts that sum to 0, so that the common walk and alpha are the strata's average.
         contrasts = np.linalg.svd(np.ones((1, strata)))[2][1:].T
-        logs = logs + contrasts @ (steepness + _walks("strata", knots, strata - 1))
+        logs = logs + contrasts @ (steepness + _walks("strata", knots, strata - 1, ()))
     return _LARGEST_LOG_SLOPE * jax.nn.tanh(logs / _LARGEST_LOG_SLOPE)
 
 
-def _walks(name: str, knots: int, count: int) -> Array:
+def _walks(name: str, knots: int, count: int, lead: Sequence[float]) -> Array:
     size = f"{name}_scale"
     scale = numpyro.sample(size, dist.Exponential(1.0), infer=tag("parameter", _HELD_WALK))
     prior = dist.Normal(0.0, 1.0).expand((count, knots - 1)).to_event()
     infer = tag("parameter", factors=[Factor(size)], replaceable=False)
-    return scale * numpyro.sample(f"{name}_z", prior, infer=infer) @ _waves(knots)
+    z = jnp.asarray(numpyro.sample(f"{name}_z", prior, infer=infer))
+    if len(lead):  # the first wave falls
+        z = z.at[:, 0].multiply(lead[0] + (1 - lead[0]) * jax.nn.sigmoid(2 * z[:, 0]))
+    return scale * z @ _waves(knots)
 
 
 def _shares(knots: int) -> np.ndarray:

@@ -40,6 +40,13 @@ class EventTimes:
         counts = np.bincount(cells.ravel(), minlength=len(y) * (self.count + 1))
         self.mass = counts.reshape(len(y), -1)[:, :-1] / len(cells)  # (row, period): dF
         self.variance = self.mass * (1 - self.mass.cumsum(axis=1) + self.mass / 2)  # S dF
+        # Each row's cumulative hazard in each period, scaled to the events that the period has.
+        whole = -np.log(np.maximum(1 - found.cdf.mean(axis=0), 0.5 / len(cells)))[:, None]
+        so_far = -np.log(np.maximum(1 - self.mass.cumsum(axis=1), 0.5 / len(cells)))
+        reached = np.arange(self.count) >= self.period[:, None]
+        hazards = np.diff(np.where(reached, whole, np.minimum(so_far, whole)), prepend=0)
+        self._seen = np.bincount(self.period, events, self.count)
+        self._expected = hazards * self._seen / np.maximum(hazards.sum(axis=0), 1e-30)
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self | None:
@@ -62,6 +69,16 @@ class EventTimes:
         values = self.observed * g[self.period] - np.append(g, 0)[self._drawn]
         variance = (self.variance + self.mass) @ g**2 - (self.mass @ g) ** 2
         return Residuals(values.astype("f"), variance, float(self.events.sum()))
+
+    def excess(self, Z: np.ndarray, g: np.ndarray) -> np.ndarray:
+        """The sum of g Z (row, feature) over the events, less what the rows at risk would give."""
+        return (self.events * g[self.period] - self._expected @ g) @ Z
+
+    def information(self, Z: np.ndarray, g: np.ndarray) -> np.ndarray:
+        """The sum over the events of g times the covariance of Z among the rows at risk."""
+        sums = self._expected.T @ Z
+        between = sums.T * (g / np.maximum(self._seen, 1)) @ sums
+        return Z.T * (self._expected @ g) @ Z - between
 
     def by_period(self, z: np.ndarray) -> np.ndarray:
         """The sum of z times the weighted events that are seen in each period."""

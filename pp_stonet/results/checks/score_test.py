@@ -26,14 +26,14 @@ _LEAST_NEW = 0.1  # of a feature's norm, beside the columns that are known
 # A posterior variance has a Monte Carlo error. This share of it is therefore not subtracted, and a
 # direction in which the fit leaves less than _LEAST_LEFT of V is not tested.
 _DOUBT, _LEAST_LEFT = 0.1, 0.15
-_MOST_NAMED = 5
+MOST_NAMED = 5
 
 
 class Score(NamedTuple):
     key: Any  # what was tested
     p_value: float
     size: float
-    residuals: Residuals
+    residuals: Any = None  # those that were tested
 
     @property
     def fails(self) -> bool:
@@ -53,7 +53,7 @@ def strongest(
     """
     waiting, failed = dict(features), list[Score]()
     tests = len(sets) * len(features) + further_tests
-    while waiting and len(failed) < _MOST_NAMED:
+    while waiting and len(failed) < MOST_NAMED:
         found = [x for residuals in sets for x in scores(evidence, residuals, waiting, known)]
         adjusted = [(x._replace(p_value=min(tests * x.p_value, 1.0)), x) for x in found]
         adjusted.sort(key=lambda pair: (not pair[0].fails, pair[1].p_value, -pair[1].size))

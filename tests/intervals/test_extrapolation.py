@@ -14,7 +14,7 @@ def test_a_row_that_breaks_a_relation_between_inputs_is_far():
     new = np.vstack([[1.5, -1.5], [1.5, 0.0], [9.0, 9.0], X[500:]])
     unknown = np.zeros(new.shape, bool)
     unknown[1, 1] = True
-    size, far, column = region.extrapolation(new, unknown)
+    size, _, far, column = region.extrapolation(new, unknown)
     assert list(np.flatnonzero(far)) == [0, 2]
     assert column[0] == -1
     assert column[2] >= 0

@@ -85,10 +85,12 @@ def fit(
             have heavy tails), "mixture" (the default above 5,000 rows, unless inputs are imputed or
             measured: it may also have several modes), "gaussian" (the default if many rows share
             one value, or inputs outnumber rows), "student", "lognormal", "gamma", "weibull",
-            "beta", "binomial", "poisson", "negbinomial" (the default for counts near 0),
+            "royston_parmar" (the default for `Surv`), "beta", "ordered_beta" (the default for
+            proportions that reach 0 or 1), "binomial", "beta_binomial", "poisson",
+            "negbinomial" (the default for counts near 0),
             "zero_inflated_poisson", "zero_inflated_negbinomial", "hurdle_gamma" (the default for
-            amounts with many zeros) or "hurdle_lognormal". Without a net, or beside a
-            treatment or a formula for sigma, "gaussian" replaces "adaptive" as the default. For
+            amounts with many zeros) or "hurdle_lognormal". Without a net, or beside slopes by
+            group, a treatment or a formula for sigma, "gaussian" replaces "adaptive". For
             classes: "bernoulli", "categorical" or "ordinal". Text, booleans and two-valued numbers
             are classes by default.
         hidden: The hidden layers' widths; `()` is linear. Given widths make exactly the paper's

@@ -258,10 +258,11 @@ def noise_size(setting: Setting) -> Callable[..., Array]:
     return size
 
 
-def _log_normal(setting: Setting, parameter: Parameter, shift: Any = 0.0) -> Array:
+def _log_normal(setting: Setting, parameter: Parameter, shift: Any = None) -> Array:
     if parameter.name in setting.sampled:
         return setting.sampled[parameter.name]
-    prior = dist.LogNormal(parameter.usual(setting.spread) + shift, parameter.width)
+    usual = parameter.usual(setting.spread)
+    prior = dist.LogNormal(usual if shift is None else usual + shift, parameter.width)
     return per_target(setting, parameter.name, prior)
 
 

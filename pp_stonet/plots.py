@@ -138,7 +138,9 @@ def curves(fit: Fit, input: Any, other: str | None = None, **options: Any) -> Fi
         >>> figure = ps.plots.curves(fit, "bmi", by="sex")
     """
     model_of(fit)
-    table = fit.curves(input, other, draws=False, **options)
+    if options.get("draws"):
+        raise ValueError("The figure shows the curves' summary. Leave draws= out.")
+    table = fit.curves(input, other, **options)
     return curves_figure(model_of(fit), table, options.get("by"), options.get("rows") is None)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pp_stonet.explain.averages import SKETCH_DRAWS, SKETCH_ROWS
 from pp_stonet.explain.importance import importance_table
+from pp_stonet.explain.survival import follow_up
 from pp_stonet.io.cells import listing, short_name
 from pp_stonet.model.summand import MEAN
 from pp_stonet.report.curves import curves_figure, training_column
@@ -57,6 +58,13 @@ def survival_section(fitted: FittedModel) -> Iterator[Part]:
         "Each curve is the model's survival, averaged over the training rows of its group, with a "
         "90% interval. If the model fits, it follows the Kaplan-Meier steps of the same rows."
     )
+    if follow_up(fitted).entries is not None:
+        yield Text(
+            "Rows enter late here. Both curves count from time 0, so they rest on the first few "
+            "rows at risk, and one early event can pull the steps far below a right curve. The "
+            "check of the baseline hazard allows for that.",
+            "note",
+        )
     along = Along(fitted.target.name, points=_TIMES)
     names = _leading_inputs(fitted, fitted.description.parameter_names, _MOST_OF_SURVIVAL)
     groups = {name: _groups(fitted, name) for name in names}

@@ -43,7 +43,7 @@ def residuals(checked: CheckedRows) -> list[Residuals]:
         found = randomised_pit(checked.by_draw, checked.y, checked.weights.of_draws)
         if found is None:
             raise NotApplicable("There are no residuals: the model masks some of its responses.")
-        pit, predicted = found, in_units(checked.expected, target)
+        pit, predicted = found, in_units(checked.means.mean(axis=0), target)
         suffixes = output_suffixes(checked.fitted, pit[0].size)
         stem = "" if target.parts else short_name(target.name)
         names = [f"predicted {stem}{short_name(x if stem else x[1:-1])}" for x in suffixes]
@@ -51,7 +51,7 @@ def residuals(checked: CheckedRows) -> list[Residuals]:
     by_counting = checked.by_draw.cdf is None and target.classes is None
     least = 0.5 / len(checked.by_draw.mean) if by_counting else _LEAST_TAIL
     values = special.ndtri(np.clip(pit, least, 1 - least)).reshape(len(pit), -1)
-    # Leaving a row out moves even a constant prediction, and always against the row's residual.
+    # The predictions are the whole posterior's. Leaving a row out moves them against its residual.
     varies = np.ptp(checked.by_draw.mean[0], axis=0).any()
     return [
         Residuals(own, at if varies else None, name)
@@ -93,13 +93,13 @@ def _of_classes(checked: CheckedRows) -> tuple[np.ndarray, np.ndarray, str]:
     """The PIT, the prediction and its name. Classes with no order go from the likeliest down."""
     chances, codes, target = checked.expected, checked.y.astype(int), checked.fitted.target
     own, positions = chances[np.arange(len(codes)), codes], np.arange(chances.shape[1])
-    before = positions < codes[:, None]
+    before, means = positions < codes[:, None], checked.means.mean(axis=0)
     if event := event_of(checked.fitted):
-        predicted, name = chances[:, 1], f"probability of {event}"
+        predicted, name = means[:, 1], f"probability of {event}"
     elif target.support == "ordered":
-        predicted, name = chances @ (positions + 1), "expected level, counted from 1"
+        predicted, name = means @ (positions + 1), "expected level, counted from 1"
     else:
-        predicted, name = chances.max(axis=1), "probability of the likeliest class"
+        predicted, name = means.max(axis=1), "probability of the likeliest class"
         before = (chances > own[:, None]) | (before & (chances == own[:, None]))
     within = np.random.default_rng(0).random(len(codes))
     return (chances * before).sum(axis=1) + within * own, predicted, name
@@ -110,7 +110,8 @@ def _against_predictions(found: Residuals, exact: np.ndarray, title: str, axes: 
     shown = np.isin(np.arange(len(z)), evenly(len(z), MOST_POINTS)) | (np.abs(z) > 3)
     for own, face in ((shown & exact, BLUE), (shown & ~exact, "none")):
         axes.plot(x[own], z[own], "o", ms=3, mew=0.5, color=BLUE, mfc=face, alpha=opacity(len(z)))
-    bins = np.array_split(np.argsort(x), np.clip(len(z) // _ROWS_A_BIN, 1, _MOST_BINS))
+    order = np.lexsort([np.random.default_rng(0).random(len(x)), x])  # the table may be sorted
+    bins = np.array_split(order, np.clip(len(z) // _ROWS_A_BIN, 1, _MOST_BINS))
     centres = [np.median(x[own]) for own in bins]
     quantiles = [np.quantile(z[own], _SHARES) for own in bins]
     axes.plot(centres, quantiles, ".-", color=RED, lw=1.2, zorder=3)

@@ -145,7 +145,9 @@ def _along_time(fitted: FittedModel, along: Along, given: list[Any] | None) -> M
     if given is not None:
         if len(given) > _MOST_VALUES:
             raise ValueError(f"values may hold {_MOST_VALUES:,} times, not {len(given):,}.")
-        return at_times(fitted, pd.to_numeric(given))
+        if pd.isna(asked := pd.to_numeric(given, errors="coerce")).any():
+            raise ValueError(f"values must be times, as numbers, not {listing(list(given))}.")
+        return at_times(fitted, asked)
     seen = follow_up(fitted).times
     times = curve_values(pd.Index(np.append(seen, min(seen.min(), 0))), along.points)
     return at_times(fitted, np.unique([float(f"{time:.6g}") for time in times]))

@@ -49,8 +49,10 @@ def input_name(fitted: FittedModel, given: Any, further: Iterable[str] = ()) -> 
         raise ValueError("This fit has no posterior, as draws was 0. Fit again with draws.")
     known = pd.DataFrame(columns=[*fitted.changes.names, *further])
     if not has_columns(known, [given]):
+        is_group = isinstance(given, str) and given in fitted.changes.grouping and further
         raise ValueError(
             f"input={given!r} is not an input of this fit. "
+            f"{f'To compare its groups, write (1 | {given}) in a formula. ' * bool(is_group)}"
             f"Use one of: {listing(list(known), 30) or 'none'}."
         )
     return find_columns(known, [given], "input")[0]

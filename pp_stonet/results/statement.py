@@ -27,6 +27,9 @@ def statement(description: BuiltIn, rows: Rows) -> str:
             lines[name] = [
                 "Constant" if parameter.is_site else "Varies with the net's hidden units"
             ]
+            if name == "sigma" and specification.noise.arms and description.treatment:
+                by_arm = f"Differs between the levels of {description.treatment.name}"
+                lines[name] = [*lines[name] * (not parameter.is_site), by_arm]
 
     priors = prior_table(description, description.program(rows), rows)["prior"]
     named = description.named_priors()

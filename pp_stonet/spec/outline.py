@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 from formulae import expr
 
@@ -16,8 +16,10 @@ from pp_stonet.encoding.expressions import (
     calls_in,
     column_name,
     columns_in,
+    comparisons_in,
     text_of,
     tree_of,
+    without_brackets,
 )
 from pp_stonet.encoding.inputs import InputEncoder
 from pp_stonet.io.cells import quoted
@@ -40,6 +42,7 @@ class Outline:
     formulas: tuple[str, ...]  # the mean's first
     specification: Specification
     inputs: InputEncoder
+    by_target: bool = False  # whether the call gave a target, which a formula must replace
 
     @property
     def family(self) -> Family:
@@ -95,11 +98,19 @@ class Outline:
         """With terms `added` to a formula, and the text `changed[x]` where x had coefficients."""
         at, changed = self._position(parameter), changed or {}
         tree = tree_of(self.formulas[at] if at < len(self.formulas) else f"{parameter} ~ 1")
-        terms = [(adds, _text(node, changed)) for adds, node in summands(tree.right)]
-        kept = [text for adds, text in terms if adds]
-        absent = [text for text in changed.values() if not any(text in own for own in kept)]
-        kept = [text for text in dict.fromkeys([*kept, *absent, *added]) if text != "1"]
-        right = " - ".join([" + ".join(kept) or "1", *(text for adds, text in terms if not adds)])
+        terms = self._summands(parameter, tree.right)
+        kept = [_text(node, changed) for adds, node in terms if adds]
+        added = [
+            *(x for name, x in changed.items() if not self._has_curve(parameter, name)),
+            *added,
+        ]
+        # A dot leaves out what is named elsewhere, so its net must name what it is to keep.
+        named = {name for text in added for name in columns_in(tree_of(text))}
+        named = named.intersection(self.in_nets(parameter)).difference(columns_in(tree.right))
+        kept = [_with_inputs(text, sorted(named)) for text in kept]
+        kept = [text for text in dict.fromkeys([*kept, *added]) if text != "1"]
+        taken = (_text(node, {}) for adds, node in terms if not adds)
+        right = " - ".join([" + ".join(kept) or "1", *taken])
         text = f"{text_of(tree.left, outermost=False)} ~ {right}"
         return replace(self, formulas=(*self.formulas[:at], text, *self.formulas[at + 1 :]))
 
@@ -133,12 +144,33 @@ class Outline:
                 first = first.replace(text_of(call), text_of(call.args[0], outermost=False))
         return replace(self, formulas=(first, *others))
 
-    def arguments(self) -> dict[str, str | list[str]]:
+    def arguments(self) -> dict[str, Any]:
         """For `ps.fit`. A formula for sigma would otherwise change the default family."""
         formula = list(self.formulas) if len(self.formulas) > 1 else self.formulas[0]
         has_sigma = self._position("sigma") < len(self.formulas)
         named = has_sigma and self.family.name != "gaussian"
-        return {"formula": formula} | ({"family": self.family.name} if named else {})
+        found = ({"target": None} if self.by_target else {}) | {"formula": formula}
+        return found | ({"family": self.family.name} if named else {})
+
+    def _summands(self, parameter: str, right: Node) -> list[tuple[bool, Node]]:
+        """Each with whether it is added. Coefficients with a dot or a minus are written out."""
+        terms = summands(right)
+        linear = [(adds, node) for adds, node in terms if not _is_another_term(node)]
+        in_nets = any(DOT in columns_in(node) for _, node in terms if callee(node) == Net.call)
+        if all(adds and DOT not in columns_in(node) for adds, node in linear):
+            return terms
+        regressors = [x for term in self._linear(parameter) for x in term.regressors]
+        texts = [":".join(_text(part.node, {}) for part, _ in x.parts) for x in regressors]
+        texts = ["0"] * all(texts) + [text for text in dict.fromkeys(texts) if text]
+        others = [(adds, node) for adds, node in terms if _is_another_term(node)]
+        unread = {None, *self.columns(parameter)}
+        left_out = [x for x in linear if in_nets and not x[0] and column_name(x[1]) not in unread]
+        return [*((True, tree_of(text)) for text in texts), *others, *left_out]
+
+    def _has_curve(self, parameter: str, column: str) -> bool:
+        """Whether some coefficient multiplies a function of the column, other than a condition."""
+        parts = (x for term in self._linear(parameter) for x in parts_of(term.regressors))
+        return any(part.columns == [column] and not part.comparisons(column) for part in parts)
 
     def _linear(self, parameter: str) -> list[Coefficients]:
         return [x for x in self.specification.terms_of(parameter) if isinstance(x, Coefficients)]
@@ -158,5 +190,19 @@ def _text(node: Node, changed: Mapping[str, str]) -> str:
         left, right = (_text(x, {} if sign == "|" else changed) for x in (node.left, node.right))
         return f"{left}{sign}{right}" if sign in (":", "**") else f"{left} {sign} {right}"
     text, read = text_of(node, outermost=False), set(columns_in(node))
-    is_term = any(kind.call and kind.call == callee(node) for kind in term_classes())
-    return text if is_term or len(read) != 1 else changed.get(read.pop(), text)
+    stays = _is_another_term(node) or comparisons_in(node) or len(read) != 1
+    return text if stays else changed.get(read.pop(), text)
+
+
+def _is_another_term(node: Node) -> bool:
+    """Whether it is a group effect or a call such as net(x), and so has no coefficients."""
+    inner = without_brackets(node)
+    is_bar = isinstance(inner, expr.Binary) and inner.operator.lexeme == "|"
+    return is_bar or any(kind.call and kind.call == callee(inner) for kind in term_classes())
+
+
+def _with_inputs(text: str, columns: Sequence[str]) -> str:
+    """A summand, with these columns among its inputs if it is a net with a dot."""
+    if not (columns and callee(node := tree_of(text)) == Net.call and DOT in columns_in(node)):
+        return text
+    return f"{Net.call}({', '.join(map(quoted, columns))}, {text.partition('(')[2]}"

@@ -229,7 +229,9 @@ class TableDescription(BuiltIn):
 
     @property
     def outline(self) -> Outline:
-        return Outline(tuple(self.formula_lines()), self.specification, self.inputs)
+        return Outline(
+            tuple(self.formula_lines()), self.specification, self.inputs, not self.formulas
+        )
 
     def cautions(self, parameters: Mapping[str, Variable]) -> list[str]:
         found = super().cautions(parameters)

@@ -45,7 +45,10 @@ class Finding:
 def trying(remedy: Mapping[str, Any]) -> dict[str, Any]:
     """The fields `remedy` and `advice`."""
     written = ", ".join(f"{name}={value!r}" for name, value in remedy.items())
-    return {"remedy": dict(remedy), "advice": f"Try {written}." if remedy else ""}
+    return {
+        "remedy": dict(remedy),
+        "advice": f"Try the same call with {written}." if remedy else "",
+    }
 
 
 def p_text(p_value: float) -> str:

@@ -46,6 +46,10 @@ class Changes:
         """The columns behind one of a block's inputs."""
         return [input]
 
+    def cycle_of(self, name: str) -> tuple[float, bool] | None:
+        """The longest period with which an input is read, and whether it is only read so."""
+        return None
+
     def crossed_with(self, name: str) -> list[str]:
         """The other inputs by which the formula says that this one's effect differs."""
         return []

@@ -51,5 +51,7 @@ def period_of(call: Node) -> float:
     node = rest[0].value if named else rest[0]
     period = node.value if isinstance(node, expr.Literal) else None
     if type(period) not in (int, float) or not 0 < float(str(period)) < np.inf:
-        raise ValueError(f"the period in {text} must be a number above 0, as in cyclic(month, 12)")
+        raise ValueError(
+            f"the period in {text} must be a number above 0, written out as in cyclic(month, 12)"
+        )
     return float(str(period))

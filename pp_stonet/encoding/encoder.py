@@ -225,6 +225,7 @@ def _learn_factor(column: Column, words: Collection[str], *, exact: bool) -> Lev
         missing=_share(codes < 0, column),
         levels=tuple(tidy(level) for level in levels),
         shares=tuple((totals / totals.sum()).tolist()),
+        ordered=column.is_categorical and bool(column.values.cat.ordered),
     )
 
 

@@ -142,6 +142,7 @@ class Levels(Encoding):
     levels: tuple[str, ...]
     shares: tuple[float, ...]
     spelt: bool = False  # whether they are labels, as in `match_levels`
+    ordered: bool = False  # whether the column said that they have an order
 
     def __post_init__(self) -> None:
         if len(self.levels) != len(self.shares) or not np.isfinite(self.shares).all():

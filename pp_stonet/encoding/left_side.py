@@ -102,8 +102,8 @@ class LeftSide(NamedTuple):
         if ENTRY in entries and entries[ENTRY].min() > -target.centre / target.scale:
             first = target.centre + target.scale * float(entries[ENTRY].min())
             notes.append(
-                f"No row is at risk before {first:.4g}. Predictions count from time 0, so up to "
-                "there they rest on the family's form."
+                f"No row is at risk before {first:.4g}. Survival and restricted means are of "
+                "those who reach that time. Other predictions count from 0, by the family's form."
             )
         return notes
 

@@ -110,7 +110,8 @@ class Score:
     def written(self, cells: np.ndarray) -> pd.Series:
         """Values or codes as a column that the encodings read."""
         if isinstance(self.encoding, Levels):
-            return pd.Series(pd.Categorical.from_codes(cells.astype(int), self.encoding.levels))
+            kind = pd.CategoricalDtype(self.encoding.levels, self.encoding.ordered)
+            return pd.Series(pd.Categorical.from_codes(cells.astype(int), dtype=kind))
         if isinstance(self.encoding, Date):
             return pd.Series(np.round(cells * 86_400_000).astype("datetime64[ms]"))
         return pd.Series(cells)

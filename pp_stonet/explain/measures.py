@@ -13,7 +13,7 @@ from pp_stonet.explain import survival
 from pp_stonet.model import evaluate
 from pp_stonet.model.program import Program
 from pp_stonet.model.summand import MEAN
-from pp_stonet.runtime.rows import LINK, MARGINAL, Rows, Values
+from pp_stonet.runtime.rows import ENTRY, LINK, MARGINAL, Rows, Values
 from pp_stonet.spec.fitted_model import FittedModel
 
 SURVIVAL, RESTRICTED_MEAN = "survival", "restricted_mean"
@@ -73,7 +73,7 @@ def at_times(fitted: FittedModel, times: Any) -> Measure:
     if times is None:
         raise ValueError(f"of={SURVIVAL!r} needs the time at which to take it, as in time=365.")
     _require_followed(fitted, times)
-    settings = {survival.TIMES: standard_times(fitted, times)}
+    settings = {survival.TIMES: standard_times(fitted, times)} | since_entry(fitted)
     parameters = fitted.description.parameter_names
     return Measure(
         SURVIVAL, survival.survival, TargetEncoder(SURVIVAL), parameters, settings, times
@@ -82,6 +82,12 @@ def at_times(fitted: FittedModel, times: Any) -> Measure:
 
 def standard_times(fitted: FittedModel, times: Any) -> np.ndarray:
     return np.asarray((np.asarray(times) - fitted.target.centre) / fitted.target.scale, np.float32)
+
+
+def since_entry(fitted: FittedModel) -> dict[str, np.ndarray]:
+    """The setting for a fit whose rows all enter late."""
+    start = survival.follow_up(fitted).start if ENTRY in fitted.rows else 0.0
+    return {survival.START: standard_times(fitted, start)} if start else {}
 
 
 def check_group_effects(fitted: FittedModel, choice: str | None) -> None:
@@ -119,12 +125,14 @@ def _restricted_mean(fitted: FittedModel, time: Any) -> Measure:
         time = float(f"{last:.6g}")
     else:
         _require_followed(fitted, time := checks.number("time", time))
-    settings = {
-        survival.TIMES: standard_times(fitted, [0, time]),
+    if time <= seen.start:
+        raise ValueError(f"No row is at risk before {seen.start:g}. Choose a later time.")
+    settings = since_entry(fitted) | {
+        survival.TIMES: standard_times(fitted, [seen.start, time]),
         survival.NODES: np.array(_FIRST_NODES, np.int32),
     }
     units, parameters = (
-        TargetEncoder(RESTRICTED_MEAN, scale=time),
+        TargetEncoder(RESTRICTED_MEAN, centre=seen.start, scale=time - seen.start),
         fitted.description.parameter_names,
     )
     return Measure(RESTRICTED_MEAN, survival.restricted_share, units, parameters, settings, time)

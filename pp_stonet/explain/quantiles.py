@@ -48,6 +48,10 @@ def _of_one(fn: Distribution, shares: Array) -> Array:
     if isinstance(fn, dist.Gamma):
         standard = dist.Gamma(fn.concentration)
         return bisected(lambda x: _cdf(standard, x), standard, shares) / fn.rate
+    if isinstance(fn, OrderedBeta):
+        inside = bisected(lambda x: _cdf(fn, x), fn, shares)
+        zero, one = jax.nn.sigmoid(fn.zero), jax.nn.sigmoid(fn.one)
+        return jnp.where(shares <= zero, 0.0, jnp.where(shares > 1 - one, 1.0, inside))
     if not isinstance(fn, dist.Beta) and offers(fn, "icdf"):
         return fn.icdf(shares)
     return bisected(lambda x: _cdf(fn, x), fn, shares)

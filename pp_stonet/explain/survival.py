@@ -28,6 +28,7 @@ from pp_stonet.spec.fitted_model import FittedModel
 
 # Entries beside a draw's values: times on the model's scale, and the nodes of an integral.
 TIMES, NODES = "the times", "the nodes"
+START = "the start"  # if it is there, survival is of those who reach this time
 _ROUNDING = 1e-5  # of a time that is written with six digits, relative to the longest
 
 
@@ -39,6 +40,11 @@ class FollowUp(NamedTuple):
     weights: np.ndarray
     end: float
     entries: np.ndarray | None = None  # the times after which they are at risk, if those are given
+
+    @property
+    def start(self) -> float:
+        """The data say nothing of the time before any row is at risk."""
+        return 0.0 if self.entries is None else max(float(f"{self.entries.min():.6g}"), 0.0)
 
     def exceeded_by(self, times: Any) -> bool:
         return bool(np.max(times) > self.end + _ROUNDING * np.abs(self.times).max())
@@ -82,7 +88,7 @@ def survival(
     program: Program, values: Values, row: Rows, key: Array, pairs: int = evaluate.PAIRS
 ) -> Array:
     """P(y > t) at each of the draw's `TIMES`. It is a function like those of `evaluate.py`."""
-    return _averaged(lambda fn: beyond(fn, values[TIMES]), program, values, row, key, pairs)
+    return _averaged(lambda fn: _since(fn, values[TIMES], values), program, values, row, key, pairs)
 
 
 def restricted_share(
@@ -99,7 +105,7 @@ def restricted_share(
         def add(k: Array, total: Array) -> Array:
             angle = 2 * np.pi * k / nodes
             time = start + (end - start) * (angle - jnp.sin(angle)) / (2 * np.pi)
-            return total + (1 - jnp.cos(angle)) * beyond(fn, time)
+            return total + (1 - jnp.cos(angle)) * _since(fn, time, values)
 
         return jax.lax.fori_loop(1, nodes, add, jnp.zeros(())) / nodes
 
@@ -112,6 +118,14 @@ def beyond(fn: Distribution, times: Array) -> Array:
     inside, anywhere = fn.support(flat), fn.support.feasible_like(flat)
     found = jnp.exp(log_tail(fn, jnp.where(inside, flat, anywhere), above=True))
     return jnp.where(inside, found, flat < anywhere).reshape(jnp.shape(times))
+
+
+def _since(fn: Distribution, times: Array, values: Values) -> Array:
+    """`beyond`, among those who reach any `START`."""
+    if START not in values:
+        return beyond(fn, times)
+    logs = log_tail(fn, jnp.maximum(jnp.append(times, 0), values[START]), above=True)
+    return jnp.exp(logs[:-1] - logs[-1]).reshape(jnp.shape(times))
 
 
 def _averaged(

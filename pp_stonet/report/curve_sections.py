@@ -60,8 +60,8 @@ def survival_section(fitted: FittedModel) -> Iterator[Part]:
     )
     if follow_up(fitted).entries is not None:
         yield Text(
-            "Rows enter late here. Both curves count from time 0, so they rest on the first few "
-            "rows at risk, and one early event can pull the steps far below a right curve. The "
+            "Rows enter late here. Both curves start at the first entry, where few rows may be at "
+            "risk. One early event can then pull the steps far below a right curve. The "
             "check of the baseline hazard allows for that.",
             "note",
         )

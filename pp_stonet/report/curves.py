@@ -195,7 +195,7 @@ def _draw_data(
     for line in owned or [lines[0]._replace(colour=GREY, rows=everyone, dodge=0.0)]:
         if x is None:
             times, survival = kaplan_meier(follow_up(fitted), line.rows)
-            steps = np.append(min(times[0], 0), times), np.append(1, survival)
+            steps = np.append(min(times[0], follow_up(fitted).start), times), np.append(1, survival)
             axes.step(*steps, where="post", color=line.colour, lw=0.9, alpha=0.8)
             axes.set_title("steps: Kaplan-Meier", fontsize="small")
             continue

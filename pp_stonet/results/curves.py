@@ -25,6 +25,7 @@ from pp_stonet.spec.fitted_model import FittedModel
 
 POINTS = 25
 _MOST_VALUES = 2500  # of both inputs together
+_POINTS_A_CYCLE = 8
 _FEW_LINES, _LINES_AT = 5, (0.1, 0.5, 0.9)  # for the second input
 
 
@@ -115,6 +116,8 @@ def _values(fitted: FittedModel, name: str, given: list[Any] | None, points: int
     if given is not None:
         return known_values(fitted, name, given)
     distinct = training_values(fitted, name)
+    if points and (cycle := fitted.changes.cycle_of(name)):
+        distinct, points = _in_cycles(pd.Index(distinct), points, *cycle)
     if fitted.changes.levels_of(name) or len(distinct) <= (points or _FEW_LINES):
         return distinct
     if points:
@@ -122,6 +125,16 @@ def _values(fitted: FittedModel, name: str, given: list[Any] | None, points: int
     seen = fitted.changes.as_seen(fitted.training_cases([name]))[name].dropna()
     ordered = fitted.changes.on_axis(name, seen).sort_values()
     return ordered[(np.array(_LINES_AT) * len(ordered)).astype(int)].unique().tolist()
+
+
+def _in_cycles(seen: pd.Index, points: int, period: float, alone: bool) -> tuple[list[Any], int]:
+    """The values within the first period; or beside a trend, points enough for every period."""
+    step = pd.Timedelta(days=period) if isinstance(seen, pd.DatetimeIndex) else period
+    passed = seen - seen.min()
+    if alone:
+        return (seen - passed // step * step).unique().sort_values().tolist(), points
+    needed = min(int(_POINTS_A_CYCLE * passed.max() / step), _MOST_VALUES // _FEW_LINES)
+    return seen.tolist(), max(points, needed)
 
 
 def _labels(fitted: FittedModel, name: str, values: list[Any]) -> pd.Index:
@@ -149,5 +162,7 @@ def _along_time(fitted: FittedModel, along: Along, given: list[Any] | None) -> M
             raise ValueError(f"values must be times, as numbers, not {listing(list(given))}.")
         return at_times(fitted, asked)
     seen = follow_up(fitted).times
-    times = curve_values(pd.Index(np.append(seen, min(seen.min(), 0))), along.points)
+    times = curve_values(
+        pd.Index(np.append(seen, min(seen.min(), follow_up(fitted).start))), along.points
+    )
     return at_times(fitted, np.unique([float(f"{time:.6g}") for time in times]))

@@ -5,7 +5,7 @@ import numpy as np
 from pp_stonet.model.summand import MEAN
 from pp_stonet.results.priors import prior_table
 from pp_stonet.results.summary import as_text
-from pp_stonet.runtime.rows import Rows, count_rows
+from pp_stonet.runtime.rows import ERROR, Rows, count_rows
 from pp_stonet.spec.built_in import BuiltIn
 
 _MOST_LINES = 40
@@ -27,6 +27,8 @@ def statement(description: BuiltIn, rows: Rows) -> str:
             lines[name] = [
                 "Constant" if parameter.is_site else "Varies with the net's hidden units"
             ]
+            if name == "sigma" and ERROR in rows:
+                lines[name] = ["None, as the standard errors are known"]
             if name == "sigma" and specification.noise.arms and description.treatment:
                 by_arm = f"Differs between the levels of {description.treatment.name}"
                 lines[name] = [*lines[name] * (not parameter.is_site), by_arm]

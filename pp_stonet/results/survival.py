@@ -8,7 +8,7 @@ import pandas as pd
 
 from pp_stonet.encoding.outputs import frame_by_row
 from pp_stonet.explain import survival
-from pp_stonet.explain.measures import standard_times
+from pp_stonet.explain.measures import since_entry, standard_times
 from pp_stonet.results.predictions import summaries_by_row
 from pp_stonet.runtime.rows import CENSORING, MARGINAL, Values
 from pp_stonet.spec.fitted_model import FittedModel
@@ -33,7 +33,9 @@ def survival_table(
     rows = {name: x for name, x in rows.items() if averaged or name != MARGINAL}
     size = min(len(given), _TIMES_AT_ONCE)
     parts = [
-        summaries_by_row(fitted, survival.survival, {survival.TIMES: some}, rows, level)
+        summaries_by_row(
+            fitted, survival.survival, {survival.TIMES: some} | since_entry(fitted), rows, level
+        )
         for some in np.resize(standard_times(fitted, given), (-(-len(given) // size), size))
     ]
     mean, _, lower, upper = np.concatenate(parts, axis=2)[..., : len(given)]

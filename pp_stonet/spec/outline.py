@@ -1,6 +1,6 @@
 """What a model's formulas hold, and those formulas with a term added or changed, for remedies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Self
@@ -77,9 +77,9 @@ class Outline:
     def in_nets(self, parameter: str = MEAN) -> list[str]:
         return list(dict.fromkeys(name for net in self.nets(parameter) for name in net))
 
-    def monotone(self) -> list[str]:
-        """The columns in which a net for the mean is monotone."""
-        nets = (x for x in self.specification.terms_of(MEAN) if isinstance(x, Net) and x.signs)
+    def monotone(self, parameter: str = MEAN) -> list[str]:
+        """The columns in which one of its nets is monotone."""
+        nets = (x for x in self.specification.terms_of(parameter) if isinstance(x, Net) and x.signs)
         signed = (name for net in nets for name in compress(net.inputs, net.signs))
         return list(dict.fromkeys(x for name in signed for x in self.inputs.sources(name)))
 
@@ -136,13 +136,14 @@ class Outline:
             self, formulas=(first.replace(old, f"{old[:-1]}, by={quoted(factor)})"), *others)
         )
 
-    def without_constraints(self, columns: Sequence[str]) -> Self:
-        """With these columns free in the mean's nets."""
-        first, *others = self.with_terms(MEAN).formulas
-        for call in calls_in(tree_of(first)):
+    def without_constraints(self, columns: Collection[str], parameter: str = MEAN) -> Self:
+        """With these columns free in a parameter's nets."""
+        formulas, at = list(self.with_terms(parameter).formulas), self._position(parameter)
+        for call in calls_in(tree_of(formulas[at])):
             if callee(call) in SIGNS and set(columns_in(call)) & set(columns):
-                first = first.replace(text_of(call), text_of(call.args[0], outermost=False))
-        return replace(self, formulas=(first, *others))
+                free = text_of(call.args[0], outermost=False)
+                formulas[at] = formulas[at].replace(text_of(call), free)
+        return replace(self, formulas=tuple(formulas))
 
     def arguments(self) -> dict[str, Any]:
         """For `ps.fit`. A formula for sigma would otherwise change the default family."""

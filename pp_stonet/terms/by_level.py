@@ -9,6 +9,9 @@ coefficients, and each level also gets its own slope in each of the net's p othe
 with s ~ SharedScales and log tau ~ Normal(-1.5 log p, 1.2 (1 - 1 / p)). That is a coefficient's own
 prior for one input, and a sparse one for many. In a monotone input the slope is 0.3 u^2, of that
 input's sign, with u ~ SoftLaplace(0, 1). Trainers hold the slopes at 0.
+
+A monotone treatment can have neither those slopes nor a free coefficient. It gets a half-normal
+coefficient instead, or one for each step between its levels.
 """
 
 import math
@@ -38,7 +41,7 @@ from pp_stonet.terms.labels import Sample
 from pp_stonet.terms.net import Net
 
 _SPREAD = 1.2  # of log tau
-_MONOTONE_SLOPE = 0.3
+_MONOTONE_SLOPE, _HELD_STEP = 0.3, 0.02
 _MOST_LEVELS, _FEW_ROWS = 50, 10
 # Exact HMC pays the square of the slopes that it integrates out, for each row.
 _MOST_WHITENED = 16
@@ -65,6 +68,7 @@ class ByLevel(Term):
     free: tuple[int, ...]
     owner: tuple[int, ...]  # of each free column, from 0
     monotone: tuple[tuple[int, int], ...]  # columns, with their signs
+    sign: int  # of a monotone treatment, and otherwise 0
     design: str | None  # the entry of the coefficients that hold the means; none for a treatment
     sizes: Sizes = field(compare=False)
 
@@ -81,7 +85,7 @@ class ByLevel(Term):
             treated = [x for x in net.inputs if fold(x) == fold(str(context.treatment))]
             if context.treatment and net.parameter == MEAN and treated and treated[0] != net.by:
                 terms.append(cls._of(context, net, treated[0], "treatment", None))
-        return [term for term in terms if term.design or term.free]
+        return [term for term in terms if term.design or term.free or term.sign]
 
     @classmethod
     def _of(
@@ -116,6 +120,7 @@ class ByLevel(Term):
             free=tuple(free.tolist()),
             owner=tuple(np.unique(names[free], return_inverse=True)[1].tolist()),
             monotone=tuple((int(j), int(signs[j])) for j in monotone),
+            sign=int(signs[factor[0]]),
             design=means.entry if means else None,
             sizes=Sizes(*(np.asarray(x, np.float32) for x in sizes)),
         )
@@ -154,6 +159,9 @@ class ByLevel(Term):
             shape = len(sizes.shares), len(columns), *slot.shape
             prior = dist.SoftLaplace(0.0, 1.0).expand(shape).to_event()
             u = numpyro.sample(f"{stem}_monotone_slopes", prior, infer=tag("effect", 0.0))
+        if self.sign:
+            half = dist.HalfNormal(WEAK).expand((len(factor), *slot.shape)).to_event()
+            steps = numpyro.sample(f"{stem}_steps", half, infer=tag("parameter", _HELD_STEP))
 
         def part(X: Array, announced: bool) -> Array:
             centred, value = X - sizes.means[None], jnp.zeros((len(X), *slot.shape))
@@ -166,6 +174,8 @@ class ByLevel(Term):
                 if announced and len(z) <= _MOST_WHITENED:
                     design = (x[:, :, None] * levels[:, None]).reshape(len(X), -1)
                     announce(Linear(f"{stem}_slopes", design, None, slot.column, slot.prefix))
+            if self.sign:
+                value += self.sign * centred[:, factor] / sizes.spread @ jnp.cumsum(steps, axis=0)
             if self.monotone:
                 x = _MONOTONE_SLOPE * signs[None] * centred[:, columns]
                 value += jnp.einsum("rl,rc,lc...->r...", self._members(X, sizes), x, u**2)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pp_stonet.encoding.changes import Cases, Changes
+from pp_stonet.encoding.cyclic import Cyclic
 from pp_stonet.encoding.decoding import decoded
 from pp_stonet.encoding.design import warn_if_beyond_knots
 from pp_stonet.encoding.encoder import Columns, Encoder
@@ -93,6 +94,13 @@ class TableChanges(Changes):
 
     def sources(self, input: str) -> Sequence[str]:
         return self.inputs.sources(input)
+
+    def cycle_of(self, name: str) -> tuple[float, bool] | None:
+        own = [x for x in self.inputs.encodings if name in self.sources(x.name)]
+        if not (periods := [x.period for x in own if isinstance(x, Cyclic)]):
+            return None
+        in_terms = any(name in term.columns for term in self.terms)
+        return max(periods), len(own) == 1 and not in_terms
 
     def crossed_with(self, name: str) -> list[str]:
         products = [x.columns for x in self.designs.get(DESIGN, ()) if name in x.columns]

@@ -71,8 +71,7 @@ def signs_of_columns(call: Call, context: Context, positions: Sequence[int]) -> 
     signs = np.array([wanted.get(encoder.names[i], 0) for i in encoder.owner])
     signs[list(encoder.gaps)] = 0
     for encoding in (x for x in encoder.encodings if x.name in wanted and isinstance(x, Levels)):
-        values = context.columns.column(encoding.name).values
-        if not (values.cat.ordered if values.dtype == "category" else _are_numbers(encoding)):
+        if not (encoding.ordered or _are_numbers(encoding)):
             raise ValueError(
                 f"{call.text} cannot be monotone in {encoding.name!r}, whose levels have no order. "
                 "Give them as numbers, or as a pandas Categorical with ordered=True."

@@ -59,6 +59,10 @@ class Strata(Term):
         if not (names := cls.written_in(context.side)):
             return []
         text, title = f"strata({', '.join(names)})", ":".join(names)
+        for call in (x for x in context.side.calls if x.by and x.by.name in names):
+            raise ValueError(
+                f"{text} gives each level a baseline. In {call.text}, leave out `by=`."
+            )
         for product in context.side.products:
             if product and {name for part in product for name in part.columns} <= set(names):
                 term = ":".join(part.text for part in product)

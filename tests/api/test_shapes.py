@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 
 import pp_stonet as ps
 from pp_stonet.cli import main
+from tests.unfitted import specified
 
 RNG = np.random.default_rng(0)
 GRADES = pd.CategoricalDtype(["low", "mid", "high"], ordered=True)
@@ -55,6 +56,13 @@ def test_classes_with_no_order_have_no_direction():
         ps.Model(TABLE, formula="site ~ net(increasing(dose))")
 
 
+def test_an_ordered_factor_keeps_its_order_when_its_gaps_are_modelled():
+    table = TABLE.assign(grade=TABLE["grade"].mask(np.arange(240) % 20 == 0))
+    description = specified(table, formula="y ~ dose + net(decreasing(grade))")[0]
+    assert description.uncertain.incomplete == ["grade"]
+    assert description.terms[0].signs == (-1, -1, -1)
+
+
 def test_a_level_with_few_rows_gets_a_note():
     table = TABLE.assign(site=["rare"] * 3 + list(TABLE["site"][3:]))
     text = " ".join(str(ps.Model(table, formula="y ~ net(dose, by=site)")).split())
@@ -89,6 +97,7 @@ def test_the_shapes_are_recovered_and_explained(shaped, tmp_path):
     assert fit.contrast("month", 6, 12)["mean"].item() == pytest.approx(2, abs=0.3)
     slope = fit.slope("month", rows=TABLE.assign(month=3))["mean"].item()
     assert slope == pytest.approx(-np.pi / 6, abs=0.15)
+    assert list(fit.curves("month").index) == list(range(1, 13))
     season = fit.effect("month")["mean"]
     assert list(season.index) == list(range(12))
     assert season[0] - season[6] == pytest.approx(2, abs=0.3)
@@ -130,3 +139,16 @@ def test_a_difference_that_grows_with_time_is_that_of_the_linear_mixed_model(net
     if not more:
         means = fit.contrast("arm", pairs="first")["mean"]
         np.testing.assert_allclose(fit.coefficients()["mean"].filter(like="arm["), means, atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_monotone_treatment_is_not_shrunk():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(250, 3)), columns=[*"bcd"])
+    table["a"] = 1 * (rng.logistic(table["b"] + table["c"]) > 0)
+    noise = smf.ols("u ~ a + b + c + d", table.assign(u=rng.normal(size=250))).fit().resid
+    table["y"] = 0.4 * table["a"] + 2 * table["b"] + table["c"] + noise  # least squares gives 0.4
+    fit = ps.fit(table, formula="y ~ net(increasing(a), .)", treatment="a", **SHORT)
+    effects = fit.contrast("a", draws=True)
+    assert effects.min() > 0
+    assert effects.mean() == pytest.approx(0.4, abs=0.06)

@@ -107,3 +107,17 @@ def test_shares_recover_their_parameters(family):
     found = fit.coefficients().loc[list(truth)]
     assert (np.abs(found["mean"] - list(truth.values())) < 3 * found["sd"]).all()
     assert (found["sd"] < 0.15 * np.abs(list(truth.values()))).all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This fit cannot be trusted")  # the mean from 0 is unknown
+def test_where_all_rows_enter_late_survival_is_of_those_who_reach_the_first_entry():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": np.arange(600) % 2, "entry": np.linspace(5, 6, 600), "event": 1})
+    table["time"] = table["entry"] + rng.exponential(1 + table["x"])
+    fit = ps.fit(table, formula=["Surv(entry, time, event) ~ x", "alpha ~ x"], **SHORT)
+    found = fit.survival(table[:1], [2, 5, 6])["mean"]
+    np.testing.assert_allclose(found, [1, 1, np.exp(-1)], atol=0.06)
+    means = 5 + np.array([1, 2]) * (1 - np.exp(-3 / np.array([1, 2])))
+    np.testing.assert_allclose(fit.curves("x", time=8)["mean"], means, atol=0.15)
+    assert fit.contrast("x", time=8)["mean"].item() == pytest.approx(np.diff(means)[0], abs=0.2)

@@ -51,7 +51,7 @@ def misfit_cautions(figures: Mapping[str, Any], remedies: Remedies) -> list[str]
     misfits = figures.get("misfits", ())  # an earlier release kept these alone
     failed = {x["misfit"]: x for x in figures.get("checks", ()) if x["misfit"] in misfits}
     texts = [
-        f"{x['text']} {x['advice'] or remedies.check}"
+        f"{x['text']} {x['advice'] or 'ps.plots.checks shows where.'}"
         for name, x in failed.items()
         if name not in _FAMILY_WORDS
     ]

@@ -38,6 +38,9 @@ def check(evidence: Evidence) -> Finding | None:
         subject = listing(names or [first.key.name])
         changed = {x.key.name: _term(evidence, outline, x) for x in found if x.fails}
         mended = outline.with_terms(parameter, changed={k: x for k, x in changed.items() if x})
+        mended = mended.without_constraints(
+            set(names) & set(outline.monotone(parameter)), parameter
+        )
     else:
         subject, mended = "the mean", outline.with_the_means_columns(parameter)
     is_new = first.fails and mended.formulas != outline.with_terms(parameter).formulas

@@ -29,7 +29,7 @@ _MOST_NODES, _QUADRATURE_ERROR = 1024, 3e-4
 _ALWAYS_WHOLE, _REFERENCE_DRAWS, _LEAST_SUBSET, _SUBSET_ERROR = 2**26, 24, 64, 0.15
 # The parameters that double a row's work, and the factor by which an integral multiplies it.
 _PARAMETERS_A_UNIT, _AN_INTEGRAL = 200, 8
-_BATCH_ROWS, _ROUNDING = 1024, 1e-6
+_BATCH_ROWS, _MOST_DRAWS, _ROUNDING = 1024, 1200, 1e-6
 SKETCH_DRAWS, SKETCH_ROWS = 16 * _REFERENCE_DRAWS, 5000
 
 
@@ -78,7 +78,7 @@ def on_average(
 
     Unless it must be `exact`, a large job averages over all rows at a few draws only. Those show
     how small a random subset of the rows gives nearly the same results, once their mean and spread
-    are corrected. The other draws see that subset, and take its correction. If the versions are
+    are corrected. Up to 1,200 draws see that subset, and take its correction. If the versions are
     kept `apart`, and never compared, each has a subset of the size that it needs.
 
     A `sketch` takes that route for any job, with at most `SKETCH_DRAWS` draws. It averages over at
@@ -97,7 +97,8 @@ def on_average(
     subsets = []
     if sketch or not (exact or work <= _ALWAYS_WHOLE):
         subsets = list(_subsets(members, fitted.seed, _LEAST_SUBSET // members.shape[0], 0.5))
-    in_batches = sketch or bool(subsets)
+    if in_batches := sketch or bool(subsets):
+        draws = take(draws, evenly(count_rows(draws), _MOST_DRAWS))
     at = _Evaluator(fitted, draws, comparison, measure, rough=rough, in_batches=in_batches)
     if not subsets:
         return combine(at.averages([members] * count))
@@ -143,7 +144,7 @@ class _Evaluator:
             first = evenly(self.count, _REFERENCE_DRAWS)
             order = np.append(first, np.setdiff1d(self.order, first))
             self.order = np.resize(order, (-(-self.count // len(first)), len(first)))
-            self.size = _BATCH_ROWS
+            self.size = _BATCH_ROWS if np.size(measure.time) == 1 else self.size
         if comparison.run is not None:
             draws = smoothed(fitted.description, draws)
         draws = evaluate.numbered(evaluate.with_settings(draws, measure.settings))
@@ -217,9 +218,8 @@ class _Evaluator:
 def _work_a_row(fitted: FittedModel, measure: Measure) -> float:
     """Roughly, with a plain regression's as the unit."""
     integrals = fitted.changes.grouping, fitted.program.live_sites, NODES in measure.settings
-    return (1 + fitted.program.size / _PARAMETERS_A_UNIT) * _AN_INTEGRAL ** sum(
-        map(bool, integrals)
-    )
+    each = 1 + fitted.program.size / _PARAMETERS_A_UNIT
+    return each * np.size(measure.time) * _AN_INTEGRAL ** sum(map(bool, integrals))
 
 
 def _merged(program: Program, piece: _Piece) -> _Piece:

@@ -14,6 +14,7 @@ from pp_stonet.model import evaluate
 from pp_stonet.model.censored import EXACT, INTERVAL
 from pp_stonet.model.program import Program, Run
 from pp_stonet.model.tails import WITH_TAILS, log_tail
+from pp_stonet.model.warped_weibull import WarpedWeibull
 from pp_stonet.runtime.rows import (
     CENSORING,
     ENTRY,
@@ -116,15 +117,21 @@ def beyond(fn: Distribution, times: Array) -> Array:
     """One row's survival function, at times that may lie outside its support."""
     flat = jnp.ravel(times)
     inside, anywhere = fn.support(flat), fn.support.feasible_like(flat)
-    found = jnp.exp(log_tail(fn, jnp.where(inside, flat, anywhere), above=True))
+    found = jnp.exp(_log_beyond(fn, jnp.where(inside, flat, anywhere)))
     return jnp.where(inside, found, flat < anywhere).reshape(jnp.shape(times))
+
+
+def _log_beyond(fn: Distribution, times: Array) -> Array:
+    if isinstance(fn, WarpedWeibull):  # XLA would fuse the spline into each row, and so repeat it
+        fn, times = fn.weibull, jax.lax.optimization_barrier(fn.warp(times)[0])
+    return log_tail(fn, times, above=True)
 
 
 def _since(fn: Distribution, times: Array, values: Values) -> Array:
     """`beyond`, among those who reach any `START`."""
     if START not in values:
         return beyond(fn, times)
-    logs = log_tail(fn, jnp.maximum(jnp.append(times, 0), values[START]), above=True)
+    logs = _log_beyond(fn, jnp.maximum(jnp.append(times, 0), values[START]))
     return jnp.exp(logs[:-1] - logs[-1]).reshape(jnp.shape(times))
 
 

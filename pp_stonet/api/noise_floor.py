@@ -12,12 +12,13 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy.stats import chi2, norm
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.censored import EXACT
 from pp_stonet.model.program import Program
+from pp_stonet.model.specification import SCALES
 from pp_stonet.model.summand import MEAN
 from pp_stonet.posterior.chains import brief_chains
 from pp_stonet.posterior.start import chain_start
@@ -118,13 +119,15 @@ def least_error(residuals: np.ndarray, weights: np.ndarray) -> float:
     for count in 1 + np.searchsorted(np.cumsum(weights), _PARTS * weights.sum()):
         own = weights[:count]
         effective = own.sum() ** 2 / (own @ own)
-        margin = effective / chi2.ppf(_ALPHA / len(_PARTS), effective)
+        margin = effective / scipy.stats.chi2.ppf(_ALPHA / len(_PARTS), effective)
         variances.append(margin * _mean_square(sizes[:count], own))
     return math.sqrt(min(variances))
 
 
 def _mean_square(sizes: np.ndarray, weights: np.ndarray) -> float:
-    usual = np.quantile(sizes, 0.8, weights=weights, method="inverted_cdf") / norm.ppf(0.9)
+    usual = np.quantile(sizes, 0.8, weights=weights, method="inverted_cdf") / scipy.stats.norm.ppf(
+        0.9
+    )
     return float(np.average(np.minimum(sizes, _FARTHEST * usual) ** 2, weights=weights))
 
 
@@ -135,5 +138,5 @@ def _errors(program: Program, values: Values, row: Rows, key: Array) -> tuple[Ar
     response = evaluate.response(program, values, row, key)
     residual = noise.residual(response, y) if noise.residual else y - response.mean
     size = jnp.broadcast_to(noise.value(response) ** noise.power, residual.shape)
-    unit = specification.predictors[0].spread if noise.has_units else 1.0
+    unit = program.numbers[SCALES][0, 1] if noise.has_units else 1.0
     return residual[0] / unit, size[0] / unit

@@ -13,7 +13,6 @@ from importlib import import_module
 from typing import Any
 
 import pp_stonet
-from pp_stonet.cli import cache
 
 # Each command's module has `configure(parser)` and `run(arguments)`, and its docstring is the help.
 # JAX and pandas are imported inside `run`, so that --help is quick.
@@ -51,7 +50,6 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Bad input prints its message and gives 2."""
     arguments = build_parser().parse_args(argv)
-    cache.turn_on()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # users' names and labels, whatever the locale
     try:

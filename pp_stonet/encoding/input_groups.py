@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from pp_stonet.encoding.encoder import Columns, Encoder
 from pp_stonet.encoding.groups import known_groups, new_groups
@@ -140,7 +140,7 @@ class GroupIntercepts:
         with np.errstate(all="ignore"):
             within = np.nansum((residuals - means[codes]) ** 2, axis=0) / (cells - count)
             between = (sizes * (means - residuals.mean().to_numpy()) ** 2).sum(axis=0) / (count - 1)
-            own = stats.f.sf(between / within, count - 1, cells - count) < _SIGNIFICANT
+            own = scipy.stats.f.sf(between / within, count - 1, cells - count) < _SIGNIFICANT
             usual_size = (cells - (sizes**2).sum(axis=0) / cells) / (count - 1)
             variance = (between - within) / usual_size
         if not (own := own & (variance > 0)).any():

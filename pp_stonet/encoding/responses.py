@@ -27,7 +27,7 @@ def adapt(
 ) -> tuple[TargetEncoder, float]:
     """The encoder for a family and an offset, and the usual level of the linear predictor.
 
-    The level and the spread are rounded, so that similar tables share compiled code.
+    The level and the spread are rounded, so that similar tables get the same priors.
     """
     weights = column.weights
     mean = partial(np.average, weights=weights)

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.special import ndtr, ndtri
-from scipy.stats import norm
 
 from pp_stonet.encoding.encodings import Date, Encoding, Levels, Scaled
 from pp_stonet.io.cells import Column
@@ -88,7 +88,9 @@ class Score:
             low[0] = -np.inf if counts[0] > 1 else low[0]
             high[-1] = np.inf if counts[-1] > 1 else high[-1]
         with np.errstate(invalid="ignore"):
-            means = (norm.pdf(low) - norm.pdf(high)) / (ndtr(high) - ndtr(low))
+            means = (scipy.stats.norm.pdf(low) - scipy.stats.norm.pdf(high)) / (
+                ndtr(high) - ndtr(low)
+            )
         return self.stretch * np.interp(cells, values, np.where(high > low, means, low))
 
     def segments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy.stats import chi2
 
 from pp_stonet.model.layout import Layout
 from pp_stonet.model.program import Program
@@ -49,8 +49,8 @@ def choose_inputs(
 
     whole, inputs = deviance(np.zeros(len(block.inputs), bool))
     rise = {i: deviance(np.arange(len(block.inputs)) == i)[0] - whole for i in candidates}
-    tail = chi2.sf(math.log(max(count, 2)) + 2 * math.log(len(block.inputs)), 1)
-    needed = chi2.isf(tail, np.maximum(np.bincount(owner) - 1, 1))
+    tail = scipy.stats.chi2.sf(math.log(max(count, 2)) + 2 * math.log(len(block.inputs)), 1)
+    needed = scipy.stats.chi2.isf(tail, np.maximum(np.bincount(owner) - 1, 1))
     margin = {i: rise[i] / needed[i] for i in candidates if rise[i] > needed[i]}
     X = np.asarray(inputs, float)[share > 0]
     while margin:

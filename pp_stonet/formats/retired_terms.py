@@ -8,7 +8,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from pp_stonet.model.embedding import SPARE, positions
+from pp_stonet.model.embedding import SPARE, positions, side_by_side
 from pp_stonet.model.sites import tag
 from pp_stonet.model.summand import AtRows, Slot
 from pp_stonet.runtime.rows import EXTRAPOLATION, Rows
@@ -33,6 +33,10 @@ class ValueEffects(_Retired):
 
     repeated: tuple[tuple[int, tuple[float, ...]], ...]  # a column, and its values, rising
 
+    @property
+    def numbers(self) -> np.ndarray:
+        return side_by_side([values for _, values in self.repeated])
+
     def sample(self, slot: Slot) -> AtRows:
         shape = (1 + len(slot.followers),) if slot.followers else slot.shape
         columns, values = zip(*self.repeated, strict=True)
@@ -43,7 +47,7 @@ class ValueEffects(_Retired):
         effect = numpyro.sample(_EFFECTS, unit, infer=tag("effect", 0.0))
 
         def at_rows(rows: Rows) -> Array:
-            at = positions(values, rows["X"][:, np.array(columns)])
+            at = positions(slot.numbers, map(len, values), rows["X"][:, np.array(columns)])
             terms = [scale[k] * effect[starts[k] + at[:, k]] for k in range(len(columns))]
             return sum(terms[1:], terms[0])
 

@@ -18,6 +18,7 @@ from pp_stonet.runtime.rows import MARGINAL, Rows, Values, count_rows, evenly, t
 
 # New responses for each draw, where the response has no distribution function to invert.
 _SIMULATIONS = 8
+_ROWS_WITH_LATENTS = 32  # in a chunk; each is many passes through the model
 _MANY_ROWS, _PROBED_ROWS, _LEAST_DRAWS = 20_000, 512, 25
 _THINNED = 0.009  # the mean change of an end, over the width
 
@@ -49,7 +50,8 @@ def posterior_interval(
 
     keys = evaluate.row_keys(program, rows, seed, distinct=False)
     # Inverting a mixture takes many small operations, whose overhead larger chunks spread.
-    size = evaluate.CHUNK_ROWS * (2 if of is evaluate.observation and not program.live_sites else 1)
+    size = evaluate.CHUNK_ROWS * (2 if of is evaluate.observation else 1)
+    size = _ROWS_WITH_LATENTS if program.live_sites else size
     return evaluate.over_chunks(summarise, rows, keys, 0, size)
 
 

@@ -76,6 +76,7 @@ class StoNet:
     noise: Array | None = None  # (layer,), if it is learnt
     blend: Blend | None = None
     periods: tuple[float, ...] = ()  # of the columns that it is called on, if any is cyclic
+    tables: Any = None  # of its embeddings
 
     def __call__(self, X: ArrayLike) -> Array:
         """Sample each row's latent layers and return the output layer, before its own noise."""
@@ -143,7 +144,7 @@ class StoNet:
         if not (layout.embedded and layout.embedding.weight in self.weights):
             return None
         own = {name.removeprefix(f"{layout.name}_"): x for name, x in self.weights.items()}
-        return features(layout.embedded, inputs, own)
+        return features(layout.embedded, self.tables, inputs, own)
 
 
 def add_to_output(block: Layout, part: Callable[[Pass], Array]) -> None:
@@ -274,6 +275,7 @@ def sample_block(
     centre: ArrayLike | None = None,
     blend: Blend | None = None,
     periods: tuple[float, ...] = (),
+    tables: Any = None,
 ) -> StoNet:
     sizes = *layout.hidden, layout.outputs
     priors = [dist.Normal(jnp.zeros(units), 1.0).to_event(1) for units in sizes]
@@ -287,7 +289,7 @@ def sample_block(
     biases = tuple(scaled)
     weights = {scope + site: weight for site, weight in weights.items()}
     scoped = replace(layout, name=scope + layout.name, scope=scope)
-    net = StoNet(scoped, weights, biases, blend=blend, periods=periods)
+    net = StoNet(scoped, weights, biases, blend=blend, periods=periods, tables=tables)
     if layout.learns_noise:
         prior = dist.HalfNormal(_NOISE_SCALE).expand((layout.depth,)).to_event(1)
         net = replace(net, noise=numpyro.sample(layout.noise_site, prior, infer=tag("noise")))

@@ -10,7 +10,7 @@ So has one that keeps returning to the same values, such as a machine's setting 
 those can mark rows that share more than the size of the value says.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -64,29 +64,49 @@ class Embedded(NamedTuple):
         }
         return {kind: own for kind, own in found.items() if own}
 
+    @property
+    def tables(self) -> dict[str, np.ndarray]:
+        """All that `features` reads of the training rows. Compiled code takes it as data."""
+        start, length, rise = np.zeros((3, len(self.periodic), _INTERVALS))
+        for i, (_, values, ranks) in enumerate(self.periodic):
+            used = i, slice(len(values) - 1)
+            start[used], length[used], rise[used] = values[:-1], np.diff(values), np.diff(ranks)
+        found = {"start": start, "length": length, "slope": rise / np.maximum(length, 1e-30)}
+        found["least"] = np.array([own.ranks[:1] for own in self.periodic])
+        if self.by_value:
+            found[VALUES] = side_by_side([values for _, values in self.by_value])
+        return found
 
-def features(embedded: Embedded, X: Array, own: Mapping[str, Array]) -> Array:
+
+def features(
+    embedded: Embedded, tables: Mapping[str, Any], X: Array, own: Mapping[str, Array]
+) -> Array:
     """(row, embedding * feature), given each kind's array, and the frequencies."""
     found = []
     if embedded.periodic:
-        found.append(_periodic(embedded.periodic, X, own[FREQUENCIES], own[AMPLITUDES]))
+        ranks = _ranks(tables, X[:, np.array([knots.column for knots in embedded.periodic])].T)
+        found.append(_periodic(ranks, own[FREQUENCIES], own[AMPLITUDES]))
     if embedded.by_value:
         columns, values = zip(*embedded.by_value, strict=True)
         starts = np.cumsum([0, *embedded.lengths[VALUES][:-1]])
-        at = starts[None] + positions(values, X[:, np.array(columns)])
+        at = starts[None] + positions(tables[VALUES], map(len, values), X[:, np.array(columns)])
         found.append(own[VALUES][at].reshape(len(X), -1))
     if embedded.by_level:
-        tables = jnp.split(own[LEVELS], np.cumsum(embedded.lengths[LEVELS])[:-1])
-        for columns, table in zip(embedded.by_level, tables, strict=True):
+        vectors = jnp.split(own[LEVELS], np.cumsum(embedded.lengths[LEVELS])[:-1])
+        for columns, table in zip(embedded.by_level, vectors, strict=True):
             found.append(_product(X[:, columns[0] : columns[-1] + 1], table))
     return jnp.hstack(found)
 
 
-def positions(values: Sequence[Any], X: Array) -> Array:
+def side_by_side(values: Sequence[Any]) -> np.ndarray:
+    """(value, column), where a shorter column repeats its last value."""
+    most = max(map(len, values))
+    return np.column_stack([np.pad(own, (0, most - len(own)), "edge") for own in values])
+
+
+def positions(values: Any, lengths: Iterable[int], X: Array) -> Array:
     """Each cell's place among its column's rising `values`. New ones share further places."""
-    counts = np.array([len(own) for own in values])
-    padded = [np.pad(own, (0, counts.max() - len(own)), "edge") for own in values]
-    known = jnp.asarray(np.column_stack(padded), X.dtype)
+    known, counts = jnp.asarray(values, X.dtype), np.array(list(lengths))
     at = jnp.minimum(jax.vmap(jnp.searchsorted, 1, 1)(known, X), counts[None] - 1)
     return jnp.where(jnp.take_along_axis(known, at, 0) == X, at, counts[None] + at % SPARE)
 
@@ -98,12 +118,12 @@ def knots_of(column: int, x: np.ndarray) -> Knots:
     return Knots(column, tuple(values.tolist()), tuple(ranks.tolist()))
 
 
-def _periodic(knots: Sequence[Knots], X: Array, frequency: Array, amplitude: Array) -> Array:
+def _periodic(ranks: Array, frequency: Array, amplitude: Array) -> Array:
     """(row, input * feature), given arrays (input, wave) and (input, wave, feature)."""
     # As a product of matrices, the phase has a gradient that XLA sums ten times as fast.
-    ranks, shifts = _ranks(knots, X), np.broadcast_to(np.arange(WAVES) % 4 / 4, frequency.shape)
+    shifts = np.broadcast_to(np.arange(WAVES) % 4 / 4, frequency.shape)
     phase = _product(jnp.stack([frequency, shifts], 2), jnp.stack([ranks, jnp.ones_like(ranks)], 1))
-    return _product(amplitude.mT, sine(phase)).reshape(-1, len(X)).T
+    return _product(amplitude.mT, sine(phase)).reshape(-1, ranks.shape[1]).T
 
 
 @jax.custom_jvp
@@ -118,12 +138,7 @@ def sine(turns: Array) -> Array:
 sine.defjvps(lambda change, _, turns: 2 * np.pi * sine(turns + 0.25) * change)
 
 
-def _ranks(knots: Sequence[Knots], X: Array) -> Array:
-    """(input, row), as a sum of ramps."""
-    start, length, rise = np.zeros((3, len(knots), _INTERVALS))
-    for i, (_, values, ranks) in enumerate(knots):
-        used = i, slice(len(values) - 1)
-        start[used], length[used], rise[used] = values[:-1], np.diff(values), np.diff(ranks)
-    x, slope = X[:, np.array([own.column for own in knots])].T, rise / np.maximum(length, 1e-30)
-    ramps = jnp.clip(x[:, None, :] - start[:, :, None], 0, length[:, :, None])
-    return _product(slope[:, None, :], ramps)[:, 0] + np.array([own.ranks[:1] for own in knots])
+def _ranks(tables: Mapping[str, Any], x: Array) -> Array:
+    """The ranks of values (input, row), as a sum of ramps."""
+    ramps = jnp.clip(x[:, None, :] - tables["start"][:, :, None], 0, tables["length"][:, :, None])
+    return _product(tables["slope"][:, None, :], ramps)[:, 0] + tables["least"]

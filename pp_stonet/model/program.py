@@ -28,6 +28,7 @@ DRAW = "draw number"
 NUMBERS = "the numbers"
 # NumPyro has one stack of handlers for all threads, so whoever uses it holds this.
 HANDLERS = threading.RLock()
+_LIGHT_SIZE = 600
 
 
 @dataclass(frozen=True)
@@ -185,6 +186,11 @@ class Program:
     def size(self) -> int:
         """The entries of the global sites."""
         return sum(math.prod(site.shape) for site in self.global_sites)
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a gradient's time goes to starting its operations, and not to their numbers."""
+        return self.few_rows and self.size <= _LIGHT_SIZE and not self.live_sites
 
     @property
     def row_sites(self) -> tuple[Site, ...]:

@@ -1,8 +1,9 @@
 """The shape of a StoNet block and the names of its sample sites."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pp_stonet.model.embedding import FEATURES, Embedded
+from pp_stonet.runtime.code_keys import NAMES
 
 # Latent noise up to this size is switched off in chains and predictions. By Lemma 1 the model is
 # then the same network to first order, and the response's own noise absorbs the difference.
@@ -29,7 +30,7 @@ class Shape:
     """A block's layers and sites. Layers count from 1; layer `depth + 1` is the output."""
 
     name: str
-    inputs: tuple[str, ...]
+    inputs: tuple[str, ...] = field(metadata=NAMES)
     owner: tuple[int, ...]
     hidden: tuple[int, ...]
     outputs: int

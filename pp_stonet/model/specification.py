@@ -34,6 +34,7 @@ from pp_stonet.runtime.rows import (
 from pp_stonet.saved import saved
 
 _Kind = TypeVar("_Kind")
+SCALES = "scales"  # among the numbers: each predictor's level, spread and constant
 
 
 @saved
@@ -53,6 +54,9 @@ class Predictor(NamedTuple):
     constant: float = 0.0
     # Whether the terms only move the parameter around a value that the family samples.
     relative: bool = False
+
+    def at(self, level: Any, spread: Any, constant: Any) -> "Predictor":
+        return self._replace(level=level, spread=spread, constant=constant)
 
 
 @saved
@@ -96,7 +100,9 @@ class Specification:
         floor = {name: getattr(self.noise, name) for name in ("least", "median", "knots", "lead")}
         floor = {name: np.array(sizes, np.float32) for name, sizes in floor.items() if sizes}
         bare = replace(self, noise=self.noise._replace(least=(), median=(), knots=(), lead=()))
-        numbers: Values = {"terms": of_terms, "floor": floor}
+        bare = replace(bare, predictors=tuple(x.at(0.0, 1.0, 0.0) for x in self.predictors))
+        scales = np.array([(x.level, x.spread, x.constant) for x in self.predictors])
+        numbers: Values = {"terms": of_terms, "floor": floor, SCALES: scales}
         if self.widening:
             bare = replace(bare, widening=Widening(self.widening.entry))
             numbers["widening"] = [np.array(x, np.float32) for x in self.widening[1:]]
@@ -108,7 +114,8 @@ def regression(y: Array | None = None, *, specification: Specification, **rows: 
     data = rows.pop(NUMBERS)
     noise, numbers = specification.noise._replace(**data["floor"]), data["terms"]
     widening = specification.widening and Widening(specification.widening.entry, *data["widening"])
-    specification = replace(specification, noise=noise, widening=widening)
+    scaled = tuple(x.at(*data[SCALES][k]) for k, x in enumerate(specification.predictors))
+    specification = replace(specification, predictors=scaled, noise=noise, widening=widening)
     with ReplacePriors(specification.replaced), (called := Recorder()):
         for term, own in zip(specification.terms, numbers, strict=True):
             rows |= term.true_rows(rows | {NUMBERS: own})

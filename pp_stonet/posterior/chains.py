@@ -19,7 +19,7 @@ from pp_stonet.posterior.held_out import CHECKED_SHARE, HeldOut, rows_to_hold_ou
 from pp_stonet.posterior.kernels import KERNELS
 from pp_stonet.posterior.kernels.base import Kernel, Target
 from pp_stonet.posterior.start import chain_start, with_row_latents
-from pp_stonet.runtime.compiled import compiled, cores, threads_share_code
+from pp_stonet.runtime.compiled import compiled, cores, threads_share_code, with_numbers_apart
 from pp_stonet.runtime.keys import raw_key
 from pp_stonet.runtime.loops import Loops, compile_ahead, run_chunks
 from pp_stonet.runtime.rows import (
@@ -230,9 +230,11 @@ def _data(static: _Static, rows: Rows, held_out: np.ndarray | None = None) -> _D
 def _loops(static: _Static, data: _Data, states: Sequence[Any], weights: Any = None) -> Loops:
     """`weights` (chain, row) stand in for the data's."""
     shared = np.asarray(data.weight) if static.batch is None else None
-    return Loops(
-        _chunk, static, data, states, lambda chain, _: shared if weights is None else weights[chain]
-    )
+
+    def feed(chain: int, _: int) -> Any:
+        return shared if weights is None else weights[chain]
+
+    return Loops(_chunk, static, data, states, feed, static.kernel.is_brief(static.program))
 
 
 def _run(work: Loops, warmup: int, draws: int, label: str | None) -> tuple[Any, ...]:
@@ -248,7 +250,8 @@ def _state_shapes(static: _Static, data: _Data, count: int) -> Any:
         site.name: np.zeros((count,) * site.per_row + site.shape, jnp.result_type(float))
         for site in (*static.program.global_sites, *static.program.live_sites)
     }
-    return _first_state.jitted.eval_shape(static, data, start, raw_key(0), LEAST_WARMUP)
+    arguments = with_numbers_apart(1, (static, data, start, raw_key(0), LEAST_WARMUP))
+    return _first_state.code(*arguments).out_info
 
 
 def _name(path: Any) -> str:
@@ -269,7 +272,7 @@ def _kernel(static: _Static, data: _Data) -> MCMCKernel:
     )
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _first_state(static: _Static, data: _Data, start: Values, key: Array, warmup: int) -> Any:
     return _kernel(static, data).init(key, static.warmup or warmup, start, (), {})
 

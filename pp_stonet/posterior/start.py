@@ -58,12 +58,12 @@ def _is_a_parent(program: Program, name: str, values: Values, rows: Rows) -> boo
     return any(before[other] != after[other] for other in before if other != name)
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _log_priors(program: Program, values: Values, row: Rows) -> Values:
     return program.run(values, row, draw=program.live_sites).log_prior
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _held_values(program: Program, estimate: Values, row: Rows) -> Values:
     """The unconstrained form of the values at which the trainer held sites."""
     held = tuple(site for site in program.global_sites if site.name not in estimate)

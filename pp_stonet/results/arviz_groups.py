@@ -18,6 +18,7 @@ from pp_stonet.terms.labels import Variable
 
 SAMPLE = ("chain", "draw")
 PROBE_ROWS = 8
+_PROBE_DRAWS, _LOST = 100, 1e-3
 
 
 def draw_groups(
@@ -47,15 +48,29 @@ def draw_groups(
     }
     labels = {dim: np.array(x) for own in parameters.values() for dim, x in own.axes.items()}
 
+    # These two arrays are most of a fit. Where the units' centre is far from 0, it takes the digits.
+    computed, replicates = by_row.log_likelihood.dtype, responses(target, by_row.replicate)
+    if replicates.dtype.kind == "f" and _loses_little(replicates, computed):
+        replicates = replicates.astype(computed)
+
     def by_chain(arrays: Mapping[str, np.ndarray], *axes: str) -> xr.Dataset:
         split = {name: x.reshape(*shape, *x.shape[1:]) for name, x in arrays.items()}
         return as_dataset(split, (*SAMPLE, *axes), dims)
 
     return {
         "posterior": by_chain(quantities).assign_coords(labels),
-        "log_likelihood": by_chain({variable: log_likelihood}, "row"),
-        "posterior_predictive": by_chain({variable: responses(target, by_row.replicate)}, "row"),
+        "log_likelihood": by_chain({variable: log_likelihood.astype(computed)}, "row"),
+        "posterior_predictive": by_chain({variable: replicates}, "row"),
     }
+
+
+def _loses_little(draws: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether that type holds draws (draw, ...) to a small share of the spread of each entry."""
+    some = draws[evenly(len(draws), _PROBE_DRAWS)]
+    with np.errstate(all="ignore"):
+        lost = np.abs(some.astype(dtype) - some).max(axis=0)
+        in_range = np.abs(draws).max() <= np.finfo(dtype).max
+        return bool(in_range and (lost <= _LOST * some.std(axis=0)).all())
 
 
 def data_groups(

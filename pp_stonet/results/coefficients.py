@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
-from scipy.stats import median_abs_deviation
+import scipy
 
 from pp_stonet.posterior.diagnostics import rhat, sample_sizes
 from pp_stonet.results.treatment import EFFECT, by_median
@@ -43,7 +43,7 @@ def coefficient_table(
     if by_median(fitted):
         for k in np.flatnonzero([name.partition("[")[0] == EFFECT for name in names]):
             centre[k] = np.median(draws[k])
-            spread[k] = median_abs_deviation(draws[k], axis=None, scale="normal")
+            spread[k] = scipy.stats.median_abs_deviation(draws[k], axis=None, scale="normal")
     slow = (rhat(draws), sample_sizes(draws)[0]) if mixing else np.full((2, len(draws)), np.nan)
     found = np.column_stack([centre, spread, *ends, *slow])
     return pd.DataFrame(found, index, _COLUMNS)

@@ -1,5 +1,6 @@
 """A fit's priors: as a table, and as ArviZ's groups for prior checks."""
 
+import math
 import warnings
 from collections import OrderedDict
 from typing import Any
@@ -19,11 +20,12 @@ from pp_stonet.posterior.pointwise import pointwise
 from pp_stonet.results.arviz_groups import SAMPLE, as_dataset, draw_groups, labelled
 from pp_stonet.runtime.compiled import compiled
 from pp_stonet.runtime.keys import as_key, raw_key
-from pp_stonet.runtime.rows import Rows, Values, count_rows, take
+from pp_stonet.runtime.rows import Rows, Values, take
 from pp_stonet.spec.description import Description
 from pp_stonet.spec.fitted_model import FittedModel
 
 _PRIOR = 6
+_MOST_DRAWS = 125  # in each chain; they are independent
 
 
 def prior_table(description: Description, program: Program, rows: Rows) -> pd.DataFrame:
@@ -55,9 +57,11 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
     densities = jax.device_get(_log_priors(program, fitted.draws, row))
     groups = {"log_prior": as_dataset({k: x.reshape(shape) for k, x in densities.items()}, SAMPLE)}
     coords = {str(name): x.values for name, x in tree["posterior"].coords.items()}
+    del coords["draw"]
     coords["row"] = tree["observed_data"].coords["row"].values
+    fewer = shape[0], min(shape[1], _MOST_DRAWS)
     try:
-        draws = prior_draws(program, row, count_rows(fitted.draws), fitted.seed)
+        draws = prior_draws(program, row, math.prod(fewer), fitted.seed)
     except NotImplementedError:
         warnings.warn("A prior is improper, so there is no prior group to check.", stacklevel=5)
     else:
@@ -65,7 +69,7 @@ def prior_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
         by_row = pointwise(program, draws, rows, fitted.seed)
         with np.errstate(all="ignore"):  # heavy-tailed priors overflow now and then
             parameters = description.parameters(program, draws, fitted.rows)
-            found = draw_groups(description, program, rows, shape, by_row, parameters, {})
+            found = draw_groups(description, program, rows, fewer, by_row, parameters, {})
         groups["prior"] = found["posterior"].drop_vars("total_log_likelihood")
         groups["prior_predictive"] = found["posterior_predictive"]
     return labelled(groups, coords)

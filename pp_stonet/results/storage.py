@@ -18,6 +18,9 @@ from pp_stonet.spec.description import Description
 from pp_stonet.spec.fitted_model import OWN_GROUP, FittedModel, Record, stored_rows
 from pp_stonet.terms.base import term_classes
 
+_PACKED = {"zlib": True, "complevel": 1, "shuffle": True}
+_LEAST_PACKED = 10_000
+
 
 def with_metadata(fitted: FittedModel, groups: Mapping[str, Any]) -> xr.DataTree:
     """A shallow copy of the tree, with further `groups` and what loading needs."""
@@ -34,18 +37,32 @@ def with_metadata(fitted: FittedModel, groups: Mapping[str, Any]) -> xr.DataTree
 def _checksums(tree: xr.DataTree) -> dict[str, int]:
     """Of each array of numbers. Files keep neither the byte order nor the bits of a NaN."""
     return {
-        f"{group.path}/{name}": zlib.crc32(np.nan_to_num(x.values.astype("<f8", order="C")))
+        f"{group.path}/{name}": _checksum(x.values)
         for group in tree.subtree
         for name, x in group.variables.items()
         if x.dtype.kind in "fiu"
     }
 
 
+def _checksum(values: np.ndarray) -> int:
+    plain = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+    return zlib.crc32(np.nan_to_num(plain) if np.isnan(plain).any() else plain)
+
+
 def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
     # HDF5 does not survive a write that fails, so it writes to memory.
-    tree.to_netcdf(whole := io.BytesIO(), engine="h5netcdf")
+    encoding = {
+        group.path: {name: _PACKED for name, x in group.data_vars.items() if _packs_well(x)}
+        for group in tree.subtree
+    }
+    tree.to_netcdf(whole := io.BytesIO(), engine="h5netcdf", encoding=encoding)
     with replacing(path) as temporary:
         temporary.write_bytes(whole.getbuffer())
+
+
+def _packs_well(array: xr.DataArray) -> bool:
+    """Counts and classes shrink many times over. Other draws would only take time."""
+    return array.dtype.kind == "i" and array.size > _LEAST_PACKED
 
 
 def read(path: str | os.PathLike[str], model: Any, fixed: Mapping[str, Any]) -> FittedModel:

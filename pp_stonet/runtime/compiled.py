@@ -4,16 +4,20 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 import jax
 
-from pp_stonet.runtime.kept_code import KEPT
+from pp_stonet.runtime.code_keys import key_of
+from pp_stonet.runtime.kept_code import Code, kept
+from pp_stonet.runtime.stored_code import file_for
 
 # On a CPU, LLVM's higher levels unroll the many small loops of a network. The longer code runs
 # a fifth slower. Wide vectors, where the processor has them, gain about a tenth.
 _CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+_BRIEF_OPTIONS: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": 1}
+if jax.__version__.startswith("0.10."):  # XLA refuses an option that it does not know
+    _BRIEF_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 _first_process: list[int] = []
 
 
@@ -43,39 +47,50 @@ def _attached(static: Any, numbers: Any) -> Any:
 class Compiled:
     """`jax.jit` of `fn`, whose first `static` arguments are hashable. It cannot be nested.
 
+    Code that runs only for a `brief` time is compiled in a third of the time, and without vectors.
     Making one starts no JAX backend, which would forbid `jax.distributed.initialize`.
     """
 
-    def __init__(self, fn: Callable[..., Any], static: int, **placement: Any) -> None:
-        self.plain, self._static, self._placement = fn, static, placement
+    def __init__(
+        self, fn: Callable[..., Any], static: int, brief: bool = False, **placement: Any
+    ) -> None:
+        self.plain, self._static, self._brief, self._placement = fn, static, brief, placement
 
     def __call__(self, *args: Any) -> Any:
+        if jax.config.values["jax_disable_jit"]:
+            return self.plain(*args)
+        args = with_numbers_apart(self._static, args)
+        return self.code(*args).executable()(*args[self._static :])
+
+    def code(self, *args: Any, brief: bool = False) -> Code:
+        """The function for these arguments, whose numbers are already apart."""
         require_own_process()
-        KEPT.make_room()
-        return self.jitted(*with_numbers_apart(self._static, args))
+        brief = brief or self._brief
+        static, traced = args[: self._static], args[self._static :]
+        key = key_of((self.plain, brief, accelerated(), *static), traced)
 
-    def lower(self, *args: Any) -> Any:
-        """The function traced for these arguments, whose numbers are already apart."""
-        KEPT.make_room()
-        return self.jitted.lower(*args)
+        def make() -> Code:
+            file = file_for(key.parts) if key.portable else None
+            return Code(lambda: self.jitted(*static, brief=brief).lower(*traced), file)
 
-    @cached_property
-    def jitted(self) -> Any:
-        @wraps(self.plain)
+        return kept(key.parts, make)
+
+    def jitted(self, *static: Any, brief: bool = False) -> Any:
+        """A new function each time, since JAX keeps code for as long as its function lives."""
+
         def precise(*args: Any) -> Any:
-            KEPT.count_one()
-            if len(args) > self._static and isinstance(first := args[self._static], _Carrying):
-                static = (_attached(x, first.numbers) for x in args[: self._static])
-                args = *static, first.argument, *args[self._static + 1 :]
+            own = static
+            if args and isinstance(first := args[0], _Carrying):
+                own = tuple(_attached(x, first.numbers) for x in static)
+                args = first.argument, *args[1:]
             # A GPU would round the factors of a product to 10 bits, above small noise levels.
             with jax.default_matmul_precision("highest"):
-                return self.plain(*args)
+                return self.plain(*own, *args)
 
-        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
-        static = tuple(range(self._static))
-        own = jax.jit(precise, static_argnums=static, compiler_options=options, **self._placement)
-        KEPT.watch(own)
-        return own
+        precise.__name__ = getattr(self.plain, "__name__", "precise")
+        options = _CPU_OPTIONS | (_BRIEF_OPTIONS if brief else {})
+        on_cpu = jax.default_backend() == "cpu"
+        return jax.jit(precise, compiler_options=options if on_cpu else {}, **self._placement)
 
 
 def require_own_process() -> None:
@@ -89,8 +104,8 @@ def require_own_process() -> None:
         )
 
 
-def compiled(static: int) -> Callable[[Callable[..., Any]], Compiled]:
-    return lambda fn: Compiled(fn, static)
+def compiled(static: int, brief: bool = False) -> Callable[[Callable[..., Any]], Compiled]:
+    return lambda fn: Compiled(fn, static, brief)
 
 
 def accelerated() -> bool:

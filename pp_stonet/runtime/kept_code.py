@@ -1,57 +1,55 @@
-"""The bounds on the compiled code that a process keeps.
+"""The compiled code that a process keeps.
 
-JAX keeps code for every model and every shape of its arguments. On a CPU each kernel in it takes
-memory mappings of its own, about 2,000 for a default fit. Linux allows a process 65,530 by default,
-and XLA crashes or hangs when it is refused one.
+On a CPU each kernel in it takes up to three memory mappings. Linux allows a process 65,530 by
+default, and XLA crashes or hangs when it is refused one. So the kernels are counted, and the code
+that was used longest ago goes first.
 """
 
 import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
-_MOST_COMPILATIONS = 256
-_MOST_MAPPINGS = 32_000
-# Mappings that outlast a drop are not ours, so the next drop waits for this many more.
-_LEAST_GROWTH = 8_000
-_MAPPINGS = Path("/proc/self/maps")
+import jax
 
+from pp_stonet.runtime import stored_code
 
-def mappings() -> int:
-    """How many memory mappings this process has, or 0 on a system other than Linux."""
-    return _MAPPINGS.read_bytes().count(b"\n") if _MAPPINGS.exists() else 0
+_MOST_KERNELS = 12_000
+_LEAST_WEIGHT = 20  # in kernels, so that the number of functions is bounded too
+_kept: OrderedDict[Hashable, "Code"] = OrderedDict()
+_lock = threading.Lock()
 
 
-class KeptCode:
-    """Our jitted functions, and how often they have been compiled since their code was dropped."""
+class Code:
+    """A function for arguments of given shapes. It is read from `file`, or else traced, at once.
 
-    def __init__(self) -> None:
-        self._functions: WeakSet[Any] = WeakSet()
-        self._compilations = self._checked = self._left = 0
-        self._lock = threading.Lock()
+    It is compiled when first needed, which may be in another thread.
+    """
 
-    def watch(self, function: Any) -> None:
+    def __init__(self, lower: Callable[[], Any], file: Path | None) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self._stage, self.weight = (file and stored_code.load(file)) or (lower(), _LEAST_WEIGHT)
+        self.out_info = self._stage.out_info  # the shapes of its results
+
+    def executable(self) -> Any:
         with self._lock:
-            self._functions.add(function)
-
-    def count_one(self) -> None:
-        with self._lock:
-            self._compilations += 1
-
-    def make_room(self) -> None:
-        """Drop our code if a bound is passed. Code that is running lives until it ends."""
-        with self._lock:
-            if self._checked == self._compilations:
-                return
-            used = mappings()
-            self._left = min(self._left, used)
-            crowded = used > max(_MOST_MAPPINGS, self._left + _LEAST_GROWTH)
-            if crowded or self._compilations > _MOST_COMPILATIONS:
-                self._compilations = 0
-                for function in self._functions:
-                    function.clear_cache()
-                self._left = mappings()
-            self._checked = self._compilations
+            if isinstance(self._stage, jax.stages.Lowered):
+                self._stage = self._stage.compile()
+                self.weight += self._stage.as_text().count(" fusion(")
+                if self._file:
+                    stored_code.store(self._file, self._stage, self.weight)
+            return self._stage
 
 
-KEPT = KeptCode()
+def kept(key: Hashable, make: Callable[[], Code]) -> Code:
+    """The code under a key. Code that is dropped while it runs lives until it ends."""
+    with _lock:
+        if key in _kept:
+            _kept.move_to_end(key)
+            return _kept[key]
+    made = make()
+    with _lock:
+        while sum(code.weight for code in _kept.values()) > _MOST_KERNELS:
+            _kept.popitem(last=False)
+        return _kept.setdefault(key, made)

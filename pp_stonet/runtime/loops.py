@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,10 +15,10 @@ from tqdm import tqdm
 from pp_stonet.runtime import devices
 from pp_stonet.runtime.checkpoint import Loop, next_stem
 from pp_stonet.runtime.compiled import accelerated, compiled, cores, with_numbers_apart
+from pp_stonet.runtime.kept_code import Code
 
 Chunk = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 Feed = Callable[[int, int], Any]
-_compiling: dict[Chunk, Future[Any]] = {}
 
 
 class Loops(NamedTuple):
@@ -29,12 +29,13 @@ class Loops(NamedTuple):
     shared: Any
     states: Sequence[Any]
     feed: Feed
+    brief: bool = False  # whether they would take longer to compile than to run
 
 
 class _Lowered(NamedTuple):
     """Loops that are ready to compile. Batched ones are a single loop of stacked states."""
 
-    code: Any
+    code: Code
     shared: Any
     firsts: list[Any]
     feeds: list[Callable[[int], Any]]
@@ -55,10 +56,10 @@ def run_chunks(
     Within `checkpointing`, the loops are saved as they go and resume from what was saved. So
     `feed` must depend on its arguments alone.
     """
-    chunk, count = work.chunk, len(work.states)
-    lowered, shared, firsts, feeds, batched = _lower(work, batched)
+    count = len(work.states)
+    code, shared, firsts, feeds, batched = _lower(work, batched)
     stem = next_stem(lambda: (chunks, skip, batched, shared, firsts, [one(0) for one in feeds]))
-    loops = [Loop(stem, k, first, lowered.out_info, skip) for k, first in enumerate(firsts)]
+    loops = [Loop(stem, k, first, code.out_info, skip) for k, first in enumerate(firsts)]
     weight = count if batched else 1
     bar = progress_bar(progress, count * chunks, weight * sum(loop.done for loop in loops))
     stop, x64 = threading.Event(), jax.enable_x64.value
@@ -74,8 +75,7 @@ def run_chunks(
             loop.save()
 
     with bar:
-        wait([ahead] if (ahead := _compiling.pop(chunk, None)) else [])
-        step = lowered.compile() if any(loop.done < chunks for loop in loops) else None
+        step = code.executable() if any(loop.done < chunks for loop in loops) else None
         if batched:
             advance(step, loops[0], feeds[0])
             return jax.device_get(loops[0].state), stack(loops[0].outputs, axis=1)
@@ -95,13 +95,13 @@ def run_chunks(
 def compile_ahead(work: Loops) -> None:
     """Compile on another core what `run_chunks` will need for arguments of these shapes."""
     pool = ThreadPoolExecutor(1)
-    _compiling[work.chunk] = pool.submit(_lower(work).code.compile)
+    pool.submit(_lower(work).code.executable)
     pool.shutdown(wait=False)
 
 
 def _lower(work: Loops, batched: bool | None = None) -> _Lowered:
     """Trace the model. NumPyro's handlers are not thread-safe, so this comes before any thread."""
-    chunk, static, shared, states, feed = work
+    chunk, static, shared, states, feed, brief = work
     chunk, static, shared = with_numbers_apart(2, (chunk, static, shared))
     count, mesh = len(states), devices.mesh_for(len(states))
     if batched is None or mesh is not None:
@@ -115,7 +115,7 @@ def _lower(work: Loops, batched: bool | None = None) -> _Lowered:
         firsts, feeds = [stack(states)], [lambda i: stack([feed(k, i) for k in range(count)])]
     else:
         firsts, feeds = jax.device_get(list(states)), [partial(feed, k) for k in range(count)]
-    code = function.lower(chunk, static, shared, firsts[0], feeds[0](0))
+    code = function.code(chunk, static, shared, firsts[0], feeds[0](0), brief=brief)
     return _Lowered(code, shared, firsts, feeds, batched)
 
 

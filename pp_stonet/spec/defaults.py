@@ -145,7 +145,6 @@ def _check_family(family: Family, reading: Reading, table: Prepared) -> None:
 def _predictor(
     name: str, family: Family, reading: Reading, table: Prepared, rows: Values
 ) -> Predictor:
-    """Levels are rounded, so that similar tables share compiled code."""
     side, target = reading.formulas.sides[name], table.target
     if parameter := family.parameter(name):
         offsets = [table.columns.numbers(x).mean() for x in Offset.written_in(side)]

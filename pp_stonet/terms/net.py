@@ -23,7 +23,8 @@ from pp_stonet.model.priors.monotone import Monotone
 from pp_stonet.model.ranks import rank_knots, sample_blend
 from pp_stonet.model.specification import Predictor, Specification
 from pp_stonet.model.summand import MEAN, AtRows, Slot
-from pp_stonet.runtime.rows import take
+from pp_stonet.runtime.code_keys import NAMES
+from pp_stonet.runtime.rows import Values, take
 from pp_stonet.terms.base import Term, Wants
 from pp_stonet.terms.constraints import signs_of_columns, with_constraints
 from pp_stonet.terms.context import Context, Network
@@ -40,7 +41,7 @@ class Net(Term):
     call, linear, following = "net", False, "shared"
 
     name: str = SINGLE  # which begins the names of its sites
-    inputs: tuple[str, ...]  # the input that each of its columns belongs to
+    inputs: tuple[str, ...] = field(metadata=NAMES)  # the input that each of its columns belongs to
     positions: tuple[int, ...] | None = None  # of those columns in X, if it does not read them all
     network: Network
     centred: bool = False
@@ -102,16 +103,17 @@ class Net(Term):
         return replace(self, ranked=tuple(many), knots=rank_knots(own[:, many])) if many else self
 
     @property
-    def numbers(self) -> np.ndarray | None:
-        return self.knots
+    def numbers(self) -> tuple[np.ndarray | None, Values]:
+        return self.knots, self.network.embedded.tables if self.network.embedded else {}
 
     def sample(self, slot: Slot) -> AtRows:
         outputs = slot.shape[0] if slot.shape else 1 + len(slot.followers)
         settings = self.network._asdict()
         layout = layout_of(self.name, self.inputs, outputs=outputs, signs=self.signs, **settings)
-        blend = sample_blend(self.name, self.ranked, slot.numbers) if self.ranked else None
+        knots, tables = slot.numbers
+        blend = sample_blend(self.name, self.ranked, knots) if self.ranked else None
         centre = np.zeros((1, len(self.inputs))) if self.centred else None
-        block = sample_block(layout, centre, blend)
+        block = sample_block(layout, centre, blend, tables=tables)
         return lambda rows: block(rows["X"] if self.positions is None else rows["X"][:, self.index])
 
     def variables(self, sample: Sample) -> dict[str, Variable]:

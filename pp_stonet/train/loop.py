@@ -113,7 +113,7 @@ def train(
 
     states = [_first_state(program, plan.imputed, count_rows(padded), job) for job in jobs]
     static = _Static(program, plan.imputed, plan.working)
-    work = Loops(_chunk, static, padded, states, feed)
+    work = Loops(_chunk, static, padded, states, feed, program.is_light)
     last, trace = train_loops(work, chunks, CHUNK_STEPS, progress)
     return Trained(last.values, trace)
 

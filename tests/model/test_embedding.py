@@ -31,7 +31,9 @@ def test_the_features_follow_their_definitions():
         "by_value": RNG.normal(size=(4 + SPARE, FEATURES)),
         "by_level": RNG.normal(size=(3, FEATURES)),
     }
-    waves, by_value, by_level = np.hsplit(jax.jit(lambda x: features(EMBEDDED, X, x))(own), 3)
+    waves, by_value, by_level = np.hsplit(
+        jax.jit(lambda x: features(EMBEDDED, EMBEDDED.tables, X, x))(own), 3
+    )
     rank = np.interp(X[:, 0], *EMBEDDED.periodic[0][1:])
     assert np.abs(rank - stats.rankdata(X[:, 0]) / 400).max() < 1 / 16
     turns = np.outer(rank, own["frequency"]) + np.arange(WAVES) / 4

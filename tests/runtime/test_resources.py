@@ -4,7 +4,9 @@ import gc
 import multiprocessing
 import resource
 import sys
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -71,60 +73,42 @@ def test_a_forked_child_is_refused_and_does_not_hang(linear):
 
 @pytest.fixture
 def own_code(monkeypatch):
-    """Bounds that start from nothing, and leave the other tests' compiled code alone."""
-    monkeypatch.setattr(compiled, "KEPT", kept_code.KeptCode())
-    monkeypatch.setattr(kept_code, "_MOST_MAPPINGS", np.inf)
+    """Start from no code, and leave the other tests' alone."""
+    monkeypatch.setattr(kept_code, "_kept", OrderedDict())
 
 
-def test_code_in_memory_is_dropped_after_many_compilations(own_code, monkeypatch):
-    monkeypatch.setattr(kept_code, "_MOST_COMPILATIONS", 2)
+def test_the_code_that_was_used_longest_ago_is_dropped(own_code, monkeypatch):
+    monkeypatch.setattr(kept_code, "_MOST_KERNELS", kept_code._LEAST_WEIGHT)
     traced = []
     function = compiled.Compiled(lambda program: traced.append(program), 1)
     for program in "aabacaab":
         function(program)
-    assert "".join(traced) == "abcab"
+    assert "".join(traced) == "abcb"
 
 
 @pytest.mark.skipif(sys.platform != "linux" or compiled.accelerated(), reason="a CPU's, on Linux")
-@pytest.mark.parametrize("ahead", [False, True])
-def test_one_function_on_many_shapes_does_not_use_up_the_mappings(own_code, monkeypatch, ahead):
+def test_one_function_on_many_shapes_does_not_use_up_the_mappings(own_code, monkeypatch):
     def sorts(x):
         for k in range(8):
             x = jnp.sort(jnp.sin(x * (k + 2)))
         return x
 
-    def growth(sizes):
-        function, before, most = compiled.Compiled(sorts, 0), kept_code.mappings(), 0
-        for x in map(np.ones, sizes):
-            (function.lower(x).compile() if ahead else function)(x)
-            most = max(most, kept_code.mappings() - before)
-        compiled.KEPT = kept_code.KeptCode()
-        return most
+    def mappings():
+        gc.collect()
+        return Path("/proc/self/maps").read_bytes().count(b"\n")
 
+    def growth(sizes):
+        kept_code._kept.clear()
+        before = mappings()
+        for size in sizes:
+            function(np.ones(size))
+        return mappings() - before
+
+    function = compiled.Compiled(sorts, 0)
     growth([2])
     free = growth(range(3, 13))
-    gc.collect()
-    monkeypatch.setattr(kept_code, "_MOST_MAPPINGS", kept_code.mappings() + free // 5)
-    monkeypatch.setattr(kept_code, "_LEAST_GROWTH", free // 5)
-    assert growth(range(13, 23)) < 0.6 * free
-
-
-def test_mappings_that_are_not_ours_do_not_make_every_call_compile(own_code, monkeypatch):
-    monkeypatch.setattr(kept_code, "_MOST_MAPPINGS", 32_000)
-    traced = []
-    function = compiled.Compiled(lambda program: traced.append(program), 1)
-
-    def compilations(program, mappings):
-        monkeypatch.setattr(kept_code, "mappings", lambda: mappings)
-        for _ in range(10):
-            function(program)
-        return traced.count(program)
-
-    assert compilations("a", 40_000) == 2  # a drop is tried once, and frees nothing
-    assert compilations("b", 41_000) == 1
-    assert compilations("c", 50_000) == 2
-    assert compilations("d", 1_000) == 1  # the user has dropped their own code
-    assert compilations("e", 33_000) == 2
+    monkeypatch.setattr(kept_code, "_MOST_KERNELS", 2 * kept_code._LEAST_WEIGHT)
+    assert growth(range(13, 23)) < 0.4 * free
 
 
 @pytest.mark.slow
@@ -135,7 +119,7 @@ def test_dropping_code_in_the_midst_of_fits_changes_no_number(linear, refit_line
 
     inputs = ["a", "ab"]
     kept = list(map(means, inputs))
-    monkeypatch.setattr(kept_code, "_MOST_COMPILATIONS", 0)
-    compiled.KEPT.count_one()
+    monkeypatch.setattr(kept_code, "_kept", OrderedDict())
+    monkeypatch.setattr(kept_code, "_MOST_KERNELS", 0)
     with ThreadPoolExecutor(2) as pool:
         np.testing.assert_array_equal(list(pool.map(means, inputs)), kept)

@@ -73,7 +73,7 @@ class Parameter(NamedTuple):
     value: Callable[[Any], Array]  # at each row, from the response's distribution
     link: str = "log"  # or "logit"
     # Where its intercept's prior is centred, given `Setting.spread`.
-    usual: Callable[[float], float] = lambda spread: 0.0
+    usual: Callable[[Any], Any] = lambda spread: 0.0
     width: float = 1.0  # the standard deviation of its logarithm under `precision`
     has_units: bool = False  # whether it is in the units of the mean's predictor, as sigma is
     follows: bool = False  # whether, with no formula, the mean's terms move it too

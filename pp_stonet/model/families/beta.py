@@ -41,5 +41,5 @@ class Beta(Family):
         return respond
 
     def noise_scale(self, value: Array, setting: Setting) -> Array:
-        shapes = value * expit(np.array([setting.level, -setting.level]))
+        shapes = value * expit(jnp.array([setting.level, -setting.level]))
         return jnp.sqrt(polygamma(1, shapes).sum())

@@ -1,7 +1,6 @@
 """A positive response of shape `alpha`; the predictor is the log of its mean."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.scipy.special import polygamma
 
@@ -12,7 +11,7 @@ from pp_stonet.model.families.base import Family, Parameter, Response, Setting, 
 _ALPHA = Parameter(
     "alpha",
     lambda response: response.concentration,
-    usual=lambda spread: -2 * np.log(spread),
+    usual=lambda spread: -2 * jnp.log(spread),
     width=2.5,
     power=-0.5,
     residual=lambda response, y: y / response.mean - 1,

@@ -21,7 +21,7 @@ def residual(response: dist.Weibull, y: Array) -> Array:
 ALPHA = Parameter(
     "alpha",
     lambda response: response.concentration,
-    usual=lambda spread: -np.log(spread),
+    usual=lambda spread: -jnp.log(spread),
     width=1.5,
     moves_mean=True,
     power=-1.0,

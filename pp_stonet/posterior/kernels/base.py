@@ -36,6 +36,10 @@ class Kernel(registry.Registered, ABC):
         """Further rounds, for chains that are on course to converge within them."""
         return ()
 
+    def is_brief(self, program: Program) -> bool:
+        """Whether its loop would take longer to compile than to run."""
+        return False
+
     def starts_afresh(self, program: Program) -> bool:
         """Whether its chains train networks of their own, and take only scales from an estimate."""
         return False

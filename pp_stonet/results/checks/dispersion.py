@@ -1,7 +1,7 @@
 """The variance of counts: the mean squared Pearson residual of left-out rows."""
 
 import numpy as np
-from scipy.stats import norm
+import scipy
 
 from pp_stonet.results.checks.evidence import Evidence
 from pp_stonet.results.checks.finding import FAMILY_LEVEL, Finding, Panel
@@ -22,7 +22,9 @@ def check(evidence: Evidence) -> Finding | None:
     variance = np.maximum(evidence.expected((replicate - mean) ** 2), 1 / len(replicate))
     squares = (evidence.y - mean) ** 2 / variance
     ratio, spread = float(squares.mean()), max(float(squares.std()), 1e-9)
-    p_value = float(2 * norm.sf(abs(ratio - 1) / spread * np.sqrt(evidence.effective_rows)))
+    p_value = float(
+        2 * scipy.stats.norm.sf(abs(ratio - 1) / spread * np.sqrt(evidence.effective_rows))
+    )
     fails = abs(ratio - 1) > _LEAST_CHANGE and p_value < FAMILY_LEVEL
     codes, x = Input("", mean).bins(8)
     series = evidence.binned(squares, np.full(len(mean), spread**2), codes, x)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.polynomial.legendre import legvander
-from scipy.stats import rankdata
 
 from pp_stonet.io.cells import quoted
 from pp_stonet.results.checks.finding import plain
@@ -38,7 +38,9 @@ class Input:
     def ranks(self) -> np.ndarray:
         """Between -1 and 1, with 0 for a missing cell."""
         found = np.zeros(len(self.values))
-        found[self.seen] = (2 * rankdata(self.values[self.seen]) - 1) / self.seen.sum() - 1
+        found[self.seen] = (
+            2 * scipy.stats.rankdata(self.values[self.seen]) - 1
+        ) / self.seen.sum() - 1
         return found
 
     def as_term(self, outline: Outline) -> str:

@@ -5,7 +5,7 @@ fit's own hazards weigh the rows at risk in each period, so it also suits a net 
 """
 
 import numpy as np
-from scipy.stats import chi2
+import scipy
 
 from pp_stonet.encoding.outputs import in_units
 from pp_stonet.io.cells import listing
@@ -64,7 +64,7 @@ def _tests(evidence: Evidence, times: EventTimes, inputs: list[Input]) -> list[S
             variances, axes = np.linalg.eigh(rest[np.ix_(owner == k, owner == k)])
             if count := (tested := variances > least).sum():
                 statistic = (left[owner == k] @ axes[:, tested]) ** 2 @ (1 / variances[tested])
-                p_value = len(inputs) * float(chi2.sf(statistic / repeats, count))
+                p_value = len(inputs) * float(scipy.stats.chi2.sf(statistic / repeats, count))
                 size = float(np.sqrt(max(statistic - count * repeats, 0) / times.events.sum()))
                 found.append(Score(own, p_value, size))
         found.sort(key=lambda x: (not x.fails, x.p_value, -x.size))

@@ -1,7 +1,7 @@
 """Whether neighbouring rows' residuals are alike, as they are in a time series."""
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.program import Program
@@ -31,7 +31,7 @@ def serial_correlation(means: np.ndarray, y: np.ndarray, weights: np.ndarray) ->
     found, y = [], y.reshape(len(y), -1).astype(float)
     expected = np.einsum("dr,dr...->r...", weights, means).reshape(y.shape)
     for own, residual in zip(y.T, (y - expected).T, strict=True):
-        steps, ranks = np.diff(own), rankdata(residual) - (len(y) + 1) / 2
+        steps, ranks = np.diff(own), scipy.stats.rankdata(residual) - (len(y) + 1) / 2
         if (steps > 0).any() and (steps < 0).any() and np.isfinite(ranks).all() and ranks.any():
             found.append(float(ranks[1:] @ ranks[:-1] / (ranks @ ranks)))
     return max(found, default=None)

@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from scipy.linalg import orth
-from scipy.stats import chi2
 
 from pp_stonet.results.checks.evidence import Evidence
 from pp_stonet.results.checks.residuals import Residuals
@@ -82,7 +82,9 @@ def scores(
             size = np.sqrt(
                 max(statistic - count, 0) * evidence.repeats.mean() / residuals.information
             )
-            found.append(Score(key, float(chi2.sf(statistic, count)), float(size), residuals))
+            found.append(
+                Score(key, float(scipy.stats.chi2.sf(statistic, count)), float(size), residuals)
+            )
     return found
 
 

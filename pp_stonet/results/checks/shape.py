@@ -1,7 +1,7 @@
 """The shape of the response: Kolmogorov's test of the randomised PIT of left-out rows."""
 
 import numpy as np
-from scipy.stats import kstest, kstwo
+import scipy
 
 from pp_stonet.posterior.pointwise import randomised_pit
 from pp_stonet.results.checks.evidence import Evidence
@@ -18,9 +18,11 @@ def check(evidence: Evidence) -> Finding | None:
     if pit is None or not np.isfinite(pit).all():
         return None
     columns = pit.reshape(len(pit), -1).T
-    distances = [kstest(column, "uniform", method="asymp").statistic for column in columns]
+    distances = [
+        scipy.stats.kstest(column, "uniform", method="asymp").statistic for column in columns
+    ]
     distance, rows = float(max(distances)), max(round(evidence.effective_rows), 1)
-    p_value = float(kstwo.sf(distance, rows))
+    p_value = float(scipy.stats.kstwo.sf(distance, rows))
     density, edges = np.histogram(columns[np.argmax(distances)].clip(0, 1), _BINS, (0, 1), True)
     error = plain(np.full(_BINS, np.sqrt((_BINS - 1) / rows)))
     series = Series(x=plain(edges[1:] - 0.5 / _BINS), y=plain(density), error=error)

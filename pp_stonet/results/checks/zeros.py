@@ -1,7 +1,7 @@
 """More zeros among left-out rows than the fit expects."""
 
 import numpy as np
-from scipy.stats import norm
+import scipy
 
 from pp_stonet.results.checks.evidence import Evidence
 from pp_stonet.results.checks.finding import FAMILY_LEVEL, Finding, Panel
@@ -17,7 +17,7 @@ def check(evidence: Evidence) -> Finding | None:
     zero, variance = evidence.y == 0, chance * (1 - chance)
     excess = float(zero.mean() - chance.mean())
     error = max(np.sqrt(variance @ evidence.repeats) / len(zero), 1e-9)
-    p_value = float(min(2 * norm.sf(excess / error), 1.0))
+    p_value = float(min(2 * scipy.stats.norm.sf(excess / error), 1.0))
     series = evidence.binned(zero - chance, variance, *Input("", chance).bins(8))
     return Finding(
         title="excess of zeros",

@@ -1,7 +1,7 @@
 """A share of zeros that follows the mean's coefficients: a score test on left-out rows."""
 
 import numpy as np
-from scipy.stats import chi2
+import scipy
 
 from pp_stonet.results.checks.evidence import Evidence
 from pp_stonet.results.checks.finding import FAMILY_LEVEL, Finding, Panel, trying
@@ -23,7 +23,7 @@ def check(evidence: Evidence) -> Finding | None:
     root = np.sqrt(np.maximum(chance * (1 - chance), LEAST_SHARE**2))
     weighted, excess = design * root[:, None], (evidence.y == 0) - chance
     fitted = weighted @ np.linalg.lstsq(weighted, excess / root)[0]
-    p_value = float(chi2.sf(fitted @ fitted / evidence.repeats.mean(), design.shape[1]))
+    p_value = float(scipy.stats.chi2.sf(fitted @ fitted / evidence.repeats.mean(), design.shape[1]))
     size = float(np.std(fitted * root))
     fails, remedy = p_value < FAMILY_LEVEL and size > LEAST_SHARE, {}
     if fails and outline and not set(outline.columns()) <= set(outline.columns("psi")):

@@ -31,19 +31,25 @@ class Blend(NamedTuple):
 
     def __call__(self, X: Array) -> Array:
         """The columns (row, column) as the first layer reads them."""
-        at, (values, ranks) = np.array(self.columns), self.knots
-        x, lengths = X if len(at) == X.shape[1] else X[:, at], jnp.diff(values, axis=0)
+
+        def whole(own: Array) -> Array:
+            """With 0 for the other columns, since XLA is slow at picking many columns."""
+            if len(self.columns) == X.shape[1]:
+                return own
+            return jnp.zeros((*own.shape[:-1], X.shape[1])).at[..., np.array(self.columns)].set(own)
+
+        values, ranks = whole(self.knots)
+        lengths = jnp.diff(values, axis=0)
         slopes = jnp.diff(ranks, axis=0) / jnp.maximum(lengths, 1e-30)
         ramps = zip(values, lengths, slopes, strict=False)
         # At a knot the derivative is the average of both sides', but an end has data on one alone.
-        at_an_end = (x == values[:1]) | (x == values[-1:])
-        along = x + jnp.where(at_an_end, x - jax.lax.stop_gradient(x), 0)
+        at_an_end = (values[:1] == X) | (values[-1:] == X)
+        along = X + jnp.where(at_an_end, X - jax.lax.stop_gradient(X), 0)
         r = ranks[:1] + sum(
             slope[None] * jnp.clip(along - start[None], 0, length[None])
             for start, length, slope in ramps
         )
-        change = self.share[None] * (r - x)
-        return X + change if len(at) == X.shape[1] else X.at[:, at].add(change)
+        return X + whole(self.share)[None] * (r - X)
 
 
 def rank_knots(X: np.ndarray) -> np.ndarray:

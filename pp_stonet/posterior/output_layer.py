@@ -180,7 +180,7 @@ def _with_linear(block: Regression, own: Replaced, run: Run, x: Values) -> tuple
         rows, log_determinant = left[:3], left.log_determinant
     coefficients, more = _placed(*rows, precision, xi) if len(xi) else (xi, 0.0)
     linear = _split(coefficients[len(block.xi) :], own.linear)
-    linear |= {site.name: left.own - left.slopes @ coefficients for site in own.grouped}
+    linear |= {site.name: left.effects(coefficients) for site in own.grouped}
     return coefficients[: len(block.xi)], linear, log_determinant + more
 
 

@@ -48,7 +48,7 @@ def draw_groups(
     }
     labels = {dim: np.array(x) for own in parameters.values() for dim, x in own.axes.items()}
 
-    # These two arrays are most of a fit. Where the units' centre is far from 0, it takes the digits.
+    # These two arrays are most of a fit. A centre far from 0 would take their digits.
     computed, replicates = by_row.log_likelihood.dtype, responses(target, by_row.replicate)
     if replicates.dtype.kind == "f" and _loses_little(replicates, computed):
         replicates = replicates.astype(computed)

@@ -46,7 +46,7 @@ def _checksums(tree: xr.DataTree) -> dict[str, int]:
 
 def _checksum(values: np.ndarray) -> int:
     plain = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
-    return zlib.crc32(np.nan_to_num(plain) if np.isnan(plain).any() else plain)
+    return zlib.crc32((np.nan_to_num(plain) if np.isnan(plain).any() else plain).data)
 
 
 def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:

@@ -50,9 +50,9 @@ def load(file: Path) -> tuple[Any, int] | None:
     """The code and the weight that it was stored with, if the file is there and sound."""
     # Damage shows as any of a dozen exceptions, and all mean "compile again".
     with suppress(Exception):
-        *parts, weight = pickle.loads(zlib.decompress(file.read_bytes()))
+        binary, given, found, weight = pickle.loads(zlib.decompress(file.read_bytes()))
         _link_lapack()
-        code = deserialize_and_load(*parts, execution_devices=jax.devices()[:1])
+        code = deserialize_and_load(binary, given, found, execution_devices=jax.devices()[:1])
         with suppress(OSError):
             os.utime(file)
         return code, weight

@@ -166,12 +166,14 @@ class ByLevel(Term):
         def part(X: Array, announced: bool) -> Array:
             centred, value = X - sizes.means[None], jnp.zeros((len(X), *slot.shape))
             if self.free:
-                x, levels = centred[:, free] * scale[None], centred[:, factor] / sizes.spread
-                by_level = z.reshape(len(free), len(factor), -1)
-                value += jnp.einsum("rl,rlo->ro", levels, jnp.tensordot(x, by_level, 1)).reshape(
-                    value.shape
-                )
+                # The other columns get slopes of 0, since XLA is slow at picking many columns.
+                own = scale[:, None, None] * z.reshape(len(free), len(factor), -1)
+                slopes = jnp.zeros((X.shape[1], *own.shape[1:])).at[free].set(own)
+                levels = centred[:, factor] / sizes.spread
+                by_level = jnp.tensordot(centred, slopes, 1)
+                value += jnp.einsum("rl,rlo->ro", levels, by_level).reshape(value.shape)
                 if announced and len(z) <= _MOST_WHITENED:
+                    x = centred[:, free] * scale[None]
                     design = (x[:, :, None] * levels[:, None]).reshape(len(X), -1)
                     announce(Linear(f"{stem}_slopes", design, None, slot.column, slot.prefix))
             if self.sign:

@@ -6,11 +6,17 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC
 
 import pp_stonet as ps
+from pp_stonet.posterior.adaptation.training import Training
 from pp_stonet.posterior.kernels.composition.sghmc import Langevin
+
+# The wide network's kernel trains first, and then corrects for the batches' errors. Without that,
+# they add about a tenth to a variance.
+TRAINED = Training(units={"x": 1.0}, is_trained={"x": True})
+KERNELS = pytest.mark.parametrize(("training", "most"), [(TRAINED, 1.05), (None, 1.14)])
 
 
 def draws_of(potential, start, warmup, draws, **settings):
-    kernel = Langevin(lambda z, key: potential(z["x"], key), **settings)
+    kernel = Langevin(lambda z, *more: potential(z["x"], *more), **settings)
     mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
     mcmc.run(jax.random.key(0), init_params={"x": jnp.asarray(start, "float32")})
     return np.asarray(mcmc.get_samples()["x"])
@@ -35,37 +41,39 @@ def test_it_samples_an_ill_scaled_correlated_gaussian():
     assert abs((z**2).mean() - 1) < 0.06
 
 
-def variance_ratios(X, batch=64, steps=100):
+def variance_ratios(X, training, draws=900, batch=64):
     """Each coefficient's mean squared error in a regression, over its exact posterior variance."""
     rng, X, (count, size) = np.random.default_rng(0), X.astype("f"), X.shape
     y = (X @ rng.normal(size=size) + rng.normal(size=count)).astype("f")
     covariance = np.linalg.inv(X.T @ X + np.eye(size))
     mean = covariance @ X.T @ y
 
-    def potential(z, key):
+    def potential(z, key, prior=1):
         rows = jax.random.randint(key, (batch,), 0, count) if batch < count else ...
         residual = jnp.asarray(X)[rows] @ z - jnp.asarray(y)[rows]
-        return (count * jnp.mean(residual**2) + z @ z) / 2
+        return (count * jnp.mean(residual**2) + prior * z @ z) / 2
 
-    num_batches = count / batch * (batch < count)
-    z = draws_of(potential, mean, 100, 900, num_steps=steps, num_batches=num_batches)
+    settings = {"num_steps": 100, "num_batches": count / batch * (batch < count)}
+    z = draws_of(potential, mean * (not training), 100, draws, training=training, **settings)
     return ((z - mean) ** 2).mean(axis=0) / np.diag(covariance)
 
 
+@KERNELS
 @pytest.mark.parametrize("count", [64, 256, 12_800])
-def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count):
+def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count, training, most):
     X = np.random.default_rng(1).normal(size=(count, 30))
-    by_data, by_prior = np.split(variance_ratios(np.hstack([X, 0 * X])), 2)
-    assert 0.9 < by_data.mean() < 1.35
-    assert 0.9 < by_prior.mean() < 1.1
+    by_data, by_prior = np.split(variance_ratios(np.hstack([X, 0 * X]), training), 2)
+    assert 0.95 < by_data.mean() < most
+    assert 0.95 < by_prior.mean() < 1.07
 
 
-@pytest.mark.parametrize(("common", "rare"), [(1, 0), (2, 0), (5, 20)])
-def test_uneven_errors_of_batches_do_not_narrow_the_draws(common, rare):
+@KERNELS
+@pytest.mark.parametrize(("common", "rare"), [(1, 0), (5, 20)])
+def test_uneven_errors_of_batches_leave_the_variances_right(common, rare, training, most):
     X = np.hstack([np.random.default_rng(1).normal(size=(2000, common)), 3 * np.eye(2000, rare)])
-    ratios = variance_ratios(np.hstack([X, np.zeros((2000, 20))]))
-    assert 0.9 < ratios[:common].mean() < 1.6
-    assert ratios.min() > 0.75
+    ratios = variance_ratios(np.hstack([X, np.zeros((2000, 20))]), training, draws=3000)
+    assert 0.92 < ratios[:common].mean() < most + 0.06  # twice the error of one variance
+    assert ratios.min() > 0.85
 
 
 def test_very_uneven_weights_give_the_intervals_of_weighted_least_squares():
@@ -118,5 +126,13 @@ def test_on_batches_it_recovers_from_a_stiffness_that_warm_up_never_met():
         return kernel.sample(state, (), {}), state.z["x"]
 
     warmed_up = first._replace(warmup=first.warmup._replace(i=first.warmup.i + 10))
-    draws = jax.lax.scan(draw, warmed_up, length=200)[1]
-    assert 0.5 < 1e4 * draws[100:].var() < 4
+    draws = jax.lax.scan(draw, warmed_up, length=1000)[1]
+    assert 0.9 < 1e4 * draws[100:].var() < 1.14
+
+
+def test_batched_chains_find_a_new_basis_only_when_one_is_due():
+    kernel = Langevin(lambda z, _: (z["x"] ** 2).sum() / 2)
+    keys = jax.random.split(jax.random.key(0), 3)
+    states = jax.vmap(lambda key: kernel.init(key, 10, {"x": jnp.zeros(4)}, (), {}))(keys)
+    steps = jax.make_jaxpr(jax.vmap(lambda state: kernel.sample(state, (), {})))(states).eqns
+    assert [step.primitive.name for step in steps if "eigh" in str(step)] == ["cond"]

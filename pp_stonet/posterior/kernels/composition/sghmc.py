@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_batching import custom_vmap
 from numpyro.infer.mcmc import MCMCKernel
 
 from pp_stonet.posterior.adaptation.sghmc_schedule import Schedule
@@ -126,7 +127,8 @@ class Langevin(MCMCKernel):
         is_sound = _is_sound(state, proposal, info, schedule, is_adapting=is_adapting)
         chain = jax.tree.map(partial(jnp.where, is_sound), proposal, _rolled_back(state))
         is_due = is_adapting & (state.warmup.i % 2 == 0)
-        chain = jax.lax.cond(is_due, partial(_refreshed, layout=layout), lambda same: same, chain)
+        refreshed = partial(_refreshed, layout=layout)
+        chain = jax.lax.cond(_in_step(is_due), refreshed, lambda same: same, chain)
         z = self._sites(chain.kernel.position, layout)
         return chain._replace(z=z, rng_key=rng_key, warmup=state.warmup.advanced())
 
@@ -180,6 +182,15 @@ def _rolled_back(chain: Chain) -> Chain:
         checkpoint=rollback.relaxed(chain.checkpoint),
         diverging=jnp.ones((), bool),
     )
+
+
+@custom_vmap
+def _in_step(flag: Array) -> Array:
+    """A flag that batched chains share. If each had its own, `cond` would run both branches."""
+    return flag
+
+
+_in_step.def_vmap(lambda size, batched, flags: (flags.any(), False))
 
 
 def _refreshed(chain: Chain, layout: MatrixLayout) -> Chain:

@@ -38,6 +38,7 @@ WITHOUT_DATA = (
     "studies.distributional",
     "studies.mixed --studies coverage",
     "benchmarks.speed",
+    "benchmarks.waits",
     "benchmarks.post_speed",
     "benchmarks.causal",
 )

@@ -11,9 +11,9 @@ import jax
 import pandas as pd
 
 from analyses import harness
-from analyses.benchmarks import speed_commands, speed_peers, speed_scale, speed_steps
+from analyses.benchmarks import speed_peers, speed_scale, speed_steps
 
-STUDIES = ("steps", "path", "pruned", "commands", "refits", "equal_score", "growth", "scale")
+STUDIES = ("steps", "path", "pruned", "equal_score", "growth", "scale")
 # Rows, inputs and classes. The last two have the sizes of the paper's largest tables.
 _GROWTH = (2000, 20, 0), (2000, 200, 0), (20_000, 90, 0), (100_000, 90, 0)
 _SCALE = (515_345, 90, 0), (581_012, 54, 7)
@@ -21,25 +21,18 @@ _SCALE = (515_345, 90, 0), (581_012, 54, 7)
 
 def main(argv: list[str] | None = None) -> None:
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of wine_red and yacht")
+    parser.add_argument("--data", type=Path, help="the folder of yacht")
     parser.add_argument("--studies", nargs="+", choices=STUDIES, help="default: all that can run")
     arguments = parser.parse_args(argv)
     data, quick, results = arguments.data, arguments.quick, harness.out_folder(arguments)
-    usual = (
-        ["steps", "commands", "growth"]
-        if quick
-        else [s for s in STUDIES if data or s != "equal_score"]
-    )
+    usual = ["steps", "growth"] if quick else [s for s in STUDIES if data or s != "equal_score"]
     names = arguments.studies or usual
     if "equal_score" in names and not data:
         parser.error("equal_score needs real tables. Pass --data.")
-    table = [{"table": "wine_red" if data else "simulated"}]
     studies = {
         "steps": (speed_steps.steps, [{"network": name} for name in speed_steps.NETWORKS]),
         "path": (speed_steps.path, [{"model": 8}]),
         "pruned": (speed_steps.pruned, [{"width": 256}]),
-        "commands": (partial(speed_commands.commands, data), table),
-        "refits": (partial(speed_commands.refits, data), table),
         "equal_score": (partial(speed_peers.equal_score, data, results), [{"table": "yacht"}]),
         "growth": (speed_scale.scale, _sizes(_GROWTH)),
         "scale": (speed_scale.scale, _sizes(_SCALE)),

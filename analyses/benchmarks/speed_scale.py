@@ -15,7 +15,7 @@ from scipy.stats import norm
 import pp_stonet as ps
 from analyses import harness
 from analyses.benchmarks.large import many_rows
-from analyses.benchmarks.speed_commands import measured
+from analyses.benchmarks.processes import measured
 from analyses.simulated import TRUE_INPUTS, simulate
 
 _TEST_ROWS, _MANY_ROWS, _LEVEL = 5000, 100_000, 0.9

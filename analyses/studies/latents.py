@@ -23,7 +23,7 @@ from sklearn.impute import IterativeImputer
 
 import pp_stonet as ps
 from analyses import harness
-from analyses.benchmarks.speed_commands import measured
+from analyses.benchmarks.processes import measured
 from analyses.simulated import simulate
 
 # The data sets of each.

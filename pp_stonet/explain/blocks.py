@@ -104,7 +104,7 @@ def sparse_layers(fitted: FittedModel, start: int) -> list[Weights]:
     return [(np.array(layer.weight, float), np.array(layer.bias, float)) for layer in layers]
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def layers_at(program: Program, values: Values, rows: Rows) -> tuple[Layer, ...]:
     """The layers of the model's first block; latent noise that is not in `values` is zero."""
     drawn = tuple(site for site in program.own_row_sites if site.name not in values)

@@ -41,7 +41,7 @@ def covariance(program: Program, sites: tuple[str, ...], values: Values, rows: R
     return (vectors / curvatures) @ vectors.T
 
 
-@compiled(static=3)
+@compiled(static=3, brief=True)
 def jacobian(
     program: Program, sites: tuple[str, ...], of: str, values: Values, rows: Rows
 ) -> Array:
@@ -69,7 +69,7 @@ def _around(
     return flat, lambda x: program.run(values | unravel(x), rows)
 
 
-@compiled(static=2)
+@compiled(static=2, brief=True)
 def _information(
     program: Program, sites: tuple[str, ...], values: Values, rows: Rows, kept: Array, share: Array
 ) -> Array:

@@ -61,7 +61,7 @@ def network_at(program: Program, values: Values, rows: Rows, count: int) -> Netw
     )
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _layers(program: Program, values: Values, rows: Rows) -> tuple[Any, ...]:
     block, run = program.blocks[0], program.run(values, rows)
     layers, psi = run.passes[block.name].layers, ACTIVATIONS[block.activation]
@@ -105,7 +105,7 @@ def _directions(output: Array) -> Array:
     return jnp.broadcast_to(eye[:, None], (len(eye), *output.shape))
 
 
-@compiled(static=2)
+@compiled(static=2, brief=True)
 def with_jacobian(program: Program, of: str, values: Values, rows: Rows) -> tuple[Array, Array]:
     """A quantity (row, component), and its derivatives (row, component, output)."""
     output, run_at = _around_output(program, values, rows)
@@ -113,14 +113,14 @@ def with_jacobian(program: Program, of: str, values: Values, rows: Rows) -> tupl
     return value, jax.vmap(change, out_axes=2)(_directions(output))
 
 
-@compiled(static=2)
+@compiled(static=2, brief=True)
 def moved(program: Program, of: str, values: Values, rows: Rows, moves: Array) -> Array:
     """A quantity (move, row, component), with each of `moves` (move, row, output) added."""
     output, run_at = _around_output(program, values, rows)
     return jax.vmap(lambda move: quantity(run_at(output + move), of))(moves)
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def noise_variance(program: Program, values: Values, rows: Rows) -> Array:
     """(row, component): of the response around its location, or of a log-normal's logarithm."""
     fn = innermost(unmasked(program.run(values, rows).response))
@@ -128,7 +128,7 @@ def noise_variance(program: Program, values: Values, rows: Rows) -> Array:
     return jnp.broadcast_to(variance, fn.shape()).reshape(count_rows(rows), -1)
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def squared_residuals(program: Program, values: Values, rows: Rows) -> Array:
     """(row,): each over the variance of its row's noise. They are 1 for a censored response."""
     fn = program.run(values, rows).response
@@ -137,7 +137,7 @@ def squared_residuals(program: Program, values: Values, rows: Rows) -> Array:
     return (rows[program.target] - fn.loc) ** 2 / fn.variance
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def curvature(program: Program, values: Values, rows: Rows) -> Array:
     """(row, output): of the negative log likelihood in each output, or 0 where it is concave."""
     output, run_at = _around_output(program, values, rows)
@@ -147,7 +147,7 @@ def curvature(program: Program, values: Values, rows: Rows) -> Array:
     return jnp.maximum(-diagonal, 0)
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def is_least_squares(program: Program, values: Values, rows: Rows) -> Array:
     """Whether rows weigh alike, and the response's location is the output plus an offset."""
     output, run_at = _around_output(program, values, rows)

@@ -299,7 +299,7 @@ class OfResponse:
         return jnp.broadcast_to(self.value(fn), fn.shape())[0]
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def output_layers(program: Program, draws: Rows, row: Rows) -> tuple[Array, Array]:
     """The weights and the bias of the first block's last layer, at each draw."""
 

@@ -64,7 +64,7 @@ def working_loss(kind: str, output: Array, y: Array) -> Array:
     return -jnp.take_along_axis(jax.nn.log_softmax(output), y[:, None].astype(int), axis=1)[:, 0]
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _output_is_response(program: Program, values: Values, rows: Rows) -> tuple[Any, Any, Any]:
     """Whether rows weigh alike, and the output is the response's location, or its logits."""
     run = program.run(values, rows)

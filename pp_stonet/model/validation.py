@@ -77,7 +77,7 @@ def signature(program: Program, rows: Rows) -> np.ndarray:
     return np.asarray(_densities(program, values, probe))
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _densities(program: Program, values: Values, rows: Rows) -> jax.Array:
     run = program.run(values, rows)
     return jnp.concatenate(
@@ -85,7 +85,7 @@ def _densities(program: Program, values: Values, rows: Rows) -> jax.Array:
     )
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _index_errors(program: Program, rows: Rows) -> checkify.Error:
     """What does not depend on the rows is computed beforehand, and so goes unchecked.
 
@@ -100,7 +100,7 @@ def _index_errors(program: Program, rows: Rows) -> checkify.Error:
     return checkify.checkify(run, errors=checkify.index_checks)(rows)[0]
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _together_and_alone(program: Program, values: Values, rows: Rows) -> tuple[Any, Any]:
     latents = {site.name: values[site.name] for site in program.row_sites}
 

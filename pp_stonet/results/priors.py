@@ -87,7 +87,7 @@ def _trace(program: Program, values: Values, row: Rows) -> dict[str, Any]:
     return trace
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _arguments(program: Program, points: Rows, row: Rows) -> dict[str, Any]:
     def at_point(values: Values) -> dict[str, Any]:
         trace = _trace(program, values, row)
@@ -98,14 +98,14 @@ def _arguments(program: Program, points: Rows, row: Rows) -> dict[str, Any]:
     return jax.vmap(at_point)(dict(points))
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _prior_draws(program: Program, row: Rows, keys: Array) -> Values:
     sites = program.global_sites
     drawn = (*sites, *program.live_sites)
     return map_draws(lambda key: program.unconstrained({}, row, sites, key=key, draw=drawn), keys)
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _log_priors(program: Program, draws: Rows, row: Rows) -> Values:
     def at_draw(values: Values) -> Values:
         trace = _trace(program, values, row)

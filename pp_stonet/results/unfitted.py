@@ -74,7 +74,7 @@ def _groups(
     return labelled(groups, coords_of(description, program, data.labels[kept]))
 
 
-@compiled(static=1)
+@compiled(static=1, brief=True)
 def _unconstrained(program: Program, samples: Rows, row: Rows) -> Values:
     """No site of the built-in model has a support that depends on another."""
     zeros = {site.name: jnp.zeros(site.shape) for site in program.global_sites}

@@ -10,6 +10,7 @@ from pp_stonet import checks
 from pp_stonet.encoding.preparation import Prepared
 from pp_stonet.io.cells import counted
 from pp_stonet.io.limits import MIN_ROWS
+from pp_stonet.runtime.folds import is_replicated
 
 
 def under_rule(table: Prepared, rule: str, factors: Sequence[Sequence[str]] = ()) -> Prepared:
@@ -31,8 +32,8 @@ def under_rule(table: Prepared, rule: str, factors: Sequence[Sequence[str]] = ()
     if count and rule == "auto" and any(np.array_equal(x, is_copy) for x in later):
         note = "The rows of each group are all equal, so each group counts as one row."
         return replace(table.take(kept), notes=(note, *table.notes), copies=count)
-    # Where most rows are repeats, the columns are just coarse.
-    if not count or (rule == "auto" and count > len(kept)):
+    # Coarse columns repeat whole rows by chance, and then their inputs repeat more often still.
+    if not count or (rule == "auto" and is_replicated({"X": table.X, "y": table.y}, "y")):
         return table
     where = f"first at index {table.index[is_copy][:1].tolist()[0]!r}"
     if rule == "auto":

@@ -103,7 +103,7 @@ def sample_chains(
         states = [jax.tree.map(itemgetter(chain), last) for chain in range(len(states))]
         return *_run(_loops(static, data, states), 0, draws, label)[:4], early
 
-    values, stats, latents, state, early = found = run(list(numbers), 0)
+    values, stats, latents, state, early = found = run(list(numbers // size), 0)
     failed = _failed(program, values, stats, rows)
     if failed.any():
         sources = numbers[~failed] if not failed.all() else numbers

@@ -34,15 +34,18 @@ def training_pools(folds: list[np.ndarray], count: int) -> list[np.ndarray]:
 
 
 def independent_units(rows: Rows, target: str) -> np.ndarray:
-    """The unit of each row where there are no groups: with its copies, or under weights its inputs.
+    """The unit of each row where there are no groups: with its copies, or else with its inputs.
 
-    Where most rows are repeats, the columns are just coarse, and each row is its own unit.
-    A frequency table has a row for each response at the same inputs. A fit that saw only some of
-    them would be misled on the others.
+    A frequency table has a row for each response at the same inputs, and a fit that saw only some
+    of them would be misled on the others. A table that is mostly repeats is one written out. If it
+    is replicated, no fit can pass through its rows, and each is its own unit.
     """
     if WEIGHT not in rows:
         units = equal_rows(rows)
-        return units if 2 * (units.max() + 1) >= len(units) else np.arange(len(units))
+        if 2 * (units.max() + 1) >= len(units):
+            return units
+        if is_replicated(rows, target):
+            return np.arange(len(units))
     inputs = [x.reshape(len(x), -1) for name, x in rows.items() if name not in (target, WEIGHT)]
     units = np.unique(np.hstack(inputs), axis=0, return_inverse=True)[1].ravel()
     return units if units.max() >= _LEAST_CELLS - 1 else np.arange(len(units))

@@ -39,8 +39,10 @@ def file_for(parts: Hashable) -> Path | None:
     settings = jax.config.values
     if not (_SOURCES and settings["jax_enable_compilation_cache"]) or jax.process_count() > 1:
         return None
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(settings["jax_compilation_cache_dir"] or Path(home, "pp-stonet"))
+    # Code that JAX has read from its own cache loses its kernels if it is serialised again.
+    if settings["jax_compilation_cache_dir"]:
+        return None
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pp-stonet")
     machine = get_topology_for_devices(jax.devices()).fingerprint(), os.environ.get("XLA_FLAGS")
     digest = hashlib.sha256(repr((_VERSIONS, machine, parts)).encode()).hexdigest()
     return folder / f"{digest}{_SUFFIX}" if folder.is_absolute() else None

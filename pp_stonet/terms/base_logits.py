@@ -52,6 +52,10 @@ class BaseLogits(Term):
     def blocks(self) -> tuple[str, ...]:
         return self.net.blocks
 
+    @property
+    def numbers(self) -> Any:
+        return self.net.numbers
+
     def sample(self, slot: Slot) -> AtRows:
         correction = self.net.sample(slot._replace(shape=()))
         temperature = _temperature(self.first_log_temperature)

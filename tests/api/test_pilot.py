@@ -40,6 +40,13 @@ def test_copies_are_held_out_together_unless_the_columns_are_just_coarse():
     assert independent_units({"X": x[:, None] > 1, "y": x > 1}, "y").tolist() == list(range(6))
 
 
+def test_copies_stay_together_however_many_they_are():
+    x = np.tile(np.arange(12.0), 5)
+    assert independent_units({"X": x[:, None], "y": x}, "y").tolist() == x.tolist()
+    rows = {"X": x[:, None], "y": np.arange(60) % 5 > 2}
+    assert independent_units(rows, "y").tolist() == list(range(60))
+
+
 def table(noise, mean):
     rng = np.random.default_rng(0)
     found = pd.DataFrame(rng.uniform(-2, 2, (300, 3)), columns=["a", "b", "c"])
@@ -69,7 +76,7 @@ def sites(model):
 @pytest.mark.slow
 def test_a_simple_truth_gets_one_layer_and_a_floor_that_copies_do_not_lower():
     once = table(1.0, lambda x: 2 * np.tanh(x["a"]))
-    model = ps.Model(pd.concat([once[:150]] * 2), "y")
+    model = ps.Model(pd.concat([once[:150]] * 3), "y")
     assert "sharp truth" in repr(model)
     fit = model.fit(chains=2, draws=150, progress=False)
     assert "sharp truth" not in repr(model)

@@ -26,6 +26,10 @@ def test_every_row_counts_by_default_and_a_note_names_the_copies():
     assert under("keep", PASTED).notes == ()
 
 
+def test_a_table_of_mostly_copies_gets_the_note():
+    assert "200 rows" in under("auto", pd.concat([fine(50)] * 5, ignore_index=True)).notes[-1]
+
+
 def test_coarse_columns_get_no_note():
     assert under("auto", fine(500).gt(0).astype(int)).notes == ()
 

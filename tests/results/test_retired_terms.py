@@ -12,8 +12,10 @@ def test_equal_values_share_an_effect_and_neighbours_do_not():
 
     def effects():
         with handlers.seed(rng_seed=0), handlers.substitute(data={"value_scale": np.array([3.0])}):
-            term = ValueEffects(repeated=((1, tuple(values.tolist())),)).sample(Slot("", (), None))
-            return term({"X": jax.numpy.asarray(X)})
+            term = ValueEffects(repeated=((1, tuple(values.tolist())),))
+            return term.sample(Slot("", (), None, numbers=term.numbers))(
+                {"X": jax.numpy.asarray(X)}
+            )
 
     first, again = np.asarray(jax.jit(effects)()).reshape(2, -1)
     np.testing.assert_array_equal(first, again)

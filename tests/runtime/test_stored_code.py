@@ -13,6 +13,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.tracing import build_program
@@ -54,14 +55,17 @@ def test_a_second_run_traces_no_loop_and_gives_the_same_numbers(tmp_path):
 @pytest.fixture
 def folder(monkeypatch, tmp_path):
     """The store is here, and holds nothing yet."""
-    usual = stored_code.file_for
-
-    def file_for(parts):
-        return (file := usual(parts)) and tmp_path / "store" / file.name
-
-    monkeypatch.setattr("pp_stonet.runtime.compiled.file_for", file_for)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(kept_code, "_kept", OrderedDict())
-    return tmp_path / "store"
+    usual = jax.config.jax_compilation_cache_dir
+    use_jax_cache(None)
+    yield tmp_path / "pp-stonet"
+    use_jax_cache(usual)
+
+
+def use_jax_cache(folder):
+    jax.config.update("jax_compilation_cache_dir", folder)
+    compilation_cache.reset_cache()
 
 
 def numbered(count):
@@ -104,6 +108,12 @@ def test_the_store_can_be_turned_off(folder):
     finally:
         jax.config.update("jax_enable_compilation_cache", True)
     assert not folder.exists()
+
+
+def test_nothing_is_stored_that_jax_may_have_read_from_its_own_cache(folder):
+    use_jax_cache(str(folder))
+    assert numbered(2) == [0, 1]
+    assert not list(folder.parent.rglob("*.code"))
 
 
 def test_a_users_model_is_not_stored_as_it_may_hold_their_data(folder):

@@ -126,7 +126,7 @@ def _lines(fitted: FittedModel, table: pd.DataFrame, by: Any, training: bool) ->
             owner = np.where((codes >= 0).all() & (owner >= 0), owner + codes, -1)
     lines = []
     for k in range(count):
-        own = table[k * step : (k + 1) * step]
+        own = table.iloc[k * step : (k + 1) * step]
         name = ", ".join(map(_text, own.index[0][:-1])) if names else ""
         colour = f"C{k}" if 1 < count <= _MOST_COLOURS else BLUE
         own = own.set_axis(own.index.get_level_values(-1))

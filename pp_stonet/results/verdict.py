@@ -213,9 +213,9 @@ def _judge_chains(figures: Mapping[str, Any], remedies: Remedies) -> list[tuple[
     allowance = 2 * np.sqrt(LOO_LEVEL * (1 - LOO_LEVEL) / left_out)
     if coverage is not None and coverage < _LEAST_COVERAGE - allowance:
         text = f"90% intervals cover only {coverage:.0%} of left-out training rows."
-        remedy = (
-            "Mend the misfit that the cautions name." if figures.get("misfits") else _CONFORMALIZE
-        )
+        # Narrow intervals always show in the PIT's shape, so that misfit names no cause.
+        causes = set(figures.get("misfits", ())) - {"shape"}
+        remedy = "Mend the misfit that the cautions name." if causes else _CONFORMALIZE
         found.append((True, f"{text} {remedy}"))
     elif (figures["high_pareto_k"] or 0) > MOST_HIGH_K:
         text = f"Pareto k is too high for {figures['high_pareto_k']:.0%} of the rows"

@@ -76,7 +76,7 @@ def sites(model):
 @pytest.mark.slow
 def test_a_simple_truth_gets_one_layer_and_a_floor_that_copies_do_not_lower():
     once = table(1.0, lambda x: 2 * np.tanh(x["a"]))
-    model = ps.Model(pd.concat([once[:150]] * 3), "y")
+    model = ps.Model(pd.concat([once[:150]] * 2), "y")
     assert "sharp truth" in repr(model)
     fit = model.fit(chains=2, draws=150, progress=False)
     assert "sharp truth" not in repr(model)

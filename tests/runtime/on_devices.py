@@ -21,7 +21,7 @@ messages, lower = [], loops._lower
 
 def noting_messages(*arguments):
     lowered = lower(*arguments)
-    messages.append("all-reduce" in lowered.code.compile().as_text())
+    messages.append("all-reduce" in lowered.code.executable().as_text())
     return lowered
 
 

@@ -140,6 +140,7 @@ class _Evaluator:
         self.at_row = evaluate.Rough(measure.at_row) if rough else measure.at_row
         self.count, self.size = count_rows(draws), evaluate.CHUNK_ROWS
         self.order = np.arange(self.count)[None]
+        self._earlier: list[Values] = []  # later rows take their entries, and so share their code
         if in_batches:
             first = evenly(self.count, _REFERENCE_DRAWS)
             order = np.append(first, np.setdiff1d(self.order, first))
@@ -177,7 +178,8 @@ class _Evaluator:
         totals: list[Any] = [0.0] * len(self.comparison.versions)
         for some in _gathered(self._pieces(members, cells), _BLOCK_CELLS // cells):
             numbers = np.concatenate([piece.numbers for piece in some])
-            found = self(_joined([piece.rows for piece in some]), numbers, reference)
+            rows = _joined([*self._earlier, *(piece.rows for piece in some)])
+            found, self._earlier = self(rows, numbers, reference), [take(rows, slice(0))]
             ends = np.cumsum([len(piece.numbers) for piece in some])
             for piece, own in zip(some, np.split(found.swapaxes(0, 1), ends[:-1]), strict=True):
                 sums = piece.shares @ own.reshape(len(own), -1)

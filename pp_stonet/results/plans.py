@@ -15,6 +15,7 @@ from pp_stonet.explain.measures import check_group_effects, with_group_effects
 from pp_stonet.io.cells import Column, fold, listing
 from pp_stonet.io.frames import as_series, find_columns, has_columns, with_missing
 from pp_stonet.io.levels import match_levels
+from pp_stonet.model.summand import MEAN
 from pp_stonet.results.conformal import frequencies
 from pp_stonet.results.predictions import with_unnamed_groups
 from pp_stonet.runtime.rows import MARGINAL, weights_of
@@ -105,6 +106,9 @@ def make_plan(fitted: FittedModel, request: Request, inputs: Mapping[str, Any], 
                 f"{name!r} only names groups together with other columns, so on average it makes "
                 "no difference. Give it a coefficient, or name those columns in by=."
             )
+    additive = of == MEAN and fitted.description.has_identity_link and not fitted.program.live_sites
+    if choice == "average" and additive:
+        choice = "zero"  # the effects average to 0, so no integral is needed
     regroup = partial(with_group_effects, fitted, choice=choice, fixed=fixed, of=of)
     return Plan(cases, index, members, regroup)
 

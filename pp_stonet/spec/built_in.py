@@ -135,6 +135,10 @@ class BuiltIn(Description):
     def of_the_mean(self) -> tuple[str, ...]:
         return self.family.of_the_mean
 
+    @property
+    def has_identity_link(self) -> bool:
+        return self.family.link == "identity"
+
     def variable(self, block: Layout, name: str) -> str:
         parameter = self.term_of(block).parameter
         nets = [term for term in self.terms if term.blocks and term.parameter == parameter]

@@ -163,6 +163,11 @@ class Description(ABC):
         """Those on which the response's mean depends."""
         return (MEAN,)
 
+    @property
+    def has_identity_link(self) -> bool:
+        """Whether the response's mean is known to be the sum of its terms."""
+        return False
+
     def parameters_of(self, block: Layout) -> tuple[str, ...]:
         """Those that a block adds to. With several, it has an output for each."""
         return (MEAN,)

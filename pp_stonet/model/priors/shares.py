@@ -76,7 +76,9 @@ class Shares(Hierarchical):
                 found[name] = np.log(s / np.sqrt(np.mean(s**2)))
                 u = u / np.exp(found[name])[np.array(path.owner), None]
             found[path.weight] = unsharpen(u, _SPARSITY) if block.is_first(path) else u
-            if name:  # a row of zeros would drive its scale far down, and the others' with it
+            # A row of zeros would drive its scale far down, and the others' with it. But a deep
+            # net is for a sharp truth, whose fit random weights would destroy.
+            if name and block.depth < 2:
                 unused = ~u.any(axis=1, keepdims=True)
                 found[path.weight] += unused * rng.laplace(size=u.shape)
         return found

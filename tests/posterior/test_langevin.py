@@ -68,7 +68,7 @@ def test_a_regressions_variances_are_right_at_any_share_of_the_rows(count, train
 
 
 @KERNELS
-@pytest.mark.parametrize(("common", "rare"), [(1, 0), (5, 20)])
+@pytest.mark.parametrize(("common", "rare"), [(1, 0), (2, 0), (5, 20)])
 def test_uneven_errors_of_batches_leave_the_variances_right(common, rare, training, most):
     X = np.hstack([np.random.default_rng(1).normal(size=(2000, common)), 3 * np.eye(2000, rare)])
     ratios = variance_ratios(np.hstack([X, np.zeros((2000, 20))]), training, draws=3000)

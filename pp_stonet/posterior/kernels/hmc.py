@@ -63,9 +63,7 @@ class Hamiltonian(Kernel):
         return self.rounds(program, count) if program.blocks else ()
 
     def is_brief(self, program: Program) -> bool:
-        return program.is_light and not (
-            program.blocks or _is_stiff(program) or _alternates(program)
-        )
+        return program.is_light and not (program.blocks or _alternates(program))
 
     def steps(self, program: Program, count: int) -> int:
         return STEPS_A_QUARTER * (_STIFF if _is_stiff(program) else 1 + _is_patient(program))

@@ -21,6 +21,7 @@ PEERS["poisson"] = sm.families.Poisson
 TIMED = {
     "linear": "gaussian ~ x * g + z",
     "net and groups": "gaussian ~ net(x, z, by=g) + (1 | group)",
+    "logistic net and groups": "bernoulli ~ net(x, z, by=g) + (1 | group)",
     "survival": "Surv(time, event) ~ x * g + z",
 }
 
@@ -87,6 +88,8 @@ def seconds(model: str) -> pd.DataFrame:
         "quantiles of 100 rows": lambda: fit.quantiles(table[:100], [0.05, 0.5, 0.95]),
         "summary": fit.summary,
     }
+    if TIMED[model].startswith("bernoulli"):  # classes have no quantiles
+        del calls["quantiles of 100 rows"]
     if model == "survival":
         calls["survival curves"] = lambda: ps.plots.survival(fit, by="g")
     lines = []

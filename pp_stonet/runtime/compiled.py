@@ -14,10 +14,16 @@ from pp_stonet.runtime.stored_code import file_for
 
 # On a CPU, LLVM's higher levels unroll the many small loops of a network. The longer code runs
 # a fifth slower. Wide vectors, where the processor has them, gain about a tenth.
-_CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
+}
 _BRIEF_OPTIONS: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": 1}
 if jax.__version__.startswith("0.10."):  # XLA refuses an option that it does not know
     _BRIEF_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+    # Only products go to YNNPACK. Its sums are ten times slower where the last axis has length 1,
+    # as it has in every average over a single row's latents or groups.
+    _CPU_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 _first_process: list[int] = []
 
 

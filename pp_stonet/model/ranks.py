@@ -21,7 +21,8 @@ from pp_stonet.model.sites import tag
 
 _INTERVALS = 8
 _SPREAD = 1.5
-_FIRST = -0.5  # of c and of each v, so that chains start near the trainer's net
+# Of c and of each v at a chain's start. Then a is 0.02: much more would undo the trainer's fit.
+_FIRST = -2.0
 
 
 class Blend(NamedTuple):

@@ -11,9 +11,14 @@ from scipy.special import expit
 
 import pp_stonet as ps
 from pp_stonet.api.noise_floor import least_error
+from pp_stonet.model import evaluate
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.hurdle import Hurdle
+from pp_stonet.posterior.start import chain_start
 from pp_stonet.runtime.folds import independent_units
+from pp_stonet.runtime.loops import stack
+from pp_stonet.spec.defaults import specify
+from pp_stonet.spec.request import Request
 
 NOISE = np.random.default_rng(0).normal(size=400)
 
@@ -160,6 +165,19 @@ def test_a_sharp_truth_gets_two_layers():
     found = sites(ps.Model(sharp, "y"))
     assert found["f_w2"]["value"].shape == (32, 48)
     assert found["f_input_ranks"]["value"].shape == (3,)
+
+
+def test_a_chain_starts_at_the_trainers_net_also_on_skewed_inputs():
+    rows = table(0.1, lambda x: x["a"]).eval("a = exp(2 * a)")
+    description, data = specify(Request(data=rows, target="y", family="gaussian"))
+    program, rng = description.sized(widen=True).program(data.rows), np.random.default_rng(0)
+    assert "f_input_ranks" in [site.name for site in program.sites]
+    estimate = {x.name: rng.normal(0, 0.5, x.shape) for x in program.global_sites if not x.held}
+    start = chain_start(program, estimate, data.rows, rng)
+    trained, started = (
+        evaluate.evaluate(evaluate.mean, program, stack([x]), data.rows) for x in (estimate, start)
+    )
+    assert np.std(started - trained) < 0.05 * np.std(trained)
 
 
 @pytest.mark.parametrize(

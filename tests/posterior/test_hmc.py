@@ -14,6 +14,7 @@ import pp_stonet as ps
 from pp_stonet.model.tracing import build_program
 from pp_stonet.posterior import output_layer
 from pp_stonet.posterior.adaptation import metric
+from pp_stonet.posterior.adaptation.warmup import Warmup, running_mean
 from pp_stonet.posterior.kernels.base import Target
 from pp_stonet.posterior.partial_centring import Pools
 from tests.nuts import nuts_draws
@@ -109,6 +110,15 @@ def test_a_long_and_nearly_singular_design_keeps_double_precision():
     for mean, log_determinant in (alone, batched):
         np.testing.assert_allclose(mean.ravel(), np.linalg.solve(gram, X.T @ score), rtol=1e-4)
         np.testing.assert_allclose(log_determinant, np.linalg.slogdet(gram)[1] / 2, atol=1e-4)
+
+
+def test_a_running_mean_forgets_a_start_that_is_a_million_times_too_large():
+    mean, noise = 1.0, np.random.default_rng(0).chisquare(1, (150, 400))
+    for i, value in enumerate(noise):
+        rate = Warmup(np.array(i), np.array(150)).averaging_rate(initial_count=0)
+        mean = running_mean(mean, value * 1e6 ** (i < 2), rate)
+    assert np.mean(mean) == pytest.approx(1, abs=0.15)
+    assert np.std(mean) < 0.3
 
 
 def test_a_block_that_is_called_twice_keeps_its_own_variables():

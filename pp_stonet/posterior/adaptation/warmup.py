@@ -7,7 +7,7 @@ from jax import Array
 
 # Running means are learnt in this share of warm-up. In the rest, the step size settles to them.
 _AVERAGING_SHARE = 0.7
-_LEAST_AVERAGING_RATE = 0.03  # so that a mean forgets the start
+_FORGETTING = 4  # the power of its place to which a value's weight in a mean is proportional
 
 
 class Warmup(NamedTuple):
@@ -24,8 +24,12 @@ class Warmup(NamedTuple):
         return self._replace(i=self.i + 1)
 
     def averaging_rate(self, *, initial_count: int) -> Array:
-        """The newest value's weight in a running mean whose start counts as so many values."""
-        rate = jnp.maximum(1 / (self.i + (initial_count + 1)), _LEAST_AVERAGING_RATE)
+        """The newest value's weight in a running mean whose start counts as so many values.
+
+        It is polynomial-decay averaging (Shamir and Zhang, 2013). The first squared gradients can
+        be a million times the later ones, and a mass that remembered them would freeze the chain.
+        """
+        rate = (1 + _FORGETTING) / (self.i + 1 + (1 + _FORGETTING) * initial_count + _FORGETTING)
         return (self.share_done < _AVERAGING_SHARE) * rate
 
     def tuned_step_size(

@@ -53,7 +53,7 @@ def predicts_responses(program: Program, values: Values, rows: Rows) -> bool:
 
 def _has_one_output_neuron(program: Program) -> bool:
     """Row latents of a user's own have no value at which to take it."""
-    return program.called_once and all(site.hold is not None for site in program.own_row_sites)
+    return program.called_once and all(site.held for site in program.own_row_sites)
 
 
 class Eve:

@@ -329,7 +329,7 @@ def summaries(
 def _summaries(program: Program, draws: Rows, rows: Rows, share: Any) -> tuple[Values, Values]:
     of_blocks = ("weight", "bias", "scale", "effect")
     names = *(x.name for x in program.global_sites if x.role not in of_blocks), *program.derived
-    own = tuple(site for site in program.own_row_sites if site.hold is None)
+    own = tuple(site for site in program.own_row_sites if not site.held)
 
     def at_draw(values: Values) -> tuple[Values, Values]:
         run = program.run(values, rows, draw=own)

@@ -42,7 +42,7 @@ class Site:
     # "parameter", "coefficient", "spread", or "effect" for the standardised level of a hierarchy.
     # Those of `cells.py` for the true values of inputs. None for a user's own.
     role: str | None
-    hold: float | None
+    held: bool  # whether trainers keep it at one value
     positive: bool
     separable: bool  # whether its prior makes the entries of its first axis independent
     factors: tuple[Factor, ...]

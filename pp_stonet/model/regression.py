@@ -31,7 +31,7 @@ def output_kind(program: Program, rows: Rows) -> str | None:
     if WEIGHT in rows or len(program.blocks) != 1 or program.own_row_sites:
         return None
     rng = np.random.default_rng(0)
-    free = (site for site in program.global_sites if site.hold is None)
+    free = (site for site in program.global_sites if not site.held)
     values = {site.name: rng.uniform(0.1, 0.5, site.shape) for site in free}
     probe = take(rows, evenly(count_rows(rows), _PROBED_ROWS))
     alike, linear, logistic = _output_is_response(program, values, probe)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jax.typing import ArrayLike
+
 
 class Factor(NamedTuple):
     """A positive site that multiplies a standardised one."""
@@ -24,7 +26,7 @@ UNBOUNDED = Information()
 
 def tag(
     role: str,
-    hold: float | None = None,
+    hold: ArrayLike | None = None,
     factors: Sequence[Factor] = (),
     most: Information = UNBOUNDED,
     *,

@@ -17,7 +17,7 @@ from pp_stonet.model.linear import total
 from pp_stonet.model.program import NUMBERS, Program, Recorder
 from pp_stonet.model.summand import MEAN, AtRows, Slot, Summand, prefix_of
 from pp_stonet.model.tracing import build_program
-from pp_stonet.model.user_priors import Replacements, ReplacePriors
+from pp_stonet.model.user_priors import Replacements, ReplacePriors, restored, standardised
 from pp_stonet.model.widening import Widening
 from pp_stonet.runtime.rows import (
     CENSORING,
@@ -35,6 +35,7 @@ from pp_stonet.saved import saved
 
 _Kind = TypeVar("_Kind")
 SCALES = "scales"  # among the numbers: each predictor's level, spread and constant
+_SIGMA = "sigma"  # the one replaced site whose prior may be stated in the table's units
 
 
 @saved
@@ -103,6 +104,11 @@ class Specification:
         bare = replace(bare, predictors=tuple(x.at(0.0, 1.0, 0.0) for x in self.predictors))
         scales = np.array([(x.level, x.spread, x.constant) for x in self.predictors])
         numbers: Values = {"terms": of_terms, "floor": floor, SCALES: scales}
+        bare = replace(bare, terms=tuple(term.without_numbers() for term in self.terms))
+        priors = {site: (kind, arguments) for site, kind, arguments in self.replaced}
+        if _SIGMA in priors:
+            priors[_SIGMA], numbers[_SIGMA] = standardised(priors[_SIGMA])
+            bare = replace(bare, replaced=tuple((site, *x) for site, x in priors.items()))
         if self.widening:
             bare = replace(bare, widening=Widening(self.widening.entry))
             numbers["widening"] = [np.array(x, np.float32) for x in self.widening[1:]]
@@ -116,7 +122,13 @@ def regression(y: Array | None = None, *, specification: Specification, **rows: 
     widening = specification.widening and Widening(specification.widening.entry, *data["widening"])
     scaled = tuple(x.at(*data[SCALES][k]) for k, x in enumerate(specification.predictors))
     specification = replace(specification, predictors=scaled, noise=noise, widening=widening)
-    with ReplacePriors(specification.replaced), (called := Recorder()):
+    replaced = tuple(
+        (site, *restored((kind, arguments), data[site]))
+        if site == _SIGMA
+        else (site, kind, arguments)
+        for site, kind, arguments in specification.replaced
+    )
+    with ReplacePriors(replaced), (called := Recorder()):
         for term, own in zip(specification.terms, numbers, strict=True):
             rows |= term.true_rows(rows | {NUMBERS: own})
         functions, sampled = _sample_terms(specification, rows, numbers)

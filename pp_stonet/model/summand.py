@@ -69,6 +69,10 @@ class Summand(ABC):
         """Arrays that compiled code takes as data, and hands back in the slot and the rows."""
         return None
 
+    def without_numbers(self) -> Self:
+        """The summand that is compiled. It differs if a compared field holds some `numbers`."""
+        return self
+
     def true_rows(self, rows: Rows) -> Values:
         """The entries that it samples, and that every term reads in place of the given ones."""
         return {}

@@ -63,7 +63,7 @@ def build_program(
             own = shape[1:] if per_row else shape
             scope = scopes.get(name, "")
             site["factors"] = tuple(x._replace(site=scope + x.site) for x in site["factors"])
-            traits = "role", "hold", "positive", "separable", "factors", "most", "standard"
+            traits = "role", "held", "positive", "separable", "factors", "most", "standard"
             described = {trait: site[trait] for trait in (*traits, "replaceable", "shares")}
             sites.append(Site(name, own, per_row, **described))
     fingerprint = _fingerprint({**fixed, NUMBERS: None}), computation
@@ -135,7 +135,7 @@ def _shapes(
                 "gated": hasattr(site["fn"], "gate"),
                 "separable": len(innermost(site["fn"]).event_shape) < len(site["fn"].shape()),
                 "role": site["infer"].get("stonet"),
-                "hold": site["infer"].get("hold"),
+                "held": site["infer"].get("hold") is not None,
                 "factors": site["infer"].get("factors", ()),
                 "most": site["infer"].get("most", UNBOUNDED),
                 "replaceable": site["infer"].get("replaceable", True),

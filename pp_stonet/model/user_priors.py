@@ -1,11 +1,14 @@
 """A user's priors in place of the built-in model's, in a form that a saved fit can hold."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax import Array
 from numpyro.primitives import Messenger
 
 from pp_stonet.model.sites import UNBOUNDED
@@ -41,11 +44,11 @@ def distribution(prior: Named) -> dist.Distribution:
     return getattr(dist, prior[0])(**dict(prior[1]))
 
 
-def rescaled(prior: Named, centre: float, unit: float) -> Named:
+def rescaled(prior: Named, centre: Any, unit: Any) -> Named:
     """The distribution of (x - centre) / unit. One of positive numbers needs a centre of 0."""
-    kind, arguments = prior[0], dict(prior[1])
+    kind, arguments = prior[0], dict[str, Any](prior[1])
     if kind == "LogNormal":
-        arguments["loc"] -= float(np.log(unit))
+        arguments["loc"] -= (jnp.log if isinstance(unit, Array) else math.log)(unit)
     elif "rate" in arguments:  # NumPyro's inverse gamma calls its scale a rate
         arguments["rate"] *= 1 / unit if kind == "InverseGamma" else unit
     else:
@@ -53,6 +56,28 @@ def rescaled(prior: Named, centre: float, unit: float) -> Named:
         if "loc" in arguments:
             arguments["loc"] = (arguments["loc"] - centre) / unit
     return kind, tuple(arguments.items())
+
+
+def standardised(prior: Named) -> tuple[Named, np.ndarray]:
+    """The prior with a location of 0 and a size of 1, and its own location and size.
+
+    Those two reflect the table's means and spreads, so compiled code takes them as data.
+    """
+    kind, arguments = prior[0], dict(prior[1])
+    loc, standard = 0.0, {"loc": 0.0, "rate": 1.0}
+    if kind == "LogNormal":
+        size = np.exp(arguments["loc"])
+    elif "rate" in arguments:
+        size = arguments["rate"] ** (1 if kind == "InverseGamma" else -1)
+    else:
+        loc, size, standard["scale"] = arguments.get("loc", loc), arguments["scale"], 1.0
+    return (kind, tuple((k, standard.get(k, x)) for k, x in prior[1])), np.array([loc, size])
+
+
+def restored(standard: Named, numbers: Any) -> Named:
+    """The inverse of `standardised`."""
+    loc, size = numbers
+    return rescaled(standard, -loc / size, 1 / size)
 
 
 def require_range(name: str, new: dist.Distribution, old: dist.Distribution) -> None:

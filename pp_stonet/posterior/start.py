@@ -30,7 +30,7 @@ def chain_start(
     for site in program.global_sites:
         if site.role is None and site.positive and _is_a_parent(program, site.name, values, rows):
             values[site.name] = np.zeros(site.shape)
-        if afresh and site.role == "parameter" and site.hold is None:
+        if afresh and site.role == "parameter" and not site.held:
             values[site.name] = np.zeros(site.shape)
         if afresh and site.role == "effect" and site.factors:  # equal components would stay equal
             values[site.name] = values[site.name] + rng.normal(0, _NUDGE, site.shape)

@@ -81,7 +81,7 @@ def read(path: str | os.PathLike[str], model: Any, fixed: Mapping[str, Any]) -> 
         raise ValueError(f"{str(path)!r} is damaged ({error!r}). Restore it or refit.") from error
     description, rows = description.restored(model, fixed), stored_rows(tree[OWN_GROUP])
     program = description.program(rows)
-    sites = {site.name: site.shape for site in program.global_sites if site.hold is None}
+    sites = {site.name: site.shape for site in program.global_sites if not site.held}
     different = sorted({str(name) for name, _ in sites.items() ^ shapes.items()})
     if different or not description.recognises(program, rows):
         what = f"the sites {different}" if different else "its priors or its likelihood"

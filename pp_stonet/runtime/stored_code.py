@@ -68,7 +68,8 @@ def store(file: Path, code: Any, weight: int) -> None:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(file) as temporary:
             temporary.write_bytes(zlib.compress(pickle.dumps((*serialize(code), weight)), 1))
-        found = {own: own.stat() for own in file.parent.glob(f"*{_SUFFIX}")}
+        # That includes the temporary files of a process that was killed.
+        found = {own: own.stat() for own in file.parent.glob(f"*{_SUFFIX}*")}
         room = _MOST_BYTES if most < 0 else most
         for own in sorted(found, key=lambda own: -found[own].st_mtime):
             if (room := room - found[own].st_size) < 0:

@@ -19,7 +19,7 @@ from pp_stonet.io.cells import listing
 from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.sites import tag
 from pp_stonet.model.summand import AtRows, Slot
-from pp_stonet.model.user_priors import Named, distribution
+from pp_stonet.model.user_priors import Named, distribution, standardised
 from pp_stonet.runtime.rows import DESIGN, Rows, Values
 from pp_stonet.terms.base import Term, Wants
 from pp_stonet.terms.context import Context, normal
@@ -97,14 +97,20 @@ class Coefficients(Term):
     def widening_priors(self) -> int:
         return sum(self.widens)
 
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.column_stack([standardised(prior)[1] for prior in self.priors])
+
+    def without_numbers(self) -> Self:
+        return replace(self, priors=tuple(standardised(prior)[0] for prior in self.priors))
+
     def sample(self, slot: Slot) -> AtRows:
-        loc, scale = (np.array([dict(x)[key] for _, x in self.priors]) for key in ("loc", "scale"))
+        loc, scale = slot.numbers
         if self.widens:
             scale = scale * jnp.where(np.array(self.widens), slot.widening, 1.0)
         by_kind: dict[Named, list[int]] = {}
-        for column, (kind, arguments) in enumerate(self.priors):
-            standard = dict(arguments) | {"loc": 0.0, "scale": 1.0}
-            by_kind.setdefault((kind, tuple(standard.items())), []).append(column)
+        for column, prior in enumerate(self.priors):
+            by_kind.setdefault(prior, []).append(column)
         sites = {f"{slot.prefix}coefficients_{k}": x for k, x in enumerate(by_kind.items())}
 
         z = jnp.zeros((len(self.priors), *slot.shape))

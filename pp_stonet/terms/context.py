@@ -55,8 +55,7 @@ class Priors:
             require_range(name, distribution(prior), distribution(default))
         self.chosen[names[0]] = prior
         kind, arguments = rescaled(prior, centre, unit)
-        # Rounded, so that tables share compiled code under the default priors.
-        return kind, tuple((key, float(f"{value:.9g}")) for key, value in arguments)
+        return kind, tuple((key, float(value)) for key, value in arguments)
 
 
 def normal(loc: float, scale: float) -> Named:

@@ -20,6 +20,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jax.typing import ArrayLike
 
 from pp_stonet.encoding.bases import argument_of
 from pp_stonet.encoding.coding import Design, learn_design
@@ -34,7 +35,7 @@ from pp_stonet.model.linear import Linear, announce
 from pp_stonet.model.sites import Factor, Information, tag
 from pp_stonet.model.summand import MEAN, AtRows, Slot, prefix_of
 from pp_stonet.model.unseen_groups import at_point, fresh_effects
-from pp_stonet.model.user_priors import Named, distribution
+from pp_stonet.model.user_priors import Named, distribution, restored, standardised
 from pp_stonet.runtime.rows import (
     GROUP,
     MARGINAL,
@@ -188,11 +189,14 @@ class GroupEffects(Term):
         parameter under a log link, if the mean is `of` the response: one such as exp(sigma² / 2)
         has no finite average over a log-normal sigma.
         """
-        kept = rows[self.entry_prefix + GROUP] >= 0
+        codes = rows[self.entry_prefix + GROUP]
+        kept = codes >= 0
         if fixed is not None and (self.parameter == MEAN or not self.log_link or of != MEAN):
             kept[:] = self._settled_by(fixed)
         marginal = {} if kept.all() else {MARGINAL: np.ones((len(kept), 1), "f")}
-        return {self.entry_prefix + _KEPT: kept} | marginal
+        # Rows that differ only in a group that is averaged over become equal, and can be merged.
+        codes = np.where(kept, codes, np.minimum(codes, 0))
+        return {self.entry_prefix + GROUP: codes, self.entry_prefix + _KEPT: kept} | marginal
 
     def leaving(self, rows: Rows, fixed: Collection[str], *, typical: bool) -> Values:
         """The entries that put the rows in new groups of each factor with a column outside `fixed`.
@@ -229,9 +233,20 @@ class GroupEffects(Term):
     def widening_priors(self) -> int:
         return sum(sum(x.widens) for x in self.populations)
 
+    @property
+    def numbers(self) -> list[list[np.ndarray]]:
+        return [[standardised(prior)[1] for prior in own.spreads] for own in self.populations]
+
+    def without_numbers(self) -> Self:
+        populations = (
+            own._replace(spreads=tuple(standardised(prior)[0] for prior in own.spreads))
+            for own in self.populations
+        )
+        return replace(self, populations=tuple(populations))
+
     def sample(self, slot: Slot) -> AtRows:
         stems = [_stem(slot.prefix, k) for k in range(len(self.populations))]
-        each = [_sample(*pair, slot) for pair in zip(stems, self.populations, strict=True)]
+        each = [_sample(*x, slot) for x in zip(stems, self.populations, slot.numbers, strict=True)]
 
         def at_rows(rows: Rows) -> Any:
             codes, slopes = rows[self.entry_prefix + GROUP], rows[self.entry_prefix + SLOPES]
@@ -354,12 +369,12 @@ def _stem(prefix: str, population: int) -> str:
     return f"{prefix}group{population}_"
 
 
-def _sample(stem: str, population: Population, slot: Slot) -> tuple[Array, ...]:
+def _sample(stem: str, population: Population, numbers: Any, slot: Slot) -> tuple[Array, ...]:
     """z (group, effect, ...), the spreads (effect, ...), and L."""
     width, shape = len(population.spreads), slot.shape
     known = 2.0 * population.groups  # what the effects would say of a log spread, if they were seen
     spreads = [
-        _spread(f"{stem}spread{j}", prior, shape, known)
+        _spread(f"{stem}spread{j}", prior, numbers[j], shape, known)
         for j, prior in enumerate(population.spreads)
     ]
     for j in np.flatnonzero(population.widens):
@@ -380,13 +395,16 @@ def _sample(stem: str, population: Population, slot: Slot) -> tuple[Array, ...]:
     return z, spread, root
 
 
-def _spread(name: str, prior: Named, shape: tuple[int, ...], known: float) -> Array:
+def _spread(
+    name: str, standard: Named, numbers: Any, shape: tuple[int, ...], known: float
+) -> Array:
     """Chains start where trainers hold a spread, so that must not be far out in its prior."""
     with jax.ensure_compile_time_eval():
-        mean, sd = float(distribution(prior).mean), float(distribution(prior).variance) ** 0.5
-    hold, from_prior = _HELD_SPREAD, 1.0
+        mean, sd = float(distribution(standard).mean), float(distribution(standard).variance) ** 0.5
+    hold: ArrayLike = _HELD_SPREAD
+    prior, size, from_prior = restored(standard, numbers), numbers[1], 1.0
     if math.isfinite(sd):
-        hold, from_prior = min(max(_HELD_SPREAD, mean - sd), mean + sd), (mean / sd) ** 2
+        hold, from_prior = jnp.clip(hold, size * (mean - sd), size * (mean + sd)), (mean / sd) ** 2
     infer = tag("spread", hold, most=Information(known + from_prior), replaceable=False)
     return numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=infer)
 

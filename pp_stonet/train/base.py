@@ -88,7 +88,7 @@ def random_start(program: Program, rng: np.random.Generator) -> dict[str, np.nda
     Weights keep the variance of their layer near 1. A path into the output layer starts small,
     so that the first gradients come from the data and not from a random function.
     """
-    values = {site.name: np.zeros(site.shape) for site in program.global_sites if site.hold is None}
+    values = {site.name: np.zeros(site.shape) for site in program.global_sites if not site.held}
     for block in program.blocks:
         if block.learns_noise:
             values[block.noise_site] = np.log(block.noise)

@@ -20,7 +20,7 @@ _STEPS = 400
 
 def fit_nuisance(program: Program, rows: Rows, jobs: Sequence[Job], trained: Trained) -> Trained:
     """Maximise the likelihood of each job's rows over the sites outside the block."""
-    free = (site for site in program.global_sites if site.hold is None)
+    free = (site for site in program.global_sites if not site.held)
     others = tuple(site.name for site in free if site.role in (None, "parameter"))
     if not others:
         return trained

@@ -27,6 +27,6 @@ def soft_threshold(value: Array, threshold: Array) -> Array:
 def weights_left(program: Program, values: Values) -> Array:
     """How many weights are not zero."""
     weights = [
-        values[site.name] for site in program.sites if site.role == "weight" and site.hold is None
+        values[site.name] for site in program.sites if site.role == "weight" and not site.held
     ]
     return sum((jnp.count_nonzero(weight) for weight in weights), jnp.zeros((), int))

@@ -24,7 +24,7 @@ def test_they_are_the_root_of_half_the_mean_square_difference():
     X = np.c_[rng.exponential(size=150), np.arange(150) < 2, levels, rng.normal(size=150)]
     rows, share = {"X": X.astype("f"), "y": np.zeros(150, "f")}, rng.dirichlet(np.full(150, 5))
     program = build_program(model, rows, {}, "y")
-    values = {x.name: rng.normal(size=x.shape) for x in program.global_sites if x.hold is None}
+    values = {x.name: rng.normal(size=x.shape) for x in program.global_sites if not x.held}
     w1, w2, w3, skip = (values[f"f_w{name}"] for name in (1, 2, 3, "skip"))
     w1[-1] = skip[-1] = 0
 

@@ -17,6 +17,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from pp_stonet.model import evaluate
 from pp_stonet.model.tracing import build_program
+from pp_stonet.posterior import start
 from pp_stonet.runtime import kept_code, stored_code
 from pp_stonet.runtime.code_keys import key_of
 from pp_stonet.runtime.compiled import Compiled, with_numbers_apart
@@ -87,7 +88,7 @@ def test_a_damaged_file_is_compiled_again(folder):
 
 def test_the_oldest_files_make_room_and_others_stay(folder):
     folder.mkdir()
-    for age, name in enumerate(["new.code", "old.code", "notes"], 1):
+    for age, name in enumerate(["new.code", "old.code", ".cut.code.1.tmp", "notes"], 1):
         (folder / name).touch()
         os.truncate(folder / name, 60_000_000)
         os.utime(folder / name, (10 - age, 10 - age))
@@ -163,23 +164,37 @@ def _table(seed, count):
     )
 
 
+STATED = {
+    "Intercept": dist.Normal(3, 2),
+    "x": dist.StudentT(4, 1, 2),
+    "1|g_sigma": dist.Gamma(200, 100),
+    "x|g_sigma": dist.LogNormal(0, 1),
+    "sigma": dist.Exponential(3),
+}
+
+
 @pytest.mark.parametrize(
-    ("formula", "count"),
+    ("formula", "count", "prior"),
     [
-        ("y ~ bs(x, df=4) + net(z, by=C(arm)) + (1 + x | g)", 400),
-        ("Surv(time, event) ~ x + net(increasing(z))", 400),
-        ("y ~ x + gappy + net(z)", 400),
-        ("y ~ net(x, z, setting)", 6000),
+        ("y ~ bs(x, df=4) + net(z, by=C(arm)) + (1 + x | g)", 400, None),
+        ("Surv(time, event) ~ x + net(increasing(z))", 400, None),
+        ("y ~ x + gappy + net(z)", 400, None),
+        ("y ~ net(x, z, setting)", 6000, None),
+        ("y ~ 0 + x + (0 + z | g)", 400, None),
+        ("y ~ x + z + (1 + x | g)", 400, STATED),
     ],
 )
-def test_a_models_code_is_the_same_for_other_values(formula, count):
+def test_a_models_code_is_the_same_for_other_values(formula, count, prior):
     def code(seed):
-        description, data = specify(Request(data=_table(seed, count), formula=formula))
+        description, data = specify(Request(data=_table(seed, count), formula=formula, prior=prior))
         program, rows = description.program(data.rows), take(data.rows, slice(2))
         draws = {x.name: np.zeros((1, *x.shape), "f") for x in program.global_sites}
         given = evaluate.log_likelihood, program, draws, rows, np.zeros(2, np.uint32)
         at_row, bare, *traced = with_numbers_apart(2, given)
         assert key_of([at_row, bare], traced).portable
-        return evaluate.on_grid.jitted(at_row, bare).lower(*traced).as_text()
+        likelihood = evaluate.on_grid.jitted(at_row, bare).lower(*traced).as_text()
+        free = {x.name: draws[x.name][0] for x in program.global_sites if not x.held}
+        bare, *traced = with_numbers_apart(1, (program, free, rows))
+        return likelihood + start._log_priors.jitted(bare).lower(*traced).as_text()
 
     assert (code(0) == code(1)) is True  # without a diff of the long texts

@@ -38,7 +38,7 @@ def case(request):
     rng = np.random.default_rng(0)
     rows = {"X": rng.normal(size=(5, 3)).astype("f"), "y": np.arange(5) % 2}
     program = build_program(model, rows, {"kind": request.param}, "y")
-    shapes = {site.name: site.shape for site in program.global_sites if site.hold is None}
+    shapes = {site.name: site.shape for site in program.global_sites if not site.held}
     values = {name: rng.normal(size=shape).astype("f") for name, shape in shapes.items()}
     return request.param, program, values, rows
 

@@ -202,8 +202,12 @@ def kernel_for(program: Program, count: int, options: Options) -> Kernel:
 def _plan(program: Program, count: int, options: Options) -> tuple[_Static, int, tuple[int, ...]]:
     """What the loop is compiled for, the length of warm-up, and the draws in each round."""
     kernel = kernel_for(program, count, options)
-    rounds = kernel.rounds(program, count) if isinstance(options.draws, str) else (options.draws,)
-    warmup = _CHUNK_DRAWS * math.ceil(max(rounds[0], LEAST_WARMUP) / _CHUNK_DRAWS)
+    if isinstance(options.draws, str):
+        rounds = kernel.rounds(program, count)
+        warmup = rounds[0] * kernel.warmup_rounds(program)
+    else:
+        rounds, warmup = (options.draws,), options.draws
+    warmup = _CHUNK_DRAWS * math.ceil(max(warmup, LEAST_WARMUP) / _CHUNK_DRAWS)
     return _static(program, kernel, warmup, count), warmup, rounds
 
 

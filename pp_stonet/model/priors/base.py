@@ -71,6 +71,10 @@ class Prior(registry.Registered, ABC):
         """Whether exact chains mostly converge if they get longer trajectories and more draws."""
         return False
 
+    def settles_slowly(self, block: Shape) -> bool:
+        """Whether exact chains from a sparse start still gain structure after the usual warm-up."""
+        return False
+
     def is_linear(self, block: Shape) -> bool:
         """Whether each weight of the output layer is just its site times the site's factors."""
         return False

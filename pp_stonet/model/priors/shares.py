@@ -61,6 +61,9 @@ class Shares(Hierarchical):
     def repays_patience(self, block: Shape) -> bool:
         return block.depth == 1 or 0 < sum(block.hidden) <= _FEW_UNITS
 
+    def settles_slowly(self, block: Shape) -> bool:
+        return block.depth > 1 and not self.repays_patience(block)
+
     def is_linear(self, block: Shape) -> bool:
         return True
 

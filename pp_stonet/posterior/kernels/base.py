@@ -32,6 +32,10 @@ class Kernel(registry.Registered, ABC):
         """The budget of `draws="auto"`: the draws before each check of convergence."""
         return (250,)
 
+    def warmup_rounds(self, program: Program) -> int:
+        """The length of warm-up under `draws="auto"`, in first rounds."""
+        return 1
+
     def spare_rounds(self, program: Program, count: int) -> tuple[int, ...]:
         """Further rounds, for chains that are on course to converge within them."""
         return ()

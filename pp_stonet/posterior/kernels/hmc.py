@@ -59,6 +59,9 @@ class Hamiltonian(Kernel):
         draws = (_MORE_DRAWS if _is_patient(program) else 1) * _BUDGET / (count + _OVERHEAD)
         return (_ROUND,) * max(round(draws / _ROUND), _LEAST_ROUNDS)
 
+    def warmup_rounds(self, program: Program) -> int:
+        return 1 + any(block.prior.settles_slowly(block) for block in program.blocks)
+
     def spare_rounds(self, program: Program, count: int) -> tuple[int, ...]:
         return self.rounds(program, count) if program.blocks else ()
 

@@ -24,8 +24,8 @@ from pp_stonet.model.distributions import innermost, is_categorical
 from pp_stonet.model.program import Program
 from pp_stonet.runtime.rows import (
     EXTRAPOLATION,
+    GROUP,
     LINK,
-    NEW_GROUP,
     ONWARD,
     TYPICAL_GROUP,
     Rows,
@@ -120,7 +120,9 @@ class Eve:
             return Interval(*(ends[..., 0] if ends.shape[-1] == 1 else ends))
 
         # A new group gets no effects, and their variance instead.
-        typical = {k: np.full_like(x, TYPICAL_GROUP) for k, x in rows.items() if NEW_GROUP in k}
+        typical = {
+            k: np.where(x < 0, TYPICAL_GROUP, x) for k, x in rows.items() if k.endswith(GROUP)
+        }
         return evaluate.over_chunks(averaged, {**rows, **typical}, np.zeros(count_rows(rows)), 0)
 
     def _one(self, start: int, rows: Rows, quantile: float, of: str) -> np.ndarray:

@@ -13,7 +13,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from pp_stonet.model.program import key_of_draw
-from pp_stonet.runtime.rows import POINTS, TYPICAL_GROUP
+from pp_stonet.runtime.rows import POINTS
 
 # Of the effects' standard deviation under a log link: exp(sd² / 2) must not overflow.
 _LARGEST_SD = 10.0
@@ -24,7 +24,7 @@ def fresh_effects(stem: str, numbers: Array, shape: tuple[int, ...]) -> Array:
     key = key_of_draw(zlib.crc32(stem.encode()) >> 1)
 
     def draw(number: Array) -> Array:
-        return jax.random.normal(jax.random.fold_in(key, number), shape) * (number != TYPICAL_GROUP)
+        return jax.random.normal(jax.random.fold_in(key, number), shape)
 
     return jax.vmap(draw)(numbers)
 

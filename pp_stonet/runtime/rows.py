@@ -19,7 +19,7 @@ FRAME = "the frame"
 # Entries for a formula's terms, and for what goes with its response. No argument of a user's model
 # can have these names.
 DESIGN, GROUP, NEW_GROUP, SLOPES = "the design", "the group", "the new group", "the slopes"
-TYPICAL_GROUP = -1  # the number of a new group whose effects are 0
+UNKNOWN_GROUP, TYPICAL_GROUP = -1, -2  # codes: of a new group, and of one whose effects are 0
 # With the first, a mean is over the population of groups, at points that the second numbers.
 MARGINAL, POINT = "over the groups", "the point"
 POINTS = 32

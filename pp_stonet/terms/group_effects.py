@@ -43,6 +43,7 @@ from pp_stonet.runtime.rows import (
     POINT,
     SLOPES,
     TYPICAL_GROUP,
+    UNKNOWN_GROUP,
     UNSHIFTED,
     Rows,
     Values,
@@ -158,7 +159,7 @@ class GroupEffects(Term):
                 stacklevel=2,
             )
         require_estimable(self.restrictions, columns)
-        known = np.full((len(columns), len(self.groupings)), -1, np.int32)
+        known = np.full((len(columns), len(self.groupings)), UNKNOWN_GROUP, np.int32)
         new = np.zeros_like(known)
         for k, own in enumerate(self.groupings):
             new[:, k] = new_groups(columns, own.factor)
@@ -205,13 +206,12 @@ class GroupEffects(Term):
         """
         known, settled = rows[self.entry_prefix + GROUP], self._settled_by(fixed)
         new = rows.get(self.entry_prefix + NEW_GROUP, np.zeros_like(known))
-        numbers = TYPICAL_GROUP if typical else np.where(known < 0, new, known)
-        return self._groups(np.where(settled, known, -1), np.where(settled, new, numbers))
+        codes = np.where(settled, known, TYPICAL_GROUP if typical else UNKNOWN_GROUP)
+        return self._groups(codes, np.where(settled | (known < 0), new, known))
 
     def unseen(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the rows whose mean is over a population, and of those in some new group."""
-        new = rows[self.entry_prefix + GROUP] < 0
-        new &= rows.get(self.entry_prefix + NEW_GROUP, 0) != TYPICAL_GROUP
+        new = rows[self.entry_prefix + GROUP] == UNKNOWN_GROUP
         averaged = ~rows.get(self.entry_prefix + _KEPT, np.zeros_like(new)) & (MARGINAL in rows)
         return averaged.any(axis=1), (new & ~averaged).any(axis=1)
 
@@ -259,10 +259,10 @@ class GroupEffects(Term):
                 design = jnp.einsum("ra,a...,ab->rb...", columns, spread, root)
                 if not (slot.shape or self.populations[k].centred):
                     announce(Linear(f"{stem}z", design, code, slot.column, slot.prefix))
-                effects = z[jnp.maximum(code, 0)]
+                effects = jnp.where(code < 0, 0, z[jnp.maximum(code, 0)].T).T
                 if new is not None:
                     fresh = fresh_effects(stem, new[:, k], z.shape[1:])
-                    effects = jnp.where(code < 0, fresh.T, effects.T).T
+                    effects = jnp.where(code == UNKNOWN_GROUP, fresh.T, effects.T).T
                 if POINT in rows:
                     effects = jnp.where(kept[:, k], effects.T, 0).T
                     variance += jnp.where(kept[:, k], 0, (design**2).sum(axis=1).T).T
@@ -320,7 +320,7 @@ class GroupEffects(Term):
         return np.array([all(name in fixed for name in own.factor) for own in self.groupings])
 
     def _groups(self, known: np.ndarray, new: np.ndarray) -> Values:
-        numbers = {self.entry_prefix + NEW_GROUP: new} if (known < 0).any() else {}
+        numbers = {self.entry_prefix + NEW_GROUP: new} if (known == UNKNOWN_GROUP).any() else {}
         return {self.entry_prefix + GROUP: known} | numbers
 
     def _slopes(self, columns: Columns) -> Values:

@@ -13,7 +13,7 @@ from pp_stonet.explain import survival
 from pp_stonet.model import evaluate
 from pp_stonet.model.program import Program
 from pp_stonet.model.summand import MEAN
-from pp_stonet.runtime.rows import ENTRY, LINK, MARGINAL, Rows, Values
+from pp_stonet.runtime.rows import ENTRY, LINK, MARGINAL, NEW_GROUP, Rows, Values
 from pp_stonet.spec.fitted_model import FittedModel
 
 SURVIVAL, RESTRICTED_MEAN = "survival", "restricted_mean"
@@ -107,8 +107,8 @@ def with_group_effects(
         return rows
     if choice == "average":
         return rows | fitted.changes.over_groups(rows, fixed, of)
-    rows = {name: x for name, x in rows.items() if name != MARGINAL}
-    return rows | fitted.changes.in_new_groups(rows, fixed, typical=True)
+    kept = {name: x for name, x in rows.items() if not name.endswith((MARGINAL, NEW_GROUP))}
+    return kept | fitted.changes.in_new_groups(rows, fixed, typical=True)
 
 
 def _restricted_mean(fitted: FittedModel, time: Any) -> Measure:

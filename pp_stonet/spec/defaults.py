@@ -20,7 +20,7 @@ from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Family, Noise
 from pp_stonet.model.specification import Predictor, Specification
 from pp_stonet.model.summand import MEAN
-from pp_stonet.model.user_priors import Replacements, as_replacements
+from pp_stonet.model.user_priors import Replacements, as_replacements, distribution, require_range
 from pp_stonet.runtime.folds import equal_rows, is_replicated
 from pp_stonet.runtime.rows import (
     CENSORING,
@@ -318,6 +318,9 @@ def _check_site_priors(specification: Specification, rows: Values, named: Sequen
         raise ValueError(
             f"prior names {unknown}, which this model lacks. Its sites are: {', '.join(known)}."
         )
+    for site, kind, arguments in specification.replaced:
+        if site == "sigma":  # the program needs its size, which only a positive prior has
+            require_range(site, distribution((kind, arguments)), distribution(half_normal(1)))
     specification.program(rows)  # which checks each one's support
 
 

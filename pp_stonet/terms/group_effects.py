@@ -207,7 +207,7 @@ class GroupEffects(Term):
         known, settled = rows[self.entry_prefix + GROUP], self._settled_by(fixed)
         new = rows.get(self.entry_prefix + NEW_GROUP, np.zeros_like(known))
         codes = np.where(settled, known, TYPICAL_GROUP if typical else UNKNOWN_GROUP)
-        return self._groups(codes, np.where(settled | (known < 0), new, known))
+        return self._groups(codes, np.where(settled, new, np.where(known < 0, new, known)))
 
     def unseen(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the rows whose mean is over a population, and of those in some new group."""

@@ -144,6 +144,7 @@ def test_copies_in_a_group_count_once(linear, refit_linear):
         ({"target": ["a", "price"], "family": "poisson"}, "Several targets"),
         ({"prior": {"sigm": dist.HalfNormal(1)}}, "sigm.*lacks.*sigma"),
         ({"prior": {"sigma": dist.Normal(0, 1)}}, "positive numbers"),
+        ({"prior": {"sigma": dist.Beta(2, 2)}}, "positive numbers"),
         ({"prior": {"sigma": 3}}, "NumPyro distribution"),
     ],
 )

@@ -94,6 +94,8 @@ def test_predictions_for_the_typical_group_and_for_the_population(repeated):
     fit, new = repeated[0], pd.DataFrame({"c": ["A"], "x": 0, "s": "s3"})
     level, sigma = draws_of(fit, "Intercept"), draws_of(fit, "sigma")
     assert_summarises(fit.predict(new, of="mean", group_effects="zero"), level)
+    own, other = (fit.predict_draws(new.assign(s=s), group_effects="zero") for s in ("s3", "s4"))
+    np.testing.assert_array_equal(own, other)
     assert_summarises(fit.predict(new, of="link", group_effects="average"), level)
     whole = np.hypot(sigma, draws_of(fit, "1|s:c_sigma"))
     # With groups four times as wide as the noise, 32 points miss a normal's tail by up to 0.0045.

@@ -30,6 +30,7 @@ from pp_stonet.model.cells import Joint, Root
 from pp_stonet.model.embedding import Embedded, Knots
 from pp_stonet.model.families import FAMILIES
 from pp_stonet.model.families.base import Noise
+from pp_stonet.model.population import Population
 from pp_stonet.model.specification import Predictor, Specification
 from pp_stonet.model.summand import MEAN
 from pp_stonet.model.true_inputs import Fill, Numbers, Product
@@ -42,7 +43,7 @@ from pp_stonet.terms.base_logits import BaseLogits
 from pp_stonet.terms.coefficients import Coefficients
 from pp_stonet.terms.context import Network
 from pp_stonet.terms.extrapolation import Extrapolation
-from pp_stonet.terms.group_effects import GroupEffects, Grouping, Population
+from pp_stonet.terms.group_effects import GroupEffects, Grouping
 from pp_stonet.terms.net import Net
 from pp_stonet.terms.offset import Offset
 from pp_stonet.terms.propensity import Propensity

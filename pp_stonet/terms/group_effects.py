@@ -14,13 +14,8 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax import Array
-from jax.typing import ArrayLike
 
 from pp_stonet.encoding.bases import argument_of
 from pp_stonet.encoding.coding import Design, learn_design
@@ -32,10 +27,10 @@ from pp_stonet.encoding.groups import known_groups, new_groups, with_factor
 from pp_stonet.io.cells import listing
 from pp_stonet.io.frames import has_columns
 from pp_stonet.model.linear import Linear, announce
-from pp_stonet.model.sites import Factor, Information, tag
+from pp_stonet.model.population import Population, sample_effects
 from pp_stonet.model.summand import MEAN, AtRows, Slot, prefix_of
 from pp_stonet.model.unseen_groups import at_point, fresh_effects
-from pp_stonet.model.user_priors import Named, distribution, restored, standardised
+from pp_stonet.model.user_priors import standardised
 from pp_stonet.runtime.rows import (
     GROUP,
     MARGINAL,
@@ -54,8 +49,6 @@ from pp_stonet.terms.context import Context, half_normal
 from pp_stonet.terms.labels import FACTOR_AXIS, Sample, Variable, variable_name
 from pp_stonet.terms.side import Bar, RightSide
 
-# A spread's joint mode with its effects is 0, so trainers hold it here.
-_HELD_SPREAD = 0.5
 _LEAST_GROUPS, _MANY_A_GROUP = 2, 10
 _FAR = 3  # standard deviations
 # The entry (row, factor) that marks the groups which a mean over the population leaves as they are.
@@ -66,19 +59,8 @@ _MEDIANS = (
 
 
 @saved
-class Population(NamedTuple):
-    """One grouping factor's effects, as the model samples them."""
-
-    groups: int
-    spreads: tuple[Named, ...]  # the prior of each
-    trained: bool  # whether trainers fit the effects, or leave them at 0
-    centred: bool  # for one effect: whether its site is the effect itself, and not z
-    widens: tuple[bool, ...] = ()  # if given, which of the spreads' priors follow the noise
-
-
-@saved
 class Grouping(NamedTuple):
-    """The same, as the table has them."""
+    """One grouping factor's effects, as the table has them."""
 
     factor: tuple[str, ...]  # its columns
     labels: tuple[str, ...]
@@ -246,7 +228,10 @@ class GroupEffects(Term):
 
     def sample(self, slot: Slot) -> AtRows:
         stems = [_stem(slot.prefix, k) for k in range(len(self.populations))]
-        each = [_sample(*x, slot) for x in zip(stems, self.populations, slot.numbers, strict=True)]
+        each = [
+            sample_effects(*x, slot)
+            for x in zip(stems, self.populations, slot.numbers, strict=True)
+        ]
 
         def at_rows(rows: Rows) -> Any:
             codes, slopes = rows[self.entry_prefix + GROUP], rows[self.entry_prefix + SLOPES]
@@ -367,46 +352,6 @@ def _population(context: Context, grouping: Grouping) -> Population:
 def _stem(prefix: str, population: int) -> str:
     """How the names of a population's sites begin."""
     return f"{prefix}group{population}_"
-
-
-def _sample(stem: str, population: Population, numbers: Any, slot: Slot) -> tuple[Array, ...]:
-    """z (group, effect, ...), the spreads (effect, ...), and L."""
-    width, shape = len(population.spreads), slot.shape
-    known = 2.0 * population.groups  # what the effects would say of a log spread, if they were seen
-    spreads = [
-        _spread(f"{stem}spread{j}", prior, numbers[j], shape, known)
-        for j, prior in enumerate(population.spreads)
-    ]
-    for j in np.flatnonzero(population.widens):
-        spreads[j] *= slot.widening
-    spread = numpyro.deterministic(f"{stem}spreads", jnp.stack(spreads))
-    root = jnp.eye(1)
-    if width > 1:
-        infer = tag("parameter", most=Information(known), replaceable=False)
-        root = numpyro.sample(f"{stem}root", dist.LKJCholesky(width), infer=infer)
-    numpyro.deterministic(f"{stem}correlation", root @ root.T)
-
-    size = spread[None] if population.centred else 1.0
-    factors = [Factor(f"{stem}spread0")] if width == 1 and not population.centred else []
-    infer = tag("effect", None if population.trained else 0.0, factors, replaceable=False)
-    prior = dist.Normal(0.0, size).expand((population.groups, width, *shape)).to_event()
-    z = numpyro.sample(f"{stem}z", prior, infer=infer) / size
-    numpyro.deterministic(f"{stem}effects", jnp.einsum("a...,ab,gb...->ga...", spread, root, z))
-    return z, spread, root
-
-
-def _spread(
-    name: str, standard: Named, numbers: Any, shape: tuple[int, ...], known: float
-) -> Array:
-    """Chains start where trainers hold a spread, so that must not be far out in its prior."""
-    with jax.ensure_compile_time_eval():
-        mean, sd = float(distribution(standard).mean), float(distribution(standard).variance) ** 0.5
-    hold: ArrayLike = _HELD_SPREAD
-    prior, size, from_prior = restored(standard, numbers), numbers[1], 1.0
-    if math.isfinite(sd):
-        hold, from_prior = jnp.clip(hold, size * (mean - sd), size * (mean + sd)), (mean / sd) ** 2
-    infer = tag("spread", hold, most=Information(known + from_prior), replaceable=False)
-    return numpyro.sample(name, distribution(prior).expand(shape).to_event(), infer=infer)
 
 
 def _short(effect: Regressor) -> str:
